@@ -1,0 +1,65 @@
+"""The `autotune` command: registers the commands, and turns errors into a message and an exit status."""
+
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from autotune import __version__
+from autotune.cli.options import PassThroughCommand
+from autotune.cli.output import print_error
+from autotune.core.errors import AutotuneError
+
+COMMANDS = (
+    "sweep",
+    "predict",
+    "buckets",
+    "explain",
+    "workload",
+    "export",
+    "report",
+    "plan",
+    "verify",
+    "doctor",
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"autotune {__version__}")
+        raise typer.Exit
+
+
+def _autotune(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Tune vLLM's buckets and warm-up on Intel Gaudi. Start with: autotune sweep --model NAME"""
+
+
+def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    # Plain help: importing rich for it would double the time to first output.
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_autotune)
+    for name in names:
+        command = getattr(import_module(f"autotune.cli.{name}"), name)
+        app.command(name, cls=PassThroughCommand if hasattr(command, "shared_options") else None)(command)
+    return app
+
+
+def main(args: list[str] | None = None) -> None:
+    args = sys.argv[1:] if args is None else args
+    names = (args[0],) if args and args[0] in COMMANDS else COMMANDS
+    try:
+        build_app(names)(args, prog_name="autotune")
+    except AutotuneError as error:
+        print_error(error, as_json="--json" in args)
+        sys.exit(error.exit_code)

@@ -1,0 +1,56 @@
+"""Printing for people and for scripts. Users' text is never read as markup."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from autotune.core.errors import AutotuneError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from autotune.core.finding import Finding
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object; progress goes to stderr.")]
+_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
+_PIPED_WIDTH = 140
+
+
+def console(*, stderr: bool = False) -> Console:
+    from rich.console import Console
+
+    piped = not (sys.stderr if stderr else sys.stdout).isatty()
+    width = _PIPED_WIDTH if piped else None
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)
+
+
+def print_json(document: Any) -> None:
+    """Records may stand anywhere in the document."""
+    print(json.dumps(document, default=lambda record: record.model_dump(mode="json"), allow_nan=False))
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(note, file=sys.stderr)
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    out = console()
+    for finding in findings:
+        out.print(f"{finding.severity} ", style=_STYLES[finding.severity], end="")
+        out.print(f"[{finding.code}] {finding.message}")
+        for line in finding.evidence:
+            out.print(f"    > {line}", style="dim")
+        if finding.fix:
+            out.print(f"    Fix: {finding.fix}")
+
+
+def print_error(error: AutotuneError, *, as_json: bool) -> None:
+    print(f"Error: {error}", file=sys.stderr)
+    if as_json:
+        print_json({"error": error.cause, "fix": error.fix})

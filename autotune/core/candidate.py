@@ -1,0 +1,74 @@
+"""One way to start the engine."""
+
+import hashlib
+import json
+from typing import Literal
+
+from autotune.core.record import Record
+
+Device = Literal["gaudi2", "gaudi3", "cpu"]
+Phase = Literal["prompt", "decode"]
+Strategy = Literal["lin", "exp", "pad", "file"]
+PHASES: tuple[Phase, Phase] = ("prompt", "decode")
+
+# Prompt: (batch size, query tokens, context blocks). Decode: (batch size, 1, blocks).
+# Two-dimensional releases use the same triples: context 0, and in fork-1.17 tokens for blocks.
+Bucket = tuple[int, int, int]
+
+
+class EngineSettings(Record):
+    """The release, the device and the engine's arguments, with every default filled in."""
+
+    engine: str
+    device: Device = "gaudi3"
+    model: str = ""
+    tensor_parallel_size: int = 1
+    dtype: str = "bfloat16"
+    quantization: str | None = None
+    kv_cache_dtype: str = "auto"
+    max_model_len: int
+    max_num_seqs: int
+    max_num_batched_tokens: int
+    block_size: int = 128
+    gpu_memory_utilization: float = 0.9
+    enable_prefix_caching: bool = False
+    kv_blocks: int | None = None  # pins the cache size in predictions
+    extra_args: tuple[str, ...] = ()  # what followed `--`, less the flags above
+
+
+class Candidate(Record):
+    """Settings, the whole engine env (never a secret) and perhaps a bucket file's contents.
+
+    `env` never names the bucket file: whoever writes the file adds VLLM_BUCKETING_FROM_FILE.
+    """
+
+    settings: EngineSettings
+    env: dict[str, str] = {}
+    bucket_list: tuple[Bucket, ...] | None = None
+
+    @property
+    def id(self) -> str:
+        """A short digest that is the same for equal candidates, in any process or release."""
+        stated = self.model_dump(mode="json", exclude_defaults=True)
+        return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()[:10]
+
+
+class ModelShape(Record):
+    """What the cost model needs of a model's config.json."""
+
+    name: str
+    layers: int
+    hidden: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    intermediate: int  # per expert
+    vocab: int
+    max_positions: int
+    parameters: int
+    active_parameters: int
+    experts: int = 0
+    active_experts: int = 0
+    tied_embeddings: bool = False
+    fp8_checkpoint: bool = False
+    unmodelled: tuple[str, ...] = ()  # features that change buckets, such as "multimodal"

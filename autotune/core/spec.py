@@ -1,0 +1,53 @@
+"""What a study was asked to do, with every default filled in."""
+
+from typing import Literal
+
+from autotune.core.candidate import Candidate, ModelShape, Strategy
+from autotune.core.record import Record
+from autotune.core.traffic import Load, WorkloadSummary
+
+Mode = Literal["predict", "measure"]
+Benchmark = Literal["latency", "serve"]
+
+
+class Budgets(Record):
+    max_warmup_seconds: float | None = None
+    max_graph_memory_gib: float | None = None
+    max_buckets: int | None = None
+
+
+class Space(Record):
+    """What the search may vary."""
+
+    strategies: tuple[Strategy, ...] = ("lin", "pad", "exp", "file")
+    bounds: dict[str, tuple[int, int]] = {}  # by variable name; equal ends pin it
+    max_num_seqs: tuple[int, ...] = ()
+    max_num_batched_tokens: tuple[int, ...] = ()
+    prompt_batch_size: tuple[int, ...] = ()
+    contiguous_pa: tuple[bool, ...] = ()
+
+
+class Launcher(Record):
+    """How the real engine is started and watched."""
+
+    benchmark: Benchmark = "latency"
+    engine_python: str | None = None
+    benchmark_script: str | None = None
+    stall_timeout_seconds: float = 600.0
+    load_seconds: float = 120.0  # the length that each load's sample aims for
+    iterations: int = 3  # of the latency benchmark
+    warm_restart: bool = False
+
+
+class Spec(Record):
+    mode: Mode
+    baseline: Candidate
+    model: ModelShape
+    workload: WorkloadSummary
+    load: Load = Load()
+    configs: dict[str, Candidate] = {}  # named in the study file, to be compared
+    space: Space = Space()
+    budgets: Budgets = Budgets()
+    launcher: Launcher = Launcher()
+    seed: int = 0
+    unmodelled: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""What each vLLM release does with a config."""

@@ -1,0 +1,1 @@
+"""Engine output as facts and findings."""

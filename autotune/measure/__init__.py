@@ -1,0 +1,1 @@
+"""Figures from a real engine. Only this room starts processes."""

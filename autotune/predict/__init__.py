@@ -1,0 +1,1 @@
+"""Figures without a card: scheduler replay and cost model."""

@@ -1,0 +1,1 @@
+"""A pick in each deployment format."""

@@ -1,0 +1,1 @@
+"""A stored study as one HTML file."""

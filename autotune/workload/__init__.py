@@ -1,0 +1,1 @@
+"""Traffic: traces, profiles and fixed shapes."""
