@@ -2,33 +2,46 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from numba import njit
 
 
 class SpeedLaw(NamedTuple):
-    """A roofline for one model on one group of cards. Every field is in seconds."""
+    """A roofline for one model on one group of cards. Every field but `expert_idle` is in seconds."""
 
     step: float  # once per scheduler step, whatever it holds
     forward: float  # once per forward
-    weights: float  # to read the weights once
+    weights: float  # to read the weights once, less the routed experts
     token: float  # matrix work per token
     link_token: float  # traffic between cards per token
     sequence: float  # output head and sampling per sequence
     attention: float  # per pair of a query token and a token that it attends to
     kv_token: float  # to read one token's keys and values
     compile: float  # the stall when an unwarmed shape first runs
+    prompt_forward: float = 0.0  # what a prompt forward costs on top of `forward`
+    context_attention: float = 0.0  # what a pair with a context token costs on top of `attention`
+    expert_weights: float = 0.0  # to read every routed expert once
+    expert_idle: float = 0.0  # the chance that one token passes one expert by
 
 
 @njit(cache=True)
 def prompt_seconds(law: SpeedLaw, batch: int, query: int, context_tokens: int) -> float:
     tokens = batch * query
-    attention = law.attention * tokens * (query + 2 * context_tokens) + law.kv_token * batch * context_tokens
-    matrices = max(law.token * tokens, law.weights)
-    return law.forward + matrices + attention + law.link_token * tokens + law.sequence * batch
+    weights = law.weights
+    if law.expert_weights > 0:
+        weights += law.expert_weights * (1 - law.expert_idle**tokens)
+    matrices: float = np.maximum(law.token * tokens, weights)
+    own = law.attention * tokens * query
+    context = ((2 * law.attention + law.context_attention) * tokens + law.kv_token * batch) * context_tokens
+    overhead = law.forward + law.prompt_forward + law.link_token * tokens + law.sequence * batch
+    return overhead + matrices + own + context
 
 
 @njit(cache=True)
 def decode_seconds(law: SpeedLaw, batch: int, kv_tokens: int) -> float:
     """`kv_tokens` is the padded total over the batch."""
-    matrices = max(law.token * batch, law.weights)
+    weights = law.weights
+    if law.expert_weights > 0:
+        weights += law.expert_weights * (1 - law.expert_idle**batch)
+    matrices: float = np.maximum(law.token * batch, weights)
     return law.forward + matrices + law.kv_token * kv_tokens + (law.link_token + law.sequence) * batch
