@@ -51,6 +51,7 @@ class TrialJob:
     folder: Path  # the trial's own: its log, bucket file and process record
     expected_kv_blocks: int
     stress: bool = False  # also run the largest buckets with the cache full
+    max_attempts: int = 3  # engine starts that it may use, retries of passing faults included
 
 
 @dataclass(frozen=True)

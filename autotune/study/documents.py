@@ -1,0 +1,45 @@
+"""Versioned JSON documents, each replaced whole or not at all."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from autotune.core.errors import InputError
+from autotune.core.files import write_atomically
+from autotune.core.record import Record
+
+FORMAT_VERSION = 1
+R = TypeVar("R", bound=Record)
+
+
+def write_document(path: Path, record: Record) -> None:
+    write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, **record.model_dump(mode="json")}))
+
+
+def read_document(path: Path, kind: type[R]) -> R:
+    damaged = "Restore it from a copy, or start again with another --study folder."
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path and its rights.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON.", damaged) from error
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{path} was not written by autotune: it has no format version.", damaged)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, and this autotune reads up to {FORMAT_VERSION}.", "Upgrade autotune."
+        )
+    try:
+        return kind.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path} is damaged at {place}: {first['msg']}.", damaged) from error
+
+
+def read_if_present(path: Path, kind: type[R]) -> R | None:
+    return read_document(path, kind) if path.exists() else None

@@ -1,0 +1,159 @@
+"""The study folder. docs/studies.md describes its files."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from pathlib import Path
+
+from autotune import __version__
+from autotune.core.capacity import CapacityPlan
+from autotune.core.errors import InputError, RunError
+from autotune.core.files import write_atomically
+from autotune.core.outcome import Checkup, Outcome, Trial, Verification
+from autotune.core.record import Record
+from autotune.core.spec import Spec
+from autotune.core.study import Study
+from autotune.core.traffic import Load, Probe, Workload
+from autotune.study.documents import read_document, read_if_present, write_document
+from autotune.workload.stored import read_stored_workload, workload_bytes
+
+CALIBRATION = "calibration.json"
+STARTING_CALIBRATION = "starting-calibration.json"
+
+
+class Header(Record):
+    spec: Spec
+    created: str
+    autotune_version: str
+    command: tuple[str, ...] = ()
+    checkup: Checkup | None = None
+    probe_loads: tuple[Load, ...] = ()
+    max_starts: int | None = None
+
+
+def is_study(folder: Path) -> bool:
+    return (folder / "study.json").is_file()
+
+
+def read_header(folder: Path) -> Header:
+    if not is_study(folder):
+        raise InputError(
+            f"{folder} is not a study: it has no study.json.", "Give the folder that `autotune sweep` printed."
+        )
+    return read_document(folder / "study.json", Header)
+
+
+def save_header(folder: Path, header: Header) -> None:
+    write_document(folder / "study.json", header)
+
+
+def create_study(
+    folder: Path, spec: Spec, workload: Workload, probes: Sequence[Probe], command: Sequence[str]
+) -> Header:
+    """The header goes last, so a folder with one is complete."""
+    write_atomically(folder / "workload.npz", workload_bytes(workload))
+    for index, probe in enumerate(probes):
+        write_atomically(folder / "probes" / f"{index}.npz", workload_bytes(probe.workload))
+    header = Header(
+        spec=spec,
+        created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        autotune_version=__version__,
+        command=tuple(command),
+        probe_loads=tuple(probe.load for probe in probes),
+    )
+    save_header(folder, header)
+    return header
+
+
+def load_study(path: str | Path) -> Study:
+    folder = Path(path).expanduser()
+    header = read_header(folder)
+    verifications = sorted(folder.glob("verifications/*.json"))
+    return Study(
+        path=folder,
+        spec=header.spec,
+        created=header.created,
+        command=header.command,
+        checkup=header.checkup,
+        trials=load_trials(folder),
+        outcome=read_if_present(folder / "outcome.json", Outcome),
+        verifications=tuple(read_document(file, Verification) for file in verifications),
+        capacity=read_if_present(folder / "capacity.json", CapacityPlan),
+    )
+
+
+def load_trials(folder: Path) -> tuple[Trial, ...]:
+    trials = (read_document(file, Trial) for file in folder.glob("trials/*/trial.json"))
+    return tuple(sorted(trials, key=lambda trial: trial.number))
+
+
+def load_study_workload(path: str | Path) -> Workload:
+    return read_stored_workload(Path(path).expanduser() / "workload.npz")
+
+
+def load_probes(folder: Path) -> tuple[Probe, ...]:
+    loads = enumerate(read_header(folder).probe_loads)
+    return tuple(Probe(load, read_stored_workload(folder / "probes" / f"{index}.npz")) for index, load in loads)
+
+
+def read_calibration(path: str | Path, name: str = CALIBRATION) -> str | None:
+    file = Path(path).expanduser() / name
+    return file.read_text(encoding="utf-8") if file.is_file() else None
+
+
+def save_calibration(folder: Path, text: str, name: str = CALIBRATION) -> None:
+    write_atomically(folder / name, text)
+
+
+def trial_folder(folder: Path, number: int) -> Path:
+    return folder / "trials" / f"{number:04d}"
+
+
+def save_trial(folder: Path, trial: Trial) -> None:
+    write_document(trial_folder(folder, trial.number) / "trial.json", trial)
+
+
+def set_aside_unfinished(folder: Path) -> None:
+    """Keep the logs of interrupted starts, and free their trial numbers."""
+    for unfinished in sorted(folder.glob("trials/*")):
+        if unfinished.is_dir() and not (unfinished / "trial.json").exists():
+            names = (folder / "interrupted" / f"{unfinished.name}-{turn}" for turn in itertools.count(1))
+            target = next(name for name in names if not name.exists())
+            target.parent.mkdir(exist_ok=True)
+            unfinished.rename(target)
+
+
+def save_outcome(folder: Path, outcome: Outcome) -> None:
+    write_document(folder / "outcome.json", outcome)
+
+
+def save_verification(path: str | Path, verification: Verification) -> None:
+    write_document(Path(path) / "verifications" / f"{verification.candidate_id}.json", verification)
+
+
+def save_capacity(path: str | Path, plan: CapacityPlan) -> None:
+    write_document(Path(path) / "capacity.json", plan)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """One sweep at a time. The system drops the lock when its holder dies, on NFS too."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise RunError(
+            f"Another sweep is running on the study {folder}.", "Wait for it, or choose another --study folder."
+        ) from error
+    except OSError as error:
+        raise InputError(
+            f"Cannot use {folder} as the study folder: {error.strerror}.", "Choose another --study folder."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
