@@ -37,3 +37,29 @@ class Options:
     trace_times: bool | None = None
     calibrate: list[str] = field(default_factory=list)
     seed: int | None = None
+
+
+@dataclass
+class SweepOptions:
+    study: str | None = None
+    mode: str | None = None
+    trials: int | None = None
+    time_limit: str | None = None
+    strategies: list[str] = field(default_factory=list)
+    max_warmup: str | None = None
+    max_graph_memory: str | None = None
+    max_buckets: int | None = None
+    # Listed values are searched; the first sequence count and token budget are the baseline's.
+    max_num_seqs: list[int] = field(default_factory=list)
+    max_num_batched_tokens: list[int] = field(default_factory=list)
+    prompt_batch_size: list[int] = field(default_factory=list)
+    contiguous_pa: list[bool] = field(default_factory=list)
+    ranges: dict[str, list[int]] = field(default_factory=dict)
+    configs: dict[str, dict[str, str]] = field(default_factory=dict)
+    benchmark: str | None = None
+    stall_timeout: str | None = None
+    load_duration: str | None = None
+    iterations: int | None = None
+    warm_restart: bool | None = None
+    parallel: int | None = None
+    ray: str | None = None

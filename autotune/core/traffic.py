@@ -57,6 +57,7 @@ class Workload:
     coarse: bool = False  # lengths were drawn from wide histogram bins
     skipped: dict[str, int] = field(default_factory=dict)  # reason -> requests
     credit: str = ""
+    notes: tuple[str, ...] = ()  # what the reader assumed
 
     def __len__(self) -> int:
         return len(self.prompt_tokens)
@@ -109,3 +110,4 @@ class WorkloadSummary(Record):
     batch_size: int | None = None
     coarse: bool = False
     credit: str = ""
+    notes: tuple[str, ...] = ()  # what the reader assumed
