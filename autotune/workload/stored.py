@@ -24,6 +24,7 @@ def workload_bytes(workload: Workload) -> bytes:
         "coarse": workload.coarse,
         "skipped": workload.skipped,
         "credit": workload.credit,
+        "notes": workload.notes,
         "chunk_tokens": workload.prefixes and workload.prefixes.chunk_tokens,
     }
     arrays: dict[str, Any] = {
@@ -72,4 +73,5 @@ def _from_arrays(arrays: Any, path: str | Path) -> Workload:
         coarse=header["coarse"],
         skipped=header["skipped"],
         credit=header["credit"],
+        notes=tuple(header["notes"]),
     )

@@ -22,6 +22,7 @@ def summarize(workload: Workload) -> WorkloadSummary:
         batch_size=workload.batch_size,
         coarse=workload.coarse,
         credit=workload.credit,
+        notes=workload.notes,
     )
 
 

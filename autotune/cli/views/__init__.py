@@ -1,0 +1,1 @@
+"""Printing for people: one file per command."""

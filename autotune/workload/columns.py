@@ -1,0 +1,158 @@
+"""Which column holds what."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from autotune.core.errors import InputError
+
+TIME_FORMATS = ("s", "ms", "us", "ns", "day-first", "month-first")
+IGNORED = "none"
+_SHOWN_NAMES = 12
+
+
+def _lengths(*sides: str) -> tuple[str, ...]:
+    shapes = ("{}tokens", "num{}tokens", "{}tokencount", "{}length", "{}len", "{}lens", "{}lengths")
+    shapes += ("n{}tokens", "{}token", "{}toks", "tokens{}", "{}tokenscount", "{}tokenlength", "{}size")
+    return tuple(shape.format(side) for shape in shapes for side in sides)
+
+
+# Letters and digits only, the surest first.
+_NAMES: dict[str, tuple[str, ...]] = {
+    "prompt": (*_lengths("prompt", "input", "context", "prefill", "request", "in"), "isl", "promptevalcount"),
+    "output": (
+        *_lengths("output", "completion", "generated", "generation", "decode", "response", "out", "gen"),
+        *("osl", "candidatestokencount", "evalcount"),
+    ),
+    "time": (
+        *("arrivaltime", "arrivedat", "arrival", "arrivaltimestamp", "timestamp", "starttime", "starttimes"),
+        *("startedat", "created", "createdat", "datetime", "time", "ts", "timegenerated", "date"),
+    ),
+    "prefix": ("hashids", "blockhashes", "prefixids"),
+    "cached": ("cachedtokens", "numcachedtokens", "cachedprompttokens", "cachedinputtokens"),
+    "error": ("error", "errors", "errormessage", "failed"),
+    "status": ("statuscode", "httpstatus", "status", "success"),
+}
+# In a table these may hold counts; in a JSON log they hold the text itself.
+_VAGUE_NAMES = {"prompt": ("prompt", "input"), "output": ("output", "completion")}
+ROLES = tuple(_NAMES)
+_TIME_UNITS = {
+    **dict.fromkeys(("milliseconds", "millis", "msec", "ms"), "ms"),
+    **dict.fromkeys(("microseconds", "micros", "us", "µs"), "us"),
+    **dict.fromkeys(("nanoseconds", "nanos", "ns"), "ns"),
+    **dict.fromkeys(("seconds", "secs", "sec", "s"), "s"),
+}
+_BRACKETED = re.compile(r"[(\[][^()\[\]]*[)\]]")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What --column said."""
+
+    names: Mapping[str, str]
+    time_format: str | None = None
+
+    @classmethod
+    def parse(cls, columns: Mapping[str, str]) -> "Choices":
+        names = {role.strip().lower().replace("_", "-"): name.strip() for role, name in columns.items()}
+        time_format = names.pop("time-format", None)
+        if time_format not in (None, *TIME_FORMATS):
+            raise InputError(
+                f"{time_format!r} is not a time format.", f"Use one of {', '.join(TIME_FORMATS)}."
+            )
+        names = {_role_named(role): name for role, name in names.items()}
+        return cls(names, time_format)
+
+
+def _role_named(word: str) -> str:
+    for role in ROLES:
+        if squeezed(word) in (role, *_NAMES[role], *_VAGUE_NAMES.get(role, ())):
+            return role
+    raise InputError(f"--column has no role {word!r}.", f"Use one of {', '.join(ROLES)} or time-format.")
+
+
+def squeezed(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def time_unit_in(label: str) -> str | None:
+    """The unit that a label such as arrival_ms, timestampMs or Time (s) ends in."""
+    words = re.findall(r"[a-zµ]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).lower())
+    return _TIME_UNITS.get(words[-1]) if words else None
+
+
+@lru_cache(maxsize=4096)
+def _spellings(name: str) -> frozenset[str]:
+    """A name as it is, without its unit, and without its parents (usage.prompt_tokens)."""
+    forms = {name, _BRACKETED.sub("", name)}
+    forms |= {form.rpartition(".")[2] for form in forms}
+    spellings = {squeezed(form) for form in forms}
+    if time_unit_in(name):
+        spellings |= {form.removesuffix(unit) for form in spellings for unit in _TIME_UNITS}
+    return frozenset(spellings)
+
+
+def matching(role: str, names: Sequence[str], choices: Choices, *, table: bool = True) -> list[int]:
+    """The positions of the names that can play this role, the surest first."""
+    if role in choices.names:
+        return _named(choices.names[role], names)
+    known = _NAMES[role] + (_VAGUE_NAMES.get(role, ()) if table else ())
+    ranked = [
+        (name.count("."), min(map(known.index, found)), position)
+        for position, name in enumerate(names)
+        if (found := _spellings(name).intersection(known))
+    ]
+    return [position for *_, position in sorted(ranked)]
+
+
+def _named(wanted: str, names: Sequence[str]) -> list[int]:
+    if wanted.lower() == IGNORED:
+        return []
+    exact = [position for position, name in enumerate(names) if name.strip() == wanted]
+    loose = [position for position, name in enumerate(names) if squeezed(wanted) in _spellings(name)]
+    numbered = [int(wanted) - 1] if wanted.isdecimal() and 1 <= int(wanted) <= len(names) else []
+    return exact or loose or numbered
+
+
+def find_columns(names: Sequence[str], choices: Choices) -> dict[str, int]:
+    found = {role: matching(role, names, choices) for role in ROLES}
+    return {role: positions[0] for role, positions in found.items() if positions}
+
+
+def missing_roles(found: Iterable[str], choices: Choices) -> list[str]:
+    named = (role for role, name in choices.names.items() if name.lower() != IGNORED)
+    return [role for role in dict.fromkeys(("prompt", "output", *named)) if role not in found]
+
+
+def require_columns(source: str, names: Sequence[str], found: Iterable[str], choices: Choices) -> None:
+    if "nummodelrequests" in {spelling for name in names for spelling in _spellings(name)}:
+        raise InputError(
+            f"{source} holds totals over many requests (num_model_requests), not single requests.",
+            "Use a log with one record per request, or a /metrics scrape.",
+        )
+    if missing := missing_roles(set(found), choices):
+        raise missing_columns_error(source, names, missing, choices)
+
+
+def missing_columns_error(
+    source: str, names: Sequence[str], missing: list[str], choices: Choices
+) -> InputError:
+    wanted = " and ".join(
+        f"named {choices.names[role]!r}" if role in choices.names else f"of {role} tokens" for role in missing
+    )
+    shown = [repr(name.strip()[:40]) for name in names if name.strip()]
+    listed = ", ".join(shown[:_SHOWN_NAMES]) + (", ..." if len(shown) > _SHOWN_NAMES else "")
+    flags = " ".join(f"--column {role}=NAME" for role in missing)
+    return InputError(
+        f"{source} has no column {wanted}. It has: {listed or 'no names'}.",
+        f"Say which it is with {flags}, or use the header prompt_tokens,output_tokens.",
+    )
+
+
+def stated_time_unit(names: Sequence[str], time_name: str) -> str | None:
+    """The unit in the column's name; Mooncake's traces count milliseconds without saying so."""
+    keys = set(map(squeezed, names))
+    # Alibaba's traces have Mooncake's keys and a chat_id, and count seconds.
+    mooncake = squeezed(time_name) == "timestamp" and "inputlength" in keys and "chatid" not in keys
+    return time_unit_in(time_name) or ("mooncake" if mooncake else None)

@@ -1,0 +1,145 @@
+"""Requests drawn from the histograms of one or more pods."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from autotune.core.errors import InputError
+from autotune.core.traffic import Floats, Ints, Prefixes, Workload
+from autotune.workload.limits import MAX_TOKENS
+from autotune.workload.prefixes import COMMON_CHUNK_TOKENS, common_prefix
+from autotune.workload.scrapes import Scrape
+
+MOST_DRAWN = 20_000
+_STEEPEST_TILT = 12.0
+
+Bins = Counter[tuple[int, float]]
+
+
+def workload_from_scrapes(name: str, scrapes: Sequence[Scrape], seed: int) -> Workload:
+    pods = _latest_of_each_pod(scrapes)
+    prompt_bins = sum((pod.bins("prompt") for pod in pods), Bins())
+    output_bins = sum((pod.bins("output") for pod in pods), Bins())
+    counted = prompt_bins.total()
+    failed = min(counted, round(_total(pods, "failed")))
+    if counted == failed or not output_bins:
+        raise InputError(
+            f"The /metrics scrape {name} counts no finished request.",
+            "Scrape a server that has served traffic.",
+        )
+    rng = np.random.default_rng(abs(seed))
+    size = min(counted - failed, MOST_DRAWN)
+    prompts = _draw(prompt_bins, _total(pods, "prompt_sum") / counted, size, rng)
+    outputs = _draw(output_bins, _total(pods, "output_sum") / output_bins.total(), size, rng)
+    hit_rate = _hit_rate(pods)
+    return Workload(
+        name=name,
+        prompt_tokens=prompts,
+        output_tokens=outputs,
+        prefixes=_sharing(prompts, hit_rate, rng),
+        coarse=True,
+        skipped={"failed or aborted": failed} if failed else {},
+        notes=_notes(pods, len(scrapes), size, counted, hit_rate),
+    )
+
+
+def _notes(pods: Sequence[Scrape], pages: int, size: int, counted: int, hit_rate: float) -> tuple[str, ...]:
+    notes = [
+        f"{size:,} requests were drawn from histograms of {counted:,}, in {len(pods)} scrape(s). "
+        "Bin counts and means are the server's; lengths inside a bin, and their pairing, are not."
+    ]
+    if pages > len(pods):
+        notes.append("Some scrapes are of the same server process; only its latest was counted.")
+    if len(models := set().union(*(pod.models for pod in pods))) > 1:
+        notes.append(f"The scrapes mix {len(models)} models: {', '.join(sorted(models))}.")
+    if hit_rate:
+        notes.append(f"The prefix hit rate of {hit_rate:.0%} is replayed as one common prefix.")
+    return tuple(notes)
+
+
+def _total(pods: Sequence[Scrape], counter: str) -> float:
+    return sum(pod.totals.get(counter, 0.0) for pod in pods)
+
+
+def _latest_of_each_pod(scrapes: Sequence[Scrape]) -> list[Scrape]:
+    """Counters only grow, so a later scrape of a process holds all of an earlier one."""
+    pods: list[Scrape] = []
+    for scrape in sorted(scrapes, key=lambda page: -page.bins("prompt").total()):
+        if not any(_same_process(scrape, pod) for pod in pods):
+            pods.append(scrape)
+    return pods
+
+
+def _same_process(one: Scrape, other: Scrape) -> bool:
+    return bool(one.births) and one.births == other.births
+
+
+def _hit_rate(pods: Sequence[Scrape]) -> float:
+    """Each pod's own rate, weighted by its prompt tokens."""
+    weighted = 0.0
+    for pod in pods:
+        queries = pod.totals.get("queries")
+        rate = pod.totals.get("hits", 0.0) / queries if queries else pod.totals.get("hit_rate", 0.0)
+        weighted += min(rate, 1.0) * pod.totals.get("prompt_sum", 1.0)
+    return weighted / (sum(pod.totals.get("prompt_sum", 1.0) for pod in pods) or 1.0)
+
+
+def _solve(rising: Callable[[float], float], target: float, low: float, high: float) -> float:
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if rising(middle) < target else (low, middle)
+    return high
+
+
+def _top_edge(lower: int, upper: float) -> float:
+    """vLLM's edges are every 1, 2, 5 up to the model length, so the open bin ends before the next."""
+    if math.isinf(upper):
+        upper = max(lower, 1) * (2.5 if str(lower).startswith("2") else 2)
+    return min(max(upper, lower + 1), MAX_TOKENS)
+
+
+def _shares(counts: Floats, size: int) -> Ints:
+    """`size` draws split in proportion. A rare bin keeps one, since the longest requests set the length."""
+    edges = np.rint(np.cumsum(counts) * size / counts.sum()).astype(np.int64)
+    shares = np.diff(edges, prepend=0)
+    for empty in np.flatnonzero(shares == 0):
+        if shares.max() > 1:
+            shares[shares.argmax()] -= 1
+            shares[empty] = 1
+    return shares
+
+
+def _draw(bins: Bins, mean: float, size: int, rng: np.random.Generator) -> Ints:
+    """Lengths spread smoothly over each bin, tilted towards one end until their mean is the server's."""
+    ordered = sorted(bins)
+    shares = _shares(np.array([bins[edges] for edges in ordered], dtype=np.float64), size)
+    lower = np.repeat([min(edges[0], MAX_TOKENS - 1) for edges in ordered], shares)
+    upper = np.repeat([_top_edge(*edges) for edges in ordered], shares)
+    places = np.concatenate([(np.arange(share) + rng.random(share)) / max(share, 1) for share in shares])
+
+    def lengths(tilt: float) -> Floats:
+        tilted = np.log1p(places * math.expm1(tilt)) / tilt if abs(tilt) > 1e-9 else places
+        return np.clip(np.ceil(lower + tilted * (upper - lower)), lower + 1, upper)
+
+    tilt = _solve(lambda tilt: lengths(tilt).mean(), mean, -_STEEPEST_TILT, _STEEPEST_TILT) if mean else 0.0
+    return rng.permutation(lengths(tilt)).astype(np.int64)
+
+
+def _sharing(prompts: Ints, hit_rate: float, rng: np.random.Generator) -> Prefixes | None:
+    """Every prompt starts with about the same share of a common prefix, in whole blocks."""
+    if not hit_rate:
+        return None
+    rounding = rng.random(len(prompts))
+    most = (prompts - 1) // COMMON_CHUNK_TOKENS  # the engine always computes the last token
+
+    def cached(share: float) -> Ints:
+        blocks = np.minimum(prompts * share / COMMON_CHUNK_TOKENS + rounding, most).astype(np.int64)
+        return blocks * COMMON_CHUNK_TOKENS
+
+    def hits(share: float) -> float:
+        tokens = cached(share)
+        return float(tokens.sum() - tokens.max())  # whoever sends a block first misses
+
+    return common_prefix(prompts, cached(_solve(hits, hit_rate * prompts.sum(), 0.0, 1.0)))
