@@ -1,9 +1,9 @@
-"""Seconds per forward at a padded shape. The replay calls these from compiled code."""
+"""Seconds per forward at a padded shape: compiled inside the replay, and run by numpy on arrays."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+from numba.extending import register_jitable
 
 
 class SpeedLaw(NamedTuple):
@@ -24,7 +24,7 @@ class SpeedLaw(NamedTuple):
     expert_idle: float = 0.0  # the chance that one token passes one expert by
 
 
-@njit(cache=True)
+@register_jitable
 def prompt_seconds(law: SpeedLaw, batch: int, query: int, context_tokens: int) -> float:
     tokens = batch * query
     weights = law.weights
@@ -37,7 +37,7 @@ def prompt_seconds(law: SpeedLaw, batch: int, query: int, context_tokens: int) -
     return overhead + matrices + own + context
 
 
-@njit(cache=True)
+@register_jitable
 def decode_seconds(law: SpeedLaw, batch: int, kv_tokens: int) -> float:
     """`kv_tokens` is the padded total over the batch."""
     weights = law.weights
