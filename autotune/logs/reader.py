@@ -1,0 +1,138 @@
+"""Reading a log into its engine starts, in one pass and in bounded memory."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from autotune.logs.boundary import begins_new_start
+from autotune.logs.draft import Draft, Stage
+from autotune.logs.prefix import pod_in
+from autotune.logs.rules import benchmark, buckets, errors, launch, memory, serving, warmup
+from autotune.logs.rules.rule import Rule
+from autotune.logs.scan import Hit, Scanner
+from autotune.logs.start import Start
+from autotune.logs.summary import progress_of, summarize
+from autotune.logs.text import CHUNK_BYTES, plain, read_chunks
+
+MOST_STARTS = 200  # of a longer log, the first and the last hundred are kept
+_MOST_PODS = 64  # followed at one time
+_MOST_BUCKETS = 200_000  # in the lists of finished starts; the oldest lists go first
+_RULES = {
+    anchor: rule
+    for module in (launch, buckets, memory, warmup, serving, errors, benchmark)
+    for rule in module.RULES
+    for anchor in rule.anchors
+}
+_DOING = {
+    Stage.LOAD: "loading weights",
+    Stage.MEMORY: "allocating the KV cache",
+    Stage.WARMUP: "warm-up",
+    Stage.FINISHED: "warm-up done",
+    Stage.READY: "ready",
+}
+
+
+def read_log(path: str | Path) -> list[Start]:
+    """The starts in a file, a packed file or standard input ("-")."""
+    return _parse(read_chunks(path))
+
+
+def parse_log(text: str) -> list[Start]:
+    return _parse(text[at : at + CHUNK_BYTES] for at in range(0, len(text), CHUNK_BYTES))
+
+
+def _parse(chunks: Iterable[str]) -> list[Start]:
+    parser = LogParser()
+    parser.feed_all(chunks)
+    return parser.starts()
+
+
+class LogParser:
+    """Follows a live engine with `feed`, or a stored log with `feed_all`."""
+
+    def __init__(self) -> None:
+        self._scanner = Scanner(_RULES)
+        self._draft = Draft()
+        self._by_pod: dict[str | None, Draft] = {None: self._draft}
+        self._finished: list[Start] = []
+        self._count = 0
+
+    def feed(self, line: str) -> None:
+        """One or more whole lines."""
+        text = plain(line) + "\n"
+        self._scan(text, len(text))
+
+    def feed_all(self, chunks: Iterable[str]) -> None:
+        """A whole log, in pieces that may end anywhere."""
+        for chunk in chunks:
+            for text, end in self._scanner.pieces(chunk):
+                self._scan(text, end)
+        text = self._scanner.rest()
+        self._scan(text, len(text))
+
+    def starts(self) -> list[Start]:
+        """The starts so far, oldest first. Feeding may go on."""
+        running = [summarize(draft) for draft in self._by_pod.values() if draft.number]
+        return sorted(self._finished + running, key=lambda start: start.number)
+
+    @property
+    def phase(self) -> str:
+        """What the engine is doing, such as "prompt warm-up 12/48"."""
+        draft = self._draft
+        if draft.dead:
+            return "failed"
+        if draft.stage == Stage.WARMUP and (progress := progress_of(draft)):
+            return f"{progress.phase or ''} warm-up {progress.done}/{progress.total}".lstrip()
+        return _DOING.get(draft.stage, "starting")
+
+    def _scan(self, text: str, end: int) -> None:
+        done = 0
+        for rule, hit in self._scanner.hits(text, end):
+            if self._draft.fault:
+                self._look_for_life(text, done, hit.at)
+            done = hit.at
+            self._apply(rule, hit)
+        self._look_for_life(text, done, end)
+
+    def _look_for_life(self, text: str, begin: int, end: int) -> None:
+        # Not a rule: served requests are most of a large log, and matter only after an error.
+        if self._draft.fault and not self._draft.dead and errors.SIGN_OF_LIFE.search(text, begin, end):
+            self._draft.carry_on()
+
+    def _apply(self, rule: Rule, hit: Hit) -> None:
+        pod = pod_in(hit.prefix)
+        if pod is not None and pod != self._draft.pod:
+            self._switch_to(pod)
+        draft = self._draft
+        if rule.stage:
+            process, time = hit.process, hit.time
+            if begins_new_start(draft, rule.stage, process, time):
+                self._finish(draft)
+                draft = self._draft = self._by_pod[draft.pod] = draft.successor()
+            draft.advance(rule.stage if rule.advances else min(draft.stage, Stage.LOAD), process, time)
+        rule.read(draft, hit)
+        if not draft.number and (rule.telling or draft.fault):
+            self._count += 1
+            draft.number = self._count
+
+    def _switch_to(self, pod: str) -> None:
+        if pod not in self._by_pod:
+            if len(self._by_pod) > _MOST_PODS:
+                self._finish(self._by_pod.pop(next(iter(self._by_pod))))
+            # Lines before the first label, as in a log cut at its front, are that pod's.
+            self._by_pod[pod] = self._by_pod.pop(None, None) or Draft()
+            self._by_pod[pod].pod = pod
+        self._draft = self._by_pod[pod]
+
+    def _finish(self, draft: Draft) -> None:
+        if not draft.number:
+            return
+        kept = self._finished
+        kept.append(summarize(draft))
+        if len(kept) >= MOST_STARTS:
+            del kept[MOST_STARTS // 2]
+        room = _MOST_BUCKETS
+        for index in reversed(range(len(kept))):
+            if lists := kept[index].bucket_lists:
+                room -= len(lists.prompt) + len(lists.decode)
+                if room < 0:
+                    kept[index] = kept[index].but(bucket_lists=None)

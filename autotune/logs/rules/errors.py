@@ -1,0 +1,165 @@
+"""Errors. Healthy runs print some too, so one counts only if the engine does not carry on."""
+
+import re
+
+from autotune.logs.draft import Draft, Fault, Stage
+from autotune.logs.prefix import is_quiet
+from autotune.logs.rules.rule import INT, NUMBER, rule
+from autotune.logs.scan import Hit
+from autotune.logs.start import Activity, Failure
+
+SIGN_OF_LIFE = re.compile(r'"POST [^"\n]{1,200}" 200|Avg generation throughput: [1-9]')
+_KINDS: dict[Failure, str] = {
+    "kv_cache_too_small": r"To serve at least one request|No available memory for the cache|stored in KV cache"
+    r"|KV cache is needed",
+    "out_of_memory": r"Allocation failed|out of (?:device |host )?memory|OutOfMemory|\bOOM\b|OOMKilled|oom[-_]kill"
+    r"|failed to allocate|\bMemoryError|bad_alloc",
+    "device_unavailable": r"Device acquire failed|Device not found|Device-type mismatch|Device already acquired"
+    r"|Failed to infer device type|\bno (?:\w+ )?(?:HPU|Habana|Gaudi)s? (?:\w+ ){0,2}(?:found|available)"
+    r"|No available (?:Habana|HPU) modules|HPU is not available",
+    "bad_buckets": r"^(?:Assertion|Value|Runtime)Error: .*(?:\bbucket(?:s|ing|_\w+)?\b|_BUCKET(?:_|ING)"
+    r"|Min\. batch size cannot)",
+}
+_PATTERNS = {kind: re.compile(pattern, re.IGNORECASE) for kind, pattern in _KINDS.items()}
+_SECONDARY = re.compile(
+    r"EngineDead|root cause|Engine core init|Engine process failed|MQEngineDead|Cancelled"
+)
+_NAME = re.compile(r"(?:^|(?<=[\s\]\"]))(?:[a-z_][\w]*\.)*([A-Z]\w*)$")
+_LAST_NAME = re.compile(r"(?:\w+(?:Error|Exception)[:(] ?|\[Rank:\d+\] )[^\n]*$")
+_OF_A_REQUEST = re.compile(r"(?:serving\w*|chat_utils|protocol)\.py:\d+\]")
+_FRAMES: dict[str, Activity] = {
+    "load_model": "loading",
+    "profile_run": "profiling",
+    "warmup_model": "warmup",
+}
+_STAGES: dict[Stage, Activity] = {
+    Stage.LOAD: "loading",
+    Stage.WARMUP: "warmup",
+    Stage.FINISHED: "serving",
+    Stage.READY: "serving",
+}
+
+
+def _report(draft: Draft, hit: Hit, back: int) -> None:
+    """Keep the first error, unless a later one says more."""
+    known = draft.fault
+    if draft.closing or (known and known.kind != "other"):
+        return
+    message = hit.message(back)
+    kind = next((kind for kind, pattern in _PATTERNS.items() if pattern.search(message)), "other")
+    secondary = kind == "other" and bool(_SECONDARY.search(message))
+    if known is None or kind != "other" or (known.secondary and not secondary):
+        draft.fault = Fault(kind, hit.quote(back), draft.frame or _STAGES.get(draft.stage), secondary)
+
+
+@rule(("Error: ", "Exception: ", "Error\n", "Error("), telling=False)
+def exception(draft: Draft, hit: Hit) -> None:
+    name = _NAME.search(hit.prefix[-100:])
+    if name is None or is_quiet(hit.prefix):
+        return
+    # Only the fork's engine loop logs an exception as a call. Elsewhere that is quoted source.
+    if hit.anchor == "Error(" and not re.search(r"engine\.py:\d+\] \w+$", hit.prefix[-100:]):
+        return
+    excused, draft.excused = draft.excused, False
+    if not excused and not _OF_A_REQUEST.search(hit.prefix):
+        _report(draft, hit, len(name[1]))
+
+
+@rule(
+    (
+        "FATAL ERROR",
+        "Allocation failed",
+        "Device acquire failed",
+        "To serve at least one request",
+        "No available memory for the cache",
+        "OOMKilled",
+        "oom-kill",
+        "oom_kill",
+        "Segmentation fault",
+    )
+)
+def known_error(draft: Draft, hit: Hit) -> None:
+    if not is_quiet(hit.prefix):
+        before = _LAST_NAME.search(hit.prefix)
+        _report(draft, hit, len(before[0]) if before else 0)
+
+
+@rule(
+    (
+        "Engine core initialization failed",
+        "EngineCore failed to start",
+        "EngineCore encountered a fatal",
+        "EngineCore hit an exception",
+        "WorkerProc failed to start",
+        "Engine process failed to start",
+        "Engine background task failed",
+        "MQLLMEngine is already dead",
+        "Got fatal signal",
+        "died unexpectedly",
+    )
+)
+def death(draft: Draft, hit: Hit) -> None:
+    if draft.closing:
+        return
+    draft.dead, draft.excused = True, False
+    if draft.fault is None:
+        draft.fault = Fault("other", hit.quote(), _STAGES.get(draft.stage), secondary=True)
+
+
+@rule(tuple(_FRAMES), r"\s", telling=False)
+def frame(draft: Draft, hit: Hit) -> None:
+    in_traceback = hit.text[max(0, hit.at - 4) : hit.at].split() == ["in"]
+    if in_traceback and not is_quiet(hit.prefix) and not draft.closing:
+        draft.frame = _FRAMES[hit.anchor]
+
+
+@rule(("Exception ignored", "Exception in ASGI application"), telling=False)
+def excuse(draft: Draft, hit: Hit) -> None:
+    draft.excused = True
+
+
+@rule(
+    ("shutdown triggered", "signal=SIGTERM", "KeyboardInterrupt", "Shutting down", "CANCELLED AT"),
+    telling=False,
+)
+def stopping(draft: Draft, hit: Hit) -> None:
+    if draft.fault is None and draft.stage:
+        draft.closing = draft.facts["stopped"] = True
+        draft.cite("stopped", hit)
+
+
+@rule("max seq len (", rf"({INT})\)", telling=False)
+def length_wanted(draft: Draft, hit: Hit) -> None:
+    draft.stated.setdefault("max_model_len", int(hit[1]))
+
+
+@rule("KV cache is needed", rf"[^(]{{1,80}}\(({NUMBER}) GiB")
+def cache_shortfall(draft: Draft, hit: Hit) -> None:
+    if needed := re.search(rf"[\s(]({NUMBER}) GiB $", hit.text[max(0, hit.at - 40) : hit.at]):
+        draft.numbers.update(kv_needed_gib=float(needed[1]), kv_available_gib=float(hit[1]))
+        draft.cite("shortfall", hit, len(needed[0]) - 1)
+
+
+@rule(("estimated maximum model length is ", "stored in KV cache ("), rf"({INT})[.)]")
+def length_that_fits(draft: Draft, hit: Hit) -> None:
+    draft.numbers["length_that_fits"] = int(hit[1])
+
+
+@rule("together with shapes", rf" \(({INT}),\)(?: \({INT},\))? \(({INT}),\)", telling=False)
+def shapes_differ(draft: Draft, hit: Hit) -> None:
+    draft.numbers.update(tokens_sent=int(hit[1]), tokens_allowed=int(hit[2]))
+    draft.cite("shapes_differ", hit)
+
+
+RULES = (
+    exception,
+    known_error,
+    death,
+    frame,
+    excuse,
+    stopping,
+    length_wanted,
+    cache_shortfall,
+    length_that_fits,
+    shapes_differ,
+)

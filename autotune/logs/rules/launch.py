@@ -1,0 +1,187 @@
+"""The launch: version, arguments, device and features."""
+
+import re
+from typing import Any
+
+from autotune.logs.draft import Draft, Stage
+from autotune.logs.prefix import seconds_between
+from autotune.logs.rules.rule import INT, rule
+from autotune.logs.scan import Hit, quotable
+
+_SETTINGS: dict[str, type] = {
+    "model": str,
+    "tensor_parallel_size": int,
+    "dtype": str,
+    "quantization": str,
+    "kv_cache_dtype": str,
+    "max_model_len": int,
+    "max_num_seqs": int,
+    "max_num_batched_tokens": int,
+    "block_size": int,
+    "gpu_memory_utilization": float,
+    "enable_prefix_caching": bool,
+}
+_ARGUMENTS: dict[str, type] = {
+    "enforce_eager": bool,
+    "pipeline_parallel_size": int,
+    "data_parallel_size": int,
+    "enable_lora": bool,
+    "max_num_prefill_seqs": int,
+    "device_config": str,
+    "input_len": int,
+    "output_len": int,
+    "batch_size": int,
+}
+_NAMES = "|".join([*_SETTINGS, *_ARGUMENTS, "max_seq_len"])
+_PAIR = re.compile(rf"\b({_NAMES})(?:=|': )('[^'\n]{{0,400}}'|[\w.]{{1,40}})(?=[,)}}])")
+_FEATURE_ARGUMENTS = {
+    "speculative decoding": re.compile(r"speculative_(?:config|model)(?:=|': )(?:Spec|[{'])"),
+    "multimodal": re.compile(r"limit_mm_per_prompt(?:=|': )\{'"),
+    "pooling": re.compile(r"pooler_config=Pooler"),
+}
+_FEATURE_FLAGS = {"merged_prefill": "merged prefill", "unified_attn": "unified attention"}
+_LONGEST_ARGUMENTS = 16384
+_IMPORT_SECONDS = 180  # launch lines further apart than this belong to different programs
+_VERSION = r"\d[\w.+-]{1,80}"
+
+
+def _value(text: str, kind: type) -> Any:
+    text = text.strip("'").removeprefix("torch.")
+    if kind is bool:
+        return {"True": True, "False": False}.get(text)
+    if kind is str:
+        return None if text in ("None", "") else quotable(text)
+    return kind(text) if re.fullmatch(INT if kind is int else r"\d(\.\d+)?", text) else None
+
+
+def _read_pairs(draft: Draft, hit: Hit) -> None:
+    message = hit.message(limit=_LONGEST_ARGUMENTS)
+    # Backwards, so that a top-level name wins over the same name in a nested config after it.
+    for name, text in reversed(_PAIR.findall(message)):
+        name = name.replace("max_seq_len", "max_model_len")
+        known, kinds = (draft.stated, _SETTINGS) if name in _SETTINGS else (draft.arguments, _ARGUMENTS)
+        if (value := _value(text, kinds[name])) is not None and (name, value) != ("dtype", "auto"):
+            known[name] = value
+    draft.features.update({name: None for name, sign in _FEATURE_ARGUMENTS.items() if sign.search(message)})
+
+
+@rule(("Automatically detected platform ", "Platform plugin "), telling=False)
+def platform(draft: Draft, hit: Hit) -> None:
+    """Workers and benchmark clients print this too, so it never begins a start."""
+    if draft.stage >= Stage.LOAD or draft.fault:
+        draft = draft.successor()
+    gap = seconds_between(draft.times.get("imported"), hit.time)
+    if draft.stage == Stage.NONE and (gap is None or abs(gap) > _IMPORT_SECONDS):
+        draft.mark("launch", hit)
+    draft.mark("imported", hit)
+
+
+def _launched(draft: Draft, hit: Hit) -> None:
+    waited = seconds_between(draft.times.get("launch"), hit.time)
+    if waited is None or waited < 0 or (draft.stage <= Stage.LAUNCH and waited > 4 * _IMPORT_SECONDS):
+        draft.mark("launch", hit)
+
+
+@rule(("vLLM API server version ", "▀▄▀ █  version "), rf"({_VERSION})\s", Stage.LAUNCH)
+def server_version(draft: Draft, hit: Hit) -> None:
+    draft.facts["version"] = hit[1]
+    _launched(draft, hit)
+
+
+# A benchmark's client also prints a Namespace, but only an engine's has a block size.
+@rule(("non-default args: ", "Namespace("), r"(?:(?<=args:\x20)\{|(?=.{0,4000}?\bblock_size=))", Stage.LAUNCH)
+def arguments(draft: Draft, hit: Hit) -> None:
+    _read_pairs(draft, hit)
+    _launched(draft, hit)
+
+
+@rule("Initializing a", rf"(?:n| V([01])) LLM engine \(v({_VERSION})\)", Stage.BANNER)
+def banner(draft: Draft, hit: Hit) -> None:
+    draft.facts["version"] = hit[2]
+    draft.clues.add("v1" if hit[1] == "1" else "v0")
+    draft.lines["banner"] = quotable(hit.anchor + hit[0])
+    _read_pairs(draft, hit)
+    _launched(draft, hit)
+    draft.mark("banner", hit)
+    if draft.arguments.pop("device_config", None) == "cpu":
+        draft.facts["on_cpu"] = True
+        draft.lines["cpu"] = f"{draft.lines['banner']} with config: ... device_config=cpu"
+
+
+@rule("is enabled with max_num_batched_tokens=", rf"({INT})\.", telling=False)
+def token_budget(draft: Draft, hit: Hit) -> None:
+    # Recent vLLM also prints this for a throw-away default config, so stated arguments win.
+    if draft.stage < Stage.BANNER:
+        draft.numbers["token_budget"] = int(hit[1])
+
+
+def _on_cpu(draft: Draft, hit: Hit) -> None:
+    draft.facts["on_cpu"] = True
+    draft.cite("cpu", hit)
+
+
+@rule(("Detected flags: [", "Detected capabilities: [", " hw: "), r"([-+\w\x20]{1,400}\]|\w{1,8}(?=\s))")
+def hardware(draft: Draft, hit: Hit) -> None:
+    names = {name.lstrip("+") for name in hit[1].rstrip("]").split()}
+    for device in names & {"gaudi2", "gaudi3"}:
+        draft.stated["device"] = device
+    if "cpu" in names:
+        _on_cpu(draft, hit)
+
+
+@rule(
+    (
+        " use_contiguous_pa: ",
+        " use_bucketing: ",
+        " merged_prefill: ",
+        " unified_attn: ",
+        "  prefix_caching: ",
+    ),
+    r"(True|False)",
+)
+def feature_flag(draft: Draft, hit: Hit) -> None:
+    name, on = hit.anchor.strip(" :"), hit[1] == "True"
+    if name == "prefix_caching":
+        draft.stated.setdefault("enable_prefix_caching", on)
+    elif name == "use_contiguous_pa":
+        draft.arguments["contiguous_pa"] = on
+    elif name == "use_bucketing" and not on:
+        draft.env["VLLM_ENABLE_BUCKETING"] = "false"
+    elif name in _FEATURE_FLAGS and on:
+        draft.features[_FEATURE_FLAGS[name]] = None
+
+
+_SIGNS = {
+    "Multimodal bucket": "multimodal",
+    "Encoder cache will be initialized": "multimodal",
+    "Loading drafter model": "speculative decoding",
+    "mamba page size": "hybrid model",
+    "mamba_page_size": "hybrid model",
+    "mamba_cache_mode from": "hybrid model",
+    "Pooler warmup": "pooling",
+    "Bucketing is OFF": "bucketing turned off",
+}
+
+
+@rule(tuple(_SIGNS), r"(?!s? ?: ?\[\])", telling=False)
+def feature_sign(draft: Draft, hit: Hit) -> None:
+    draft.features[_SIGNS[hit.anchor]] = None
+    draft.cite("feature", hit)
+
+
+@rule(("Using Contiguous PA", "Preparing model with INC"), telling=False)
+def mode(draft: Draft, hit: Hit) -> None:
+    draft.arguments["contiguous_pa" if "PA" in hit.anchor else "inc"] = True
+
+
+RULES = (
+    platform,
+    server_version,
+    arguments,
+    banner,
+    token_budget,
+    hardware,
+    feature_flag,
+    feature_sign,
+    mode,
+)
