@@ -1,0 +1,127 @@
+"""How the engine divides a card's memory, and which graphs it captures within its budget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from autotune.core.candidate import PHASES, Bucket, Candidate, ModelShape, Phase
+from autotune.core.errors import InputError
+from autotune.core.result import Memory
+from autotune.core.units import GIB
+from autotune.engine.flags import flag_value, parse_count
+from autotune.engine.plan import BucketPlan
+from autotune.engine.releases import get_release
+from autotune.engine.variables import enforces_eager, graph_reserve_share, is_lazy, read_share, skips_warmup
+
+GraphSize = Callable[[Phase, Bucket], float]
+_DEFAULT_ORDER = {"prompt": "min_tokens", "decode": "max_bs"}
+
+
+def block_bytes(candidate: Candidate, model: ModelShape) -> int:
+    """One KV block on one card."""
+    settings = candidate.settings
+    if settings.kv_cache_dtype.startswith("fp8"):
+        element = 1
+    else:
+        element = 4 if settings.dtype in ("float32", "float") else 2
+    heads = max(1, model.kv_heads // settings.tensor_parallel_size)
+    return 2 * model.layers * heads * model.head_dim * settings.block_size * element
+
+
+def split_memory(candidate: Candidate, free_gib: float, block_bytes: int) -> tuple[Memory, int]:
+    """Divide what is free after loading and profiling. The block count ignores a pinned `kv_blocks`."""
+    free = max(free_gib, 0.0)
+    usable = free * candidate.settings.gpu_memory_utilization
+    reserve = usable * graph_reserve_share(candidate)
+    blocks = (
+        int((usable - reserve) * GIB // block_bytes) - get_release(candidate.settings.engine).dummy_blocks
+    )
+    if override := flag_value(candidate.settings.extra_args, "--num-gpu-blocks-override"):
+        blocks = parse_count(override, "--num-gpu-blocks-override")
+    return Memory(kv_cache=usable - reserve, graph_reserve=reserve, margin=free - usable), max(blocks, 0)
+
+
+def profile_shape(plan: BucketPlan) -> Bucket | None:
+    """The prompt that the fork runs before it sizes the cache. The plugin runs none."""
+    rule, given = plan.release.profile, plan.inputs
+    if rule == "none":
+        return None
+    if rule == "longest":
+        query = min(max(bucket[1] for bucket in plan.prompt), given.budget)
+        return min(given.seqs, given.budget // query), query, 0
+    batch, query = plan.ranges["PROMPT_BS"][2], plan.ranges["PROMPT_SEQ"][2]
+    return batch, query if rule == "maxima" else max(1, min(query, given.budget // batch)), 0
+
+
+def capture_order(plan: BucketPlan, phase: Phase) -> list[Bucket]:
+    buckets = plan.prompt if phase == "prompt" else plan.decode
+    if plan.release.graph_prompt_ratio is None:
+        return list(reversed(buckets))
+    name, second = f"VLLM_GRAPH_{phase.upper()}_STRATEGY", 1 if phase == "prompt" else 2
+    order = plan.candidate.env.get(name, _DEFAULT_ORDER[phase])
+    if order == "min_tokens":
+        return sorted(buckets, key=lambda bucket: (bucket[0] * bucket[second], bucket[second], bucket[0]))
+    if order == "max_bs":
+        return sorted(buckets, key=lambda bucket: (-bucket[0], bucket[second]))
+    raise InputError(f"{name}={order} stops the engine in warm-up.", "Set it to min_tokens or max_bs.")
+
+
+def bypasses_graphs(plan: BucketPlan, phase: Phase, bucket: Bucket) -> bool:
+    """Whether the plugin runs this bucket without a graph, even in lazy mode."""
+    rule, (batch, query, context) = plan.release.graph_bypass, bucket
+    if rule == "never":
+        return False
+    stated = flag_value(plan.candidate.settings.extra_args, "--max-cudagraph-capture-size")
+    size = parse_count(stated, "--max-cudagraph-capture-size") if stated else None
+    if rule == "above_capture_size":
+        return size is not None and batch * query > size
+    return phase == "prompt" and batch * query + context * plan.inputs.block > (size or plan.inputs.budget)
+
+
+@dataclass
+class _Walk:
+    """One phase's way through its capture order."""
+
+    phase: Phase
+    order: list[Bucket]
+    captured: dict[Bucket, float] = field(default_factory=dict)
+    used: float = 0.0
+    weight: float = 0.001
+
+    def capture(self, available: float, graph_gib: GraphSize) -> None:
+        for bucket in self.order:
+            weight = bucket[0] * bucket[1]
+            if bucket in self.captured or weight / self.weight * self.used >= available:
+                continue
+            size = self.captured[bucket] = graph_gib(self.phase, bucket)
+            available -= size
+            self.used += size
+            self.weight += weight
+
+
+def captured_graphs(
+    plan: BucketPlan, budget_gib: float, graph_gib: GraphSize
+) -> dict[Phase, dict[Bucket, float]]:
+    """The graphs that lazy mode captures, in capture order, with their sizes in GiB.
+
+    Only family A keeps to the budget. Later releases capture them all, or run out of memory.
+    """
+    candidate, ratio = plan.candidate, plan.release.graph_prompt_ratio
+    if not is_lazy(candidate) or enforces_eager(candidate) or skips_warmup(candidate):
+        return {phase: {} for phase in PHASES}
+    if ratio is None:
+        return {
+            phase: {
+                bucket: graph_gib(phase, bucket)
+                for bucket in capture_order(plan, phase)
+                if not bypasses_graphs(plan, phase, bucket)
+            }
+            for phase in PHASES
+        }
+    ratio = read_share(candidate.env, "VLLM_GRAPH_PROMPT_RATIO", ratio)
+    walks = [_Walk(phase, capture_order(plan, phase)) for phase in PHASES]
+    for walk, share in zip(walks, (ratio, 1 - ratio), strict=True):
+        walk.capture(share * budget_gib, graph_gib)
+    unfinished = [walk for walk in walks if len(walk.captured) < len(walk.order)]
+    if len(unfinished) == 1 and unfinished[0].phase in plan.release.second_walk:
+        unfinished[0].capture(budget_gib - sum(walk.used for walk in walks), graph_gib)
+    return {walk.phase: walk.captured for walk in walks}

@@ -1,0 +1,255 @@
+"""The known engine releases. Each row states only what changed since the row above."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from autotune.core.candidate import Strategy
+from autotune.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Release:
+    id: str
+    vllm: str  # the vLLM version that it runs on
+    # A pads each dimension on its own; B and C look buckets up in the list; C also reads a file.
+    family: Literal["A", "B", "C"] = "A"
+    strategies: tuple[Strategy, ...] = ("lin",)  # the default first
+    # VLLM_BUCKETING_STRATEGY: not read, checked against two unused names, or obeyed.
+    strategy_variable: Literal["unread", "checked", "obeyed"] = "unread"
+
+    # Scheduling and allocation
+    v1: bool = False  # the plugin's scheduler: chunked prompts share a step with decodes
+    padding_aware: Literal["absent", "opt_in", "default"] = "absent"
+    # Where the most prompts in one forward comes from.
+    prompt_batch: Literal["max_num_seqs", "flag", "one", "variable"] = "max_num_seqs"
+    batch_needs_bucket: bool = False  # a second prompt joins only if a listed bucket covers the batch
+    context_runs_alone: bool = False
+    # stack: highest id first, last freed reused first. queue_*: where freed blocks rejoin the queue.
+    allocation: Literal["stack", "lowest", "queue_back", "queue_front"] = "stack"
+    reserves_whole_prompt: bool = False  # a request is admitted only if all of it fits the cache
+    contiguous_pa: Literal["absent", "on", "on_strictly_without_caching", "on_without_caching", "off"] = (
+        "absent"
+    )
+    contiguous_at_least_sum: bool = True  # the contiguous block count is never below the blocks held
+    defragmenter: Literal["absent", "opt_in", "with_contiguous_pa"] = "absent"
+
+    # Lists
+    decode_in_tokens: bool = True  # a decode bucket holds the longest sequence, not the batch's blocks
+    lin_defaults: Literal["tokens", "aligned", "fixed", "model", "cache", "chunked"] = "tokens"
+    lin_keeps_below_min: bool = True
+    lin_blocks_capped: bool = False  # the lin block maximum is cut to the cache without contiguous PA too
+    decode_filter: Literal["none", "near_cache", "capped"] = "none"  # family A
+    split_queries_from: int = 0  # family B: the model length from which queries are half linear
+    exp_seeds: tuple[int, ...] = ()
+    exp_clamps: bool = False
+    exp_blocks: Literal["cache", "quarter", "triple", "third_or_triple", "all", "all_denser"] = "cache"
+    long_context_edge: bool = False
+    edge_obeys_context_max: bool = False
+    prompt_overhang: bool = False  # query plus context may pass the model length; warm-up cuts it
+    file_arithmetic: bool = False  # bucket file lines are expressions, and bad ones are skipped
+    attention_slicing: bool = False
+
+    # Lookup
+    padding: Literal["power", "scaled", "scaled_from_min", "doubling"] = "power"  # family A
+    fallback_batch_capped: bool = False
+    fallback_blocks: Literal["cache", "top_decode", "by_phase"] = "cache"
+    decode_overflow: Literal["raw", "rounded"] = "raw"  # how blocks above the top bucket run
+
+    # Memory and warm-up
+    gpu_memory_utilization: float = 0.9
+    graph_reserve: float = 0.4
+    graph_prompt_ratio: float | None = 0.5  # None: no graph budget, every bucket is captured
+    second_walk: tuple[str, ...] = ("prompt", "decode")  # phases that may use what is left of the budget
+    profile: Literal["maxima", "within_budget", "longest", "none"] = "maxima"
+    dummy_blocks: int = 0
+    lazy_default: bool = True
+    needs_lazy_collectives: bool = True
+    warmup_forwards: int = 1  # per bucket, before family A's three more for each graph
+    graph_bypass: Literal["never", "above_capture_size", "long_prompts"] = "never"
+    logs_misses: bool = False
+
+    # Command line
+    bench_command: bool = False  # has `vllm bench`; otherwise benchmarks/benchmark_latency.py
+    latency_takes_all_flags: bool = False
+    negates_prefix_caching: bool = False  # knows --no-enable-prefix-caching
+
+    @property
+    def dimensions(self) -> int:
+        """How many numbers the engine prints for a bucket."""
+        return 2 if self.family == "A" else 3
+
+    @property
+    def reads_bucket_file(self) -> bool:
+        return "file" in self.strategies
+
+
+_CHANGES: tuple[dict[str, Any], ...] = (
+    {"id": "fork-1.17", "vllm": "0.5.3.post1"},
+    {
+        "id": "fork-1.18",
+        "decode_in_tokens": False,
+        "lin_defaults": "aligned",
+        "lin_keeps_below_min": False,
+        "decode_filter": "near_cache",
+        "padding": "scaled",
+        "profile": "within_budget",
+        "logs_misses": True,
+    },
+    {
+        "id": "fork-1.19",
+        "vllm": "0.6.4",
+        "padding_aware": "opt_in",
+        "prompt_batch": "flag",
+        "allocation": "lowest",
+        "contiguous_pa": "on",
+        "lin_defaults": "fixed",
+        "decode_filter": "capped",
+        "graph_reserve": 0.1,
+        "graph_prompt_ratio": 0.3,
+        "profile": "longest",
+        "latency_takes_all_flags": True,
+    },
+    {
+        "id": "fork-1.20",
+        "vllm": "0.6.6",
+        "padding_aware": "default",
+        "padding": "scaled_from_min",
+        "needs_lazy_collectives": False,
+        "negates_prefix_caching": True,
+    },
+    {
+        "id": "fork-1.21",
+        "vllm": "0.7.2",
+        "strategies": ("lin", "exp"),
+        "contiguous_pa": "on_strictly_without_caching",
+        "lin_defaults": "model",
+        "padding": "doubling",
+        "second_walk": ("prompt",),
+        "lazy_default": False,
+    },
+    {
+        "id": "fork-1.22",
+        "vllm": "0.9.0.1",
+        "family": "B",
+        "strategies": ("exp", "lin"),
+        "strategy_variable": "checked",
+        "batch_needs_bucket": True,
+        "contiguous_pa": "on_without_caching",
+        "lin_defaults": "cache",
+        "split_queries_from": 8192,
+        "graph_prompt_ratio": None,
+        "second_walk": (),
+        "warmup_forwards": 3,
+        "bench_command": True,
+    },
+    {
+        "id": "plugin-0.10",
+        "vllm": "0.10.1",
+        "v1": True,
+        "padding_aware": "absent",
+        "prompt_batch": "one",
+        "batch_needs_bucket": False,
+        "allocation": "queue_back",
+        "split_queries_from": 0,
+        "profile": "none",
+        "dummy_blocks": 1,
+    },
+    {
+        "id": "plugin-0.11",
+        "vllm": "0.11.2",
+        "family": "C",
+        "strategies": ("exp", "lin", "file"),
+        "prompt_batch": "variable",
+        "contiguous_pa": "off",
+        "defragmenter": "opt_in",
+        "lin_defaults": "chunked",
+        "lin_blocks_capped": True,
+        "exp_seeds": (0,),
+        "file_arithmetic": True,
+        "warmup_forwards": 1,
+        "graph_bypass": "above_capture_size",
+    },
+    {"id": "plugin-0.13", "vllm": "0.13.0", "exp_seeds": (0, 1)},
+    {
+        "id": "plugin-0.14",
+        "vllm": "0.14.1",
+        "context_runs_alone": True,
+        "contiguous_at_least_sum": False,
+        "exp_clamps": True,
+        "exp_blocks": "quarter",
+        "long_context_edge": True,
+        "fallback_batch_capped": True,
+    },
+    {"id": "plugin-0.15", "vllm": "0.15.1", "edge_obeys_context_max": True},
+    {"id": "plugin-0.16", "vllm": "0.16.0"},
+    {
+        "id": "plugin-0.17",
+        "vllm": "0.17.1",
+        "exp_blocks": "triple",
+        "file_arithmetic": False,
+        "fallback_blocks": "top_decode",
+    },
+    {
+        "id": "plugin-0.19",
+        "vllm": "0.19.1",
+        "reserves_whole_prompt": True,
+        "defragmenter": "with_contiguous_pa",
+        "exp_blocks": "third_or_triple",
+        "prompt_overhang": True,
+        "fallback_blocks": "by_phase",
+        "decode_overflow": "rounded",
+    },
+    {
+        "id": "plugin-0.21",
+        "vllm": "0.21.0",
+        "strategies": ("exp", "lin", "pad", "file"),
+        "strategy_variable": "obeyed",
+        "lin_blocks_capped": False,
+        "exp_blocks": "all",
+        "attention_slicing": True,
+        "decode_overflow": "raw",
+        "graph_bypass": "long_prompts",
+    },
+    {"id": "plugin-0.24", "vllm": "0.24.0", "allocation": "queue_front", "exp_blocks": "all_denser"},
+    {"id": "plugin-0.26", "vllm": "0.26.0"},
+)
+
+
+def _table() -> dict[str, Release]:
+    rows = [Release(**_CHANGES[0])]
+    for changes in _CHANGES[1:]:
+        rows.append(replace(rows[-1], **changes))
+    return {row.id: row for row in rows}
+
+
+RELEASES = _table()
+NEWEST = next(reversed(RELEASES))
+_ID = re.compile(r"(fork|plugin)-v?(\d{1,4})\.(\d{1,4})(?:\.[\w.+]*)?")
+
+
+def _parts(release_id: str) -> tuple[str, tuple[int, int]] | None:
+    match = _ID.fullmatch(release_id.strip().lower())
+    return (match[1], (int(match[2]), int(match[3]))) if match else None
+
+
+_VERSIONS = {name: parts for name in RELEASES if (parts := _parts(name))}
+
+
+def get_release(release_id: str) -> Release:
+    """The release of that id. An unknown one gives the last known release before it."""
+    if release_id in RELEASES:
+        return RELEASES[release_id]
+    if wanted := _parts(release_id):
+        earlier = [name for name, parts in _VERSIONS.items() if parts[0] == wanted[0] and parts <= wanted]
+        if earlier:
+            return RELEASES[earlier[-1]]
+    raise InputError(f"{release_id!r} is not an engine release.", f"Use one of: {', '.join(RELEASES)}.")
+
+
+def nearest_note(release_id: str) -> str | None:
+    """What to tell the user when `get_release` stands in for an unknown release."""
+    nearest = get_release(release_id).id
+    if _parts(release_id) == _VERSIONS[nearest]:
+        return None
+    return f"{release_id} is not a known release: using the nearest, {nearest}. Its buckets may differ."
