@@ -1,0 +1,161 @@
+"""The replayed engine's memory. Python allocates all of it, and compiled code only fills it in.
+
+Times are whole nanoseconds, so a run of equal steps can be taken at once with no rounding error.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.core.traffic import Ints
+from autotune.predict.law import SpeedLaw
+
+Row: TypeAlias = Any  # one record of a structured array; compiled code reads its fields as attributes
+Rows: TypeAlias = NDArray[Any]
+
+NANOSECONDS = 1e9
+NEVER = 2**62
+PROMPT, DECODE = 0, 1
+NO_KEY = -1
+
+# Where a freed block joins the free queue, whose front is used next.
+TO_BACK, TO_FRONT, LOWEST_FIRST = 0, 1, 2
+
+
+def _integers(*names: str) -> np.dtype[np.void]:
+    return np.dtype([(name, np.int64) for name in names], align=True)
+
+
+REQUEST = _integers("prompt", "output", "sent_at", "first_token_at", "finished_at")
+
+SEQUENCE = _integers(
+    "request",
+    "slot",  # its row of the block tables
+    "prompt",
+    "tokens",  # prompt and generated
+    "final_tokens",
+    "computed",
+    "scheduled",  # tokens in this step
+    "blocks",
+    "top_place",  # the highest place of its blocks in device memory
+)
+
+BLOCK = _integers(
+    "users",
+    "before",  # neighbours in the free queue, a ring through the reserved block 0
+    "after",
+    "key",  # what it holds, for the prefix cache
+    "place",  # where the defragmenter has put it
+    "tenant",  # the block that is in the place with this number
+)
+
+# A step's prompt chunks (with `repeats` 0) come before the row of the step itself.
+STEP = _integers("repeats", "query", "context", "decodes", "decode_blocks", "max_block_id", "preempted")
+FORWARD = _integers("packed", "repeats")
+
+CONFIG = _integers(
+    "max_num_seqs",
+    "max_num_batched_tokens",
+    "max_prompt_batch",
+    "block_size",
+    "usable_blocks",
+    "free_order",
+    "watermark",
+    "reserve_whole_prompt",
+    "padding_aware",
+    "context_runs_alone",
+    "prefix_caching",
+    "chunk_tokens",
+    "contiguous_pa",
+    "at_least_summed_blocks",
+    "defrag_threshold",
+    "pads_by_table",
+    "decode_by_tokens",
+    "batch_lookup_sees_blocks",
+    "min_query",
+    "decode_lookup_cap",
+    "fallback_batch_cap",
+    "fallback_context_cap",
+    "fallback_blocks_cap",
+    "overflow_rounding_cap",
+    "keep_steps",
+    "rows_per_step",  # more than one step can add to any list
+)
+
+COUNTERS = _integers(
+    "clock",
+    "step_began",
+    "sent",  # requests whose time of sending is known
+    "taken",  # requests that have had a slot
+    "active",
+    "running",
+    "free_blocks",
+    "lowest_free",  # no free block has a lower id
+    "buckets",
+    "ready_shapes",
+    "forward_rows",
+    "step_rows",
+    "steps",
+    "preemptions",
+    "peak_decode_blocks",
+    "forward_time",
+    "unpadded_time",
+    "fixed_time",
+    "stall_time",
+)
+
+
+class Pool(NamedTuple):
+    """The KV cache."""
+
+    config: Row
+    now: Row
+    blocks: Rows
+    tables: NDArray[np.int32]
+
+
+class PrefixIndex(NamedTuple):
+    chunk_offsets: Ints
+    chunk_ids: Ints
+    block_of_key: NDArray[np.int32]  # 0 when no block holds the key
+
+
+class Queue(NamedTuple):
+    """`order` lists slots: the running, then those that wait with a slot, then the empty ones.
+
+    The last to run is the first to be preempted and the first to come back, so the order is
+    always that of arrival, and preempting or admitting only moves the boundary.
+    """
+
+    config: Row
+    now: Row
+    requests: Rows
+    sequences: Rows
+    order: Ints
+
+
+class Buckets(NamedTuple):
+    """Shapes are packed into one integer each, and sorted."""
+
+    config: Row
+    now: Row
+    listed: Ints
+    padded: Ints  # for releases that pad each dimension alone: [2 * phase + dimension, size]
+
+
+class Device(NamedTuple):
+    config: Row
+    now: Row
+    law: SpeedLaw
+    ready: Ints  # shapes that were warmed, or compiled since
+    forwards: Rows
+
+
+class Engine(NamedTuple):
+    queue: Queue
+    pool: Pool
+    prefixes: PrefixIndex
+    buckets: Buckets
+    device: Device
+    steps: Rows
