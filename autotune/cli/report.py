@@ -1,0 +1,29 @@
+"""`autotune report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autotune.cli.output import JsonFlag, print_json
+
+
+def report(
+    study: Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder. It may still be running.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: report.html in DIR.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Draw a study as one HTML file that opens offline."""
+    from autotune.study.store import load_study
+
+    loaded = load_study(study.expanduser())
+
+    from autotune.publish import publish_report  # slow to import, so a wrong path is refused first
+
+    path = publish_report(loaded, output.expanduser() if output else None)
+    if as_json:
+        print_json({"report": str(path)})
+    else:
+        print(f"Report: {path}")

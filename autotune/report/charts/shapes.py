@@ -1,0 +1,123 @@
+"""The traffic's shapes, with a config's buckets drawn over them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from autotune.core.candidate import PHASES, Bucket, Phase
+from autotune.core.outcome import ShapeCount
+from autotune.core.study import Study
+from autotune.core.traffic import Floats
+from autotune.engine.releases import get_release
+from autotune.report import wording
+from autotune.report.charts.canvas import Chart, Key, panel, to_svg
+from autotune.report.charts.scales import plain_axis, root_axis
+from autotune.report.entries import Entries, Entry, Look
+
+_TRAFFIC = "#7fb2e5"
+_BINS = 40
+_DOT_SIZES = ((0.0, 2.0), (0.001, 4.0), (0.01, 7.5), (0.1, 14.0))  # from this share of steps up
+_MOST_BUCKETS_DRAWN = 1500
+
+
+@dataclass(frozen=True)
+class _View:
+    """Which two of a shape's three numbers are drawn, and how far each axis goes."""
+
+    x: int
+    y: int | None  # None where only x varies
+    labels: tuple[str, str, str]
+    tops: Floats
+
+
+def shape_charts(study: Study, entries: Entries) -> list[Chart]:
+    """For each phase, the baseline beside the recommended config, on the same axes."""
+    if study.outcome is None:
+        return []
+    chosen = entries.pick("recommended") or next(iter(entries.picks), None)
+    pair = [entry for entry in entries.leading if entry is entries.baseline or entry is chosen]
+    charts = []
+    for phase in PHASES:
+        traffic = [shape for shape in study.outcome.shapes.get(phase, ()) if shape.count > 0]
+        lists = [(entry, buckets) for entry in pair if (buckets := _buckets(entry, phase))]
+        if traffic and lists:
+            every = [shape.shape for shape in traffic] + [b for _, buckets in lists for b in buckets]
+            view = _view(phase, np.array(every, dtype=float), study.spec.baseline.settings.engine)
+            charts += [_chart(phase, view, traffic, entry, buckets) for entry, buckets in lists]
+    return charts
+
+
+def _buckets(entry: Entry, phase: Phase) -> tuple[Bucket, ...]:
+    lists = (getattr(result.bucket_lists, phase) for result in entry.results if result.bucket_lists)
+    return next(filter(None, lists), ())
+
+
+def _view(phase: Phase, every: Floats, engine: str) -> _View:
+    tops = np.maximum(every.max(axis=0), 1)
+    if phase == "decode":
+        size = "Tokens per sequence" if get_release(engine).decode_in_tokens else "KV blocks in the step"
+        return _View(0, 2, ("Batch size", "", size), tops)
+    y = 2 if every[:, 2].max() > 0 else 0 if tops[0] > 1 else None
+    return _View(1, y, ("Batch size", "Query tokens", "Context blocks"), tops)
+
+
+def _chart(
+    phase: Phase, view: _View, traffic: list[ShapeCount], entry: Entry, buckets: Sequence[Bucket]
+) -> Chart:
+    roots = np.sqrt(np.array([shape.shape for shape in traffic], dtype=float))
+    counts = np.array([shape.count for shape in traffic])
+    corners = np.sqrt(np.array(buckets, dtype=float))
+    with panel(view.labels[view.x], "Share of steps" if view.y is None else view.labels[view.y]) as axes:
+        root_axis(axes, "x", view.tops[view.x])
+        draw = _draw_histogram if view.y is None else _draw_plane
+        keys = draw(axes, view, roots, counts / counts.sum(), corners, entry.look.colour)
+        svg = to_svg(axes)
+    stacked = phase == "prompt" and view.y == 2 and view.tops[0] > 1
+    return Chart(
+        f"{phase.capitalize()} steps: {entry.label}, {wording.plural(len(buckets), 'bucket')}",
+        "",
+        svg,
+        keys,
+        "All batch sizes are drawn on top of each other." if stacked else "",
+    )
+
+
+def _draw_plane(
+    axes: Axes, view: _View, roots: Floats, shares: Floats, corners: Floats, colour: str
+) -> tuple[Key, ...]:
+    assert view.y is not None
+    plane = [view.x, view.y]
+    root_axis(axes, "y", view.tops[view.y])
+    cell = np.sqrt(view.tops[plane]) / _BINS
+    centres, weights = _merged(roots[:, plane], shares, cell)
+    classes = np.searchsorted([share for share, _ in _DOT_SIZES], weights, side="right") - 1
+    for index, (_, size) in enumerate(_DOT_SIZES):
+        dots = centres[classes == index]
+        axes.plot(*dots.T, "o", color=_TRAFFIC, markersize=size, markeredgewidth=0, alpha=0.75)
+    drawn = np.unique(corners[:, plane], axis=0)
+    if len(drawn) > _MOST_BUCKETS_DRAWN:
+        drawn, _ = _merged(drawn, np.ones(len(drawn)), cell)
+    axes.plot(*drawn.T, "+", color=colour, markersize=6, markeredgewidth=1.2)
+    return (Key("traffic", Look(_TRAFFIC, "o"), "predicted"), Key("bucket", Look(colour, "+")))
+
+
+def _draw_histogram(
+    axes: Axes, view: _View, roots: Floats, shares: Floats, corners: Floats, colour: str
+) -> tuple[Key, ...]:
+    end = float(np.sqrt(view.tops[view.x]))
+    heights, edges = np.histogram(roots[:, view.x], bins=_BINS * 2, range=(0, end), weights=shares)
+    axes.stairs(heights, edges, fill=True, color=_TRAFFIC)
+    plain_axis(axes, "y", 0, heights.max() * 1.1, lambda share: f"{share * 100:g}%")
+    axes.grid(False, axis="x")
+    axes.vlines(np.unique(corners[:, view.x].round(1)), 0, heights.max() * 1.1, color=colour, linewidth=0.8)
+    return (Key("traffic", Look(_TRAFFIC, "s"), "predicted"), Key("bucket", Look(colour, "|")))
+
+
+def _merged(points: Floats, weights: Floats, cell: Floats) -> tuple[Floats, Floats]:
+    """One point for each occupied cell of a grid, at its centre of weight."""
+    _, index = np.unique(np.floor(points / cell), axis=0, return_inverse=True)
+    totals = np.bincount(index.ravel(), weights).astype(float)
+    sums = [np.bincount(index.ravel(), weights * points[:, axis]) for axis in (0, 1)]
+    return np.column_stack(sums) / totals[:, None], totals

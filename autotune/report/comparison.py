@@ -1,0 +1,71 @@
+"""Configs beside the baseline."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from autotune.core.outcome import Gain
+from autotune.report import wording
+from autotune.report.entries import Entry
+from autotune.report.tables import Cell, Column, Row, Table, column_for, figure_cell, table
+from autotune.report.wording import Figure, change, span
+
+_COSTS = (wording.WARMUP, wording.GRAPH_MEMORY)
+_DETAILS = (wording.STARTUP, wording.WARM_RESTART, wording.KV_BLOCKS, wording.PADDING, wording.UNWARMED)
+
+
+def comparison_table(entries: Sequence[Entry], baseline: Entry | None) -> Table:
+    with_gain = any(entry.gain for entry in entries if entry is not baseline)
+    columns = [Column("Config", numeric=False), column_for(wording.THROUGHPUT)]
+    columns += [Column("Throughput gain")] if with_gain else []
+    columns += [column_for(figure) for figure in (*_COSTS, wording.BUCKETS)]
+    return table(columns, [_row(entry, baseline, with_gain) for entry in entries])
+
+
+def details_table(entries: Sequence[Entry]) -> Table | None:
+    """The figures that the first screen has no room for."""
+    working = [entry for entry in entries if entry.result.ok]
+    known = [f for f in _DETAILS if any(getattr(entry.result, f.field) is not None for entry in working)]
+    if not known:
+        return None
+    rows = [Row((Cell(entry=entry), *(figure_cell(entry.result, f) for f in known))) for entry in working]
+    return table([Column("Config", numeric=False), *map(column_for, known)], rows)
+
+
+def _row(entry: Entry, baseline: Entry | None, with_gain: bool) -> Row:
+    strategy = wording.STRATEGIES[entry.strategy] if entry.strategy else ""
+    name = Cell(entry=entry, detail=strategy, aside="unsafe" if entry.unsafe else "")
+    if not entry.result.ok:
+        cause = wording.FAILURES[entry.result.status]
+        return Row((name, Cell(cause, entry.result.error or "", entry.result.source, tone="bad")))
+    cells = [name, figure_cell(entry.result, wording.THROUGHPUT)]
+    if with_gain:
+        cells.append(Cell("reference", tone="quiet") if entry is baseline else gain_cell(entry.gain))
+    cells += [_cost_cell(entry, baseline, figure) for figure in _COSTS]
+    cells.append(figure_cell(entry.result, wording.BUCKETS))
+    chosen = "recommended" in entry.names and not entry.unsafe
+    return Row(tuple(cells), "chosen" if chosen else "")
+
+
+def gain_cell(gain: Gain | None) -> Cell:
+    if gain is None or gain.value is None:
+        return Cell(wording.UNKNOWN, tone="quiet")
+    interval = "" if gain.low is None or gain.high is None else span(change(gain.low), change(gain.high))
+    if gain.significant:
+        return Cell(
+            change(gain.value), interval, source=gain.source, tone="good" if gain.value > 0 else "bad"
+        )
+    if gain.high is not None and gain.high < 0:
+        return Cell(change(gain.value), interval, source=gain.source, tone="bad")
+    return Cell("no measurable difference", interval or change(gain.value), source=gain.source, tone="quiet")
+
+
+def _cost_cell(entry: Entry, baseline: Entry | None, figure: Figure) -> Cell:
+    """The figure, with its change from the baseline's where the two come from the same source."""
+    cell = figure_cell(entry.result, figure)
+    if baseline is None or entry is baseline or not baseline.result.ok:
+        return cell
+    value, reference = getattr(entry.result, figure.field), getattr(baseline.result, figure.field)
+    if value is None or not reference or cell.source != baseline.result.source_of(figure.field):
+        return cell
+    share = value / reference - 1
+    return replace(cell, aside=change(share, 0)) if abs(share) >= 0.005 else cell

@@ -1,0 +1,108 @@
+"""A stored study as one HTML file that needs no network."""
+
+import base64
+import hashlib
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+from jinja2.loaders import FileSystemLoader
+from markupsafe import Markup
+
+from autotune.core.errors import InputError
+from autotune.core.files import write_atomically
+from autotune.core.study import Study
+from autotune.report import wording
+from autotune.report.about import fact_groups
+from autotune.report.capacity import capacity_of
+from autotune.report.charts import accuracy
+from autotune.report.charts.latency import latency_charts, latency_table
+from autotune.report.charts.shapes import shape_charts
+from autotune.report.charts.tradeoffs import tradeoff_charts
+from autotune.report.comparison import comparison_table, details_table
+from autotune.report.entries import Entries, entries_of
+from autotune.report.failures import failures_of
+from autotune.report.knobs import idle_knobs, knob_table
+from autotune.report.memory import memory_bars
+from autotune.report.summary import study_argument, summary_of
+from autotune.report.trial_table import trial_table
+from autotune.report.trials import trials_frame
+
+REPORT_NAME = "report.html"
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def write_report(study: Study, path: Path | None = None, presets: Mapping[str, str] | None = None) -> Path:
+    """Write the report, by default into the study's folder. `presets` holds each pick's shell preset."""
+    path = path or study.path / REPORT_NAME
+    if path.is_dir():
+        path = path / REPORT_NAME
+    _refuse_study_files(study, path)
+    write_atomically(path, render_report(study, presets or {}))
+    return path
+
+
+def render_report(study: Study, presets: Mapping[str, str]) -> str:
+    entries = entries_of(study)
+    script = (_TEMPLATES / "report.js").read_text(encoding="utf-8")
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_printable,
+    )
+    environment.filters["shell"] = shlex.join
+    environment.globals.update(wording=wording)
+    return environment.get_template("report.html").render(
+        study=study,
+        folder=study_argument(study),
+        entries=entries,
+        presets=presets,
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **_sections(study, entries),
+    )
+
+
+def _sections(study: Study, entries: Entries) -> dict[str, Any]:
+    knobs = study.outcome.knobs if study.outcome else ()
+    misses = accuracy.misses_of(study.trials)
+    frame = trials_frame(study)
+    baseline = entries.baseline
+    return {
+        "summary": summary_of(study, entries),
+        "comparison": comparison_table(entries.leading, baseline) if entries.leading else None,
+        "named": comparison_table((*entries.named, *entries.leading[:2]), baseline)
+        if entries.named
+        else None,
+        "details": details_table(entries.compared),
+        "tradeoffs": tradeoff_charts(study, entries),
+        "knobs": knob_table(knobs),
+        "idle_knobs": idle_knobs(knobs),
+        "shapes": shape_charts(study, entries),
+        "memory": memory_bars(entries),
+        "latency": latency_charts(entries, study.capacity),
+        "latency_table": latency_table(entries, study.capacity),
+        "capacity": capacity_of(study.capacity, entries),
+        "accuracy": accuracy.accuracy_table(misses) if misses else None,
+        "accuracy_chart": accuracy.accuracy_chart(misses),
+        "accuracy_summary": accuracy.accuracy_summary(misses),
+        "failures": failures_of(study, entries),
+        "trials": trial_table(frame),
+        "trial_count": len(frame),
+        "facts": fact_groups(study),
+    }
+
+
+def _printable(value: object) -> object:
+    return wording.printable(value) if type(value) is str else value
+
+
+def _refuse_study_files(study: Study, path: Path) -> None:
+    inside = path.resolve().is_relative_to(study.path.resolve())
+    if inside and path.exists() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path} is part of the study, and would be lost.", "Give --output a name in .html.")

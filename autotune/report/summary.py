@@ -1,0 +1,94 @@
+"""The first screen's words: what was studied, the verdict, and where the figures come from."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune.core.result import Source
+from autotune.core.study import Study
+from autotune.report import wording
+from autotune.report.entries import Entries
+from autotune.report.wording import plural
+
+
+@dataclass(frozen=True)
+class Summary:
+    model: str
+    setting: tuple[str, ...]
+    verdict: str
+    source: Source
+    provenance: str
+    finished: bool
+    caveats: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def summary_of(study: Study, entries: Entries) -> Summary:
+    settings, outcome = study.spec.baseline.settings, study.outcome
+    source = _source(study)
+    caveats = [text for entry in entries.leading for text in entry.result.caveats]
+    if study.spec.unmodelled:
+        features = wording.listed(study.spec.unmodelled)
+        caveats.insert(0, f"Not modelled, though it changes the engine's buckets: {features}.")
+    return Summary(
+        model=settings.model or study.spec.model.name,
+        setting=(
+            f"{settings.tensor_parallel_size} \N{MULTIPLICATION SIGN} {wording.DEVICES[settings.device]}",
+            settings.engine,
+            f"workload {study.spec.workload.name}",
+            str(study.spec.load),
+        ),
+        verdict=outcome.verdict if outcome else _verdict_so_far(study),
+        source=source,
+        provenance=_provenance(study, entries, source),
+        finished=bool(outcome and outcome.finished),
+        caveats=tuple(dict.fromkeys(caveats)),
+        notes=tuple(dict.fromkeys(outcome.notes if outcome else ())),
+    )
+
+
+def study_argument(study: Study) -> str:
+    """The study's folder as a shell word, relative where it lies below the working directory."""
+    path = study.path.absolute()
+    shown = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return shlex.quote(f"./{shown}" if shown.startswith("-") else shown)
+
+
+def _source(study: Study) -> Source:
+    if study.outcome:
+        return study.outcome.source
+    if study.spec.mode == "predict":
+        return "predicted"
+    return "cpu" if study.spec.baseline.settings.device == "cpu" else "measured"
+
+
+def _verdict_so_far(study: Study) -> str:
+    failed = sum(not trial.result.ok for trial in study.trials)
+    if not study.trials:
+        return "No verdict yet: this study has no results so far."
+    if failed == len(study.trials):
+        which = "the only trial so far has" if failed == 1 else f"all {failed} trials so far have"
+        return f"No verdict: {which} failed."
+    ending = f", and {failed} of them failed." if failed else "."
+    return f"No verdict yet: {plural(len(study.trials), 'trial')} finished so far{ending}"
+
+
+def _provenance(study: Study, entries: Entries, source: Source) -> str:
+    if source == "predicted":
+        return "No engine was started: a cost model priced a replay of the workload. Each range shows how far it may be off."
+    starts = plural(sum(trial.attempts for trial in study.trials), "engine start")
+    if source == "cpu":
+        return f"A rehearsal, with {starts} on a CPU. Its figures say nothing about a Gaudi card."
+    if not any(trial.result.ok for trial in study.trials):
+        return (
+            f"Nothing has been measured, after {starts}."
+            if study.trials
+            else "Nothing has been measured yet."
+        )
+    text = f"From {starts} on {wording.DEVICES[study.spec.baseline.settings.device]}."
+    if study.outcome and study.outcome.noise is not None:
+        text += f" Throughput varies by about {wording.percent(study.outcome.noise)} between starts."
+    throughput = [entry.result.source_of(wording.THROUGHPUT.field) for entry in entries.leading]
+    if throughput and set(throughput) == {"predicted"}:
+        text += " The workload's own throughput was not measured: it is predicted."
+    return text

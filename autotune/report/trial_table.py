@@ -1,0 +1,86 @@
+"""The trials frame as the report's sortable table."""
+
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import pandas as pd
+
+from autotune.report import wording
+from autotune.report.tables import Cell, Column, Row, Table, column_for, table, value_cell
+from autotune.report.trials import variable_columns
+
+MOST_ROWS = 600  # keeps the file small; the Python API has every row
+_SHOWN = (wording.THROUGHPUT, wording.WARMUP, wording.GRAPH_MEMORY, wording.BUCKETS)
+_PURPOSES = {"explore": "exploring", "confirm": "repeat"}
+_RANGE_VARIABLE = re.compile(r"VLLM_(\w+)_BUCKET_(MIN|STEP|MAX|LIMIT|PAD_MAX|PAD_PERCENT)")
+_RANGE_ORDER = ("MIN", "STEP", "MAX", "LIMIT", "PAD_MAX", "PAD_PERCENT")
+Record = dict[Hashable, Any]
+
+
+def trial_table(frame: pd.DataFrame) -> Table | None:
+    if frame.empty:
+        return None
+    started = bool(frame["trial"].notna().any())
+    if not started:
+        frame = _best_first(frame)
+    variables = variable_columns(frame)
+    shown = frame.head(MOST_ROWS).astype(object)
+    records = [{k: v for k, v in record.items() if pd.notna(v)} for record in shown.to_dict("records")]
+    columns = [Column("Trial" if started else "Config", numeric=False), Column("Outcome", numeric=False)]
+    columns += [*map(column_for, _SHOWN), Column("Strategy", numeric=False)]
+    return table(columns, [_row(record, variables) for record in records])
+
+
+def _best_first(frame: pd.DataFrame) -> pd.DataFrame:
+    screened = frame["purpose"] == "screened"
+    order = ["safe", "on_front", "output_tokens_per_second"]
+    return pd.concat([frame[~screened], frame[screened].sort_values(order, ascending=False, kind="stable")])
+
+
+def _row(record: Record, variables: list[str]) -> Row:
+    figures = []
+    for figure in _SHOWN:
+        value = record.get(figure.field)
+        figures.append(value_cell(value, figure.write(value), record.get(f"{figure.field}_source")))
+    strategy = wording.STRATEGIES.get(record.get("strategy", ""), "")
+    ranges = describe_ranges({name: record[name] for name in variables if name in record})
+    settings = Cell(strategy, ranges, key=strategy or None, tone="ranges")
+    return Row((_name(record), _outcome(record), *figures, settings))
+
+
+def _name(record: Record) -> Cell:
+    if "trial" not in record:
+        name = record.get("name", "screened")
+        return Cell(name, key=name, tone="" if "name" in record else "quiet")
+    name = record.get("name", "")
+    details = [] if re.fullmatch(r"trial \d+", name) else [name]
+    details += [_PURPOSES.get(record["purpose"], ""), "shared its host" if record["shared_host"] else ""]
+    return Cell(f"trial {record['trial']}", ", ".join(filter(None, details)), key=record["trial"])
+
+
+def _outcome(record: Record) -> Cell:
+    if record["status"] != "ok":
+        text, tone = record["status"].replace("_", " "), "bad"
+    elif not record.get("safe", True):
+        text, tone = "unsafe", "bad"
+    else:
+        text, tone = ("on the front", "good") if record.get("on_front") else ("ok", "")
+    return Cell(text, key=text, tone=tone)
+
+
+def describe_ranges(variables: dict[str, Any]) -> str:
+    """Range variables gathered by dimension: prompt query: min 128, step 64."""
+    dimensions: dict[str, dict[str, Any]] = {}
+    rest = []
+    for name, value in variables.items():
+        text = f"{value:.0f}" if isinstance(value, float) else value
+        if match := _RANGE_VARIABLE.fullmatch(name):
+            dimensions.setdefault(match[1], {})[match[2]] = text
+        elif name not in ("VLLM_BUCKETING_STRATEGY", "VLLM_EXPONENTIAL_BUCKETING"):
+            rest.append(f"{name}={text}")
+    lines = [
+        f"{dimension}: " + ", ".join(f"{part} {values[part]}" for part in _RANGE_ORDER if part in values)
+        for dimension, values in sorted(dimensions.items(), key=lambda item: not item[0].startswith("PROMPT"))
+    ]
+    return "\n".join([line.lower().replace("_", " ") for line in lines] + rest)
