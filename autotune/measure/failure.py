@@ -1,0 +1,70 @@
+"""Why an engine start gave no figures."""
+
+import signal
+
+from autotune.core.errors import RunError
+from autotune.core.result import Status
+from autotune.logs.start import Start
+
+_LOGGED_KINDS: dict[str | None, Status] = {
+    "out_of_memory": "out_of_memory",
+    "device_unavailable": "device_unavailable",
+    "kv_cache_too_small": "kv_cache_too_small",
+    "bad_buckets": "bad_buckets",
+}
+_LONGEST_QUOTE = 400
+
+
+class EngineFailure(RunError):
+    """A fault of one engine start. `passing` says whether another try may go better."""
+
+    def __init__(self, status: Status, cause: str, fix: str = "", passing: bool = False) -> None:
+        super().__init__(cause, fix)
+        self.args = (status, cause, fix, passing)
+        self.status = status
+        self.passing = passing
+
+
+class Stopped(RunError):
+    """The runner was closed while the trial ran."""
+
+    def __init__(self, cause: str = "The trial was stopped.", fix: str = "") -> None:
+        super().__init__(cause, fix)
+
+
+def logged_failure(start: Start) -> EngineFailure | None:
+    """The cause that the log names, which beats any symptom: a rank that dies can hang the others."""
+    status = _LOGGED_KINDS.get(start.failure)
+    if status is None:
+        return None
+    return EngineFailure(status, quote(start.failure_line or status), passing=status == "device_unavailable")
+
+
+def exit_failure(code: int, start: Start, last_line: str) -> EngineFailure:
+    said = quote(start.failure_line or last_line)
+    cause = f"The engine {describe_exit(code)}" + (f": {said}" if said else ".")
+    if "error: unrecognized arguments" in last_line or ": error: argument" in last_line:
+        return EngineFailure("crash", cause, "Check --engine and the arguments after `--`.")
+    killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL)
+    fix = "If nobody killed it, the host ran out of memory: see dmesg." if killed else ""
+    return EngineFailure("crash", cause, fix, passing=True)
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with status {code}"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+
+
+def cpu_fallback() -> EngineFailure:
+    return EngineFailure(
+        "cpu_fallback",
+        "The engine ran on the CPU, not on a Gaudi card, so the run was not scored.",
+        "Check that vllm-gaudi and habana-torch-plugin are in the engine's environment (autotune doctor), "
+        "or pass --device cpu to rehearse.",
+    )
+
+
+def quote(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."

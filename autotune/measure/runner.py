@@ -1,0 +1,59 @@
+"""Running a study's trials on this host's free cards."""
+
+import socket
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from autotune.core.evaluator import OnPhase, TrialJob, TrialRun, TrialRunner
+from autotune.core.spec import Spec
+from autotune.core.traffic import Probe
+from autotune.measure.commands import require_launchable
+from autotune.measure.pool import open_pool
+from autotune.measure.sharing import HostLedger
+from autotune.measure.trial import Procedure, run_trial
+
+
+def open_runner(
+    spec: Spec,
+    probes: Sequence[Probe],
+    *,
+    secrets: Mapping[str, str],
+    on_phase: OnPhase,
+    ray_address: str | None = None,
+    max_parallel: int | None = None,
+) -> TrialRunner:
+    """A future fails only for what ends the study, such as a full disk. An engine's fault is a status."""
+    procedure = Procedure(spec.launcher, tuple(probes), spec.model.vocab, spec.seed, dict(secrets))
+    if ray_address is None:
+        return LocalRunner(spec, procedure, on_phase, max_parallel)
+    from autotune.measure.ray_runner import RayRunner
+
+    return RayRunner(ray_address, spec, procedure, on_phase, max_parallel)
+
+
+class LocalRunner:
+    def __init__(self, spec: Spec, procedure: Procedure, on_phase: OnPhase, max_parallel: int | None) -> None:
+        self._pool = open_pool(spec.baseline, spec.launcher)
+        require_launchable(spec.baseline, spec.launcher)
+        self._procedure = procedure
+        self._on_phase = on_phase
+        groups = self._pool.slots(spec.baseline.settings.tensor_parallel_size)
+        self.slots = min(groups, max_parallel or groups)
+        self._stop = threading.Event()
+        self._ledger = HostLedger()
+        self._threads = ThreadPoolExecutor(self.slots, thread_name_prefix="trial")
+
+    def submit(self, job: TrialJob) -> Future[TrialRun]:
+        return self._threads.submit(self._run, job)
+
+    def close(self) -> None:
+        self._stop.set()
+        self._threads.shutdown(cancel_futures=True)
+
+    def _run(self, job: TrialJob) -> TrialRun:
+        with self._ledger.visit(socket.gethostname()) as visit:
+            run = run_trial(job, self._procedure, self._pool, partial(self._on_phase, job.number), self._stop)
+        return replace(run, shared_host=visit.shared)

@@ -1,0 +1,152 @@
+"""One trial: take cards, start the engine, retry passing faults, and keep every log."""
+
+import contextlib
+import socket
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from autotune.core.evaluator import TrialJob, TrialRun
+from autotune.core.finding import Finding
+from autotune.core.result import Result
+from autotune.core.spec import Launcher
+from autotune.core.traffic import Probe
+from autotune.measure import latency_trial, serve_trial
+from autotune.measure.failure import EngineFailure
+from autotune.measure.figures import failed_result
+from autotune.measure.launch import LOG_NAME, Launch
+from autotune.measure.pool import CardPool
+from autotune.measure.scratch import scratch_folder
+
+_MOST_TRIES = {"device_unavailable": 3}
+_USUAL_TRIES = 2  # a hang or crash that comes twice is the config's, and each try costs a warm-up
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """What every trial of a study does."""
+
+    launcher: Launcher
+    probes: tuple[Probe, ...]
+    vocab: int
+    seed: int = 0
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+def run_trial(
+    job: TrialJob,
+    procedure: Procedure,
+    pool: CardPool,
+    on_phase: Callable[[str], None],
+    stop: threading.Event,
+) -> TrialRun:
+    return _Trial(job, procedure, pool, on_phase, stop).run()
+
+
+def set_log_aside(folder: Path, label: str) -> None:
+    with contextlib.suppress(OSError):
+        (folder / LOG_NAME).replace(folder / f"engine.{label}.log")
+
+
+@dataclass
+class _Trial:
+    job: TrialJob
+    procedure: Procedure
+    pool: CardPool
+    on_phase: Callable[[str], None]
+    stop: threading.Event
+    starts: int = 0
+    cards: tuple[int, ...] = ()
+
+    def run(self) -> TrialRun:
+        began = time.monotonic()
+        result = self._retry_passing_faults()
+        seconds = time.monotonic() - began
+        return TrialRun(result, seconds, socket.gethostname(), self.cards, attempts=max(1, self.starts))
+
+    def _retry_passing_faults(self) -> Result:
+        retried: list[Finding] = []
+        while True:
+            try:
+                result = self._attempt()
+            except EngineFailure as failure:
+                tries = len(retried) + 1
+                if (
+                    failure.passing
+                    and tries < _MOST_TRIES.get(failure.status, _USUAL_TRIES)
+                    and self._may_start
+                ):
+                    set_log_aside(self.job.folder, f"try-{tries}")
+                    retried.append(_retry_note(failure, tries))
+                    continue
+                result = failed_result(self.job.candidate, failure)
+            return result.but(findings=(*result.findings, *retried))
+
+    @property
+    def _may_start(self) -> bool:
+        return self.starts < self.job.max_attempts
+
+    def _attempt(self) -> Result:
+        job, procedure = self.job, self.procedure
+        self.on_phase("waiting for a free card")
+        size = job.candidate.settings.tensor_parallel_size
+        with self.pool.lease(size, self.stop) as cards, scratch_folder() as scratch:
+            self.cards = tuple(card.id for card in cards)
+            self.starts += 1
+            launch = Launch(
+                job.candidate,
+                procedure.launcher,
+                job.folder,
+                scratch,
+                cards,
+                procedure.secrets,
+                self.on_phase,
+                self.stop,
+            )
+            if procedure.launcher.benchmark == "serve":
+                result = serve_trial.measure(launch, job, procedure.probes, procedure.vocab, procedure.seed)
+            else:
+                result = latency_trial.measure(launch, job, procedure.probes[0])
+                if job.stress and self._may_start:  # the benchmark runs one shape per start
+                    kv_blocks = result.kv_blocks or job.expected_kv_blocks
+                    result = result.but(
+                        stressed=latency_trial.stress(self._again(launch, "stress"), kv_blocks)
+                    )
+            return self._with_warm_restart(launch, result) if procedure.launcher.warm_restart else result
+
+    def _again(self, launch: Launch, name: str) -> Launch:
+        """A further start on the same cards, with the recipe cache that the first one filled."""
+        self.pool.wait_for_release(launch.cards, self.stop)
+        self.starts += 1
+        return replace(
+            launch, log_name=f"{name}.log", on_phase=lambda phase: self.on_phase(f"{name}: {phase}")
+        )
+
+    def _with_warm_restart(self, launch: Launch, result: Result) -> Result:
+        """The cold start's figures stand whatever becomes of the restart."""
+        problem = "no engine start was left for it."
+        if self._may_start:
+            benchmark = serve_trial if launch.launcher.benchmark == "serve" else latency_trial
+            try:
+                return result.but(
+                    warm_restart_seconds=benchmark.time_start(self._again(launch, "warm-restart"))
+                )
+            except EngineFailure as failure:
+                problem = f"it ended as {failure.status}. {failure.cause}"
+        finding = Finding(
+            code="no_warm_restart",
+            severity="warning",
+            message=f"The warm restart was not measured: {problem}",
+        )
+        return result.but(findings=(*result.findings, finding))
+
+
+def _retry_note(failure: EngineFailure, number: int) -> Finding:
+    return Finding(
+        code="retried",
+        severity="note",
+        message=f"Try {number} ended as {failure.status} and was repeated (engine.try-{number}.log).",
+        evidence=(failure.cause,),
+    )
