@@ -13,7 +13,7 @@ def workload(
         list[str],
         typer.Argument(
             metavar="NAME|FILE...",
-            help="Traces, /metrics scrapes, a folder of either, - for stdin, or chat, code, rag or long-context.",
+            help="Traces, /metrics scrapes, a folder, - for stdin, or chat, code, rag or long-context.",
         ),
     ],
     columns: Annotated[

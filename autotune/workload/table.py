@@ -52,8 +52,9 @@ def read_table(source: Source, reading: Reading) -> Rows:
     try:
         return _collect(source.name, reader, layout, reading)
     except csv.Error as error:
+        line = layout.lines_above + reader.line_num
         raise InputError(
-            f"The quotes in {source.name} do not pair up, at or before line {layout.lines_above + reader.line_num}.",
+            f"The quotes in {source.name} do not pair up, at or before line {line}.",
             "Close the quote, or export the trace again without its text columns.",
         ) from error
 

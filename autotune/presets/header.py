@@ -1,0 +1,95 @@
+"""What a preset holds for, where its figures come from, and how it was checked."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+from autotune import __version__
+from autotune.core.outcome import Config
+from autotune.core.result import Result
+from autotune.core.study import Study
+from autotune.core.units import format_gib, format_seconds
+from autotune.presets.quoting import comments, one_line
+
+VERSION = 1  # of the presets' layout
+MARK = "autotune preset"
+ENGINE_LINE = re.compile(r"^# Engine: +((?:fork|plugin)-[\d.]+) on (gaudi\d|cpu),", re.MULTILINE)
+_SOURCES = {"predicted": "predicted", "measured": "measured", "cpu": "on a CPU, not a Gaudi"}
+_LABEL_WIDTH = 10
+_WIDTH = 106
+
+Header = list[tuple[str, str]]  # label, text
+
+
+def header_of(study: Study, pick: str, config: Config) -> Header:
+    settings, workload = config.candidate.settings, study.spec.workload
+    cards = f"{settings.tensor_parallel_size} card{'s' * (settings.tensor_parallel_size > 1)}"
+    return [
+        ("Model", settings.model),
+        ("Engine", f"{settings.engine} on {settings.device}, {cards}, up to {settings.max_model_len} tokens"),
+        ("Workload", f"{workload.name} ({workload.requests:,} requests; {study.spec.load})"),
+        ("Figures", _figures(config.result)),
+        ("Checked", config.checked or _default_check(config)),
+        ("Verify", _verification(study, pick, config)),
+        *(("UNSAFE", f"{finding.message} {finding.fix}".strip()) for finding in config.unsafe),
+        *(("Note", remark) for remark in dict.fromkeys((*config.remarks, *config.result.caveats))),
+        *(("Note", note) for note in _study_notes(study)),
+    ]
+
+
+def _figures(result: Result) -> str:
+    texts = {
+        "output_tokens_per_second": f"{result.output_tokens_per_second or 0:,.0f} output tokens/s",
+        "warmup_seconds": f"warm-up {format_seconds(result.warmup_seconds)}",
+        "graph_memory_gib": f"graph memory {format_gib(result.graph_memory_gib)}",
+    }
+    known = [
+        f"{text} ({_SOURCES[result.source_of(figure)]})"
+        for figure, text in texts.items()
+        if getattr(result, figure) is not None
+    ]
+    count = [f"{result.buckets} buckets"] if result.buckets is not None else []
+    return ", ".join(count + known) or f"none ({_SOURCES[result.source]}: {result.status})"
+
+
+def _default_check(config: Config) -> str:
+    if config.result.source == "predicted":
+        return "By prediction only. It has not been started on a card."
+    where = "a Gaudi card" if config.result.source == "measured" else "a CPU, never on a Gaudi card"
+    return f"Started on {where}."
+
+
+def _verification(study: Study, pick: str, config: Config) -> str:
+    found = study.verification(config.candidate)
+    if found is None:
+        return f"not run. Check its output on a card with: autotune verify STUDY --pick {pick}"
+    where = "on a card" if found.source == "measured" else _SOURCES[found.source]
+    if found.passed:
+        return f"passed all {len(found.checks)} checks ({where}; {found.date})"
+    failures = " ".join(f"{check.name}: {check.detail}" for check in found.checks if not check.passed)
+    return f"FAILED ({where}; {found.date}). Do not deploy it. {failures}"
+
+
+def _study_notes(study: Study) -> list[str]:
+    notes = []
+    if study.outcome and not study.outcome.finished:
+        notes.append("The study has not finished, so this pick may still change.")
+    if study.spec.unmodelled:
+        notes.append(f"These change buckets and are not modelled: {', '.join(study.spec.unmodelled)}.")
+    return notes
+
+
+def title(pick: str, key: str) -> str:
+    return f"{MARK} v{VERSION}: {pick}, config {key} (autotune {__version__})"
+
+
+def header_comments(first_line: str, header: Iterable[tuple[str, str]]) -> str:
+    lines = [first_line]
+    for label, text in header:
+        # A command stays on one line, to be copied.
+        whole = label in ("Model", "Use", "Then")
+        parts = (
+            [text] if whole else textwrap.wrap(one_line(text), _WIDTH - _LABEL_WIDTH, break_on_hyphens=False)
+        )
+        lines += [f"{label + ':' if not row else '':{_LABEL_WIDTH}}{part}" for row, part in enumerate(parts)]
+    return comments(lines)
