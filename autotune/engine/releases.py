@@ -209,6 +209,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "exp_blocks": "all",
         "attention_slicing": True,
         "decode_overflow": "raw",
+        "gpu_memory_utilization": 0.92,
         "graph_bypass": "long_prompts",
     },
     {"id": "plugin-0.24", "vllm": "0.24.0", "allocation": "queue_front", "exp_blocks": "all_denser"},

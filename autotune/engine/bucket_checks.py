@@ -1,0 +1,199 @@
+"""Findings about the listed buckets: those that are dropped, never warmed, too large or too many."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from autotune.core.candidate import PHASES, Phase
+from autotune.core.finding import Finding
+from autotune.core.units import format_seconds
+from autotune.engine import reach
+from autotune.engine.axes import axes_of
+from autotune.engine.effects import linear_switch
+from autotune.engine.lists import keeps_prompt
+from autotune.engine.plan import BucketPlan, as_buckets
+from autotune.engine.variables import is_padding_aware, skips_warmup
+from autotune.engine.wording import as_printed, counted, some
+
+# Reported warm-up runs from about 1 s a bucket for a small model to 14 s for Llama 4 Maverick.
+_SECONDS_PER_BUCKET = (1, 14)
+_MANY_BUCKETS, _FAR_TOO_MANY_BUCKETS = 100, 500
+_WIDE_GAP_SHARE, _WIDE_GAP_BLOCKS = 0.4, 8
+
+
+def bucket_findings(plan: BucketPlan) -> Iterator[Finding]:
+    yield from _decode_too_large(plan)
+    yield from _prompt_too_large(plan)
+    yield from _dropped(plan)
+    if not skips_warmup(plan.candidate):
+        for phase in PHASES:
+            yield from _never_warmed(plan, phase)
+        yield from _many(plan)
+    yield from _wide_gaps(plan)
+
+
+def _decode_too_large(plan: BucketPlan) -> Iterator[Finding]:
+    if not plan.decode:
+        return
+    given, release = plan.inputs, plan.release
+    top = max(plan.decode, key=lambda bucket: (bucket[2], bucket[0]))
+    blocks = top[0] * top[2] // given.block if release.decode_in_tokens else top[2]
+    far_above = blocks > reach.CACHES_THAT_FIT * given.cache and blocks > given.block
+    if not far_above and not (given.contiguous and release.family == "C" and blocks > given.cache):
+        return
+    if release.decode_in_tokens:
+        fix = "Lower --max-num-seqs or VLLM_DECODE_SEQ_BUCKET_MAX."
+    elif plan.strategy == "file":
+        fix = f"Cap the file's decode blocks at the cache size, {given.cache}."
+    else:
+        switch = f"{linear_switch(release)} " if plan.strategy == "exp" else ""
+        fix = (
+            f"Cap decode blocks near the cache size, {given.cache}. {switch}Set VLLM_DECODE_BLOCK_BUCKET_MAX "
+            "to the next multiple of its step. Or lower --max-model-len or --max-num-seqs."
+        )
+    yield Finding(
+        code="decode_bucket_above_cache",
+        severity="error" if far_above and not release.decode_in_tokens else "warning",
+        message=f"Decode bucket {as_printed(release, 'decode', top)} spans {blocks:,} blocks, "
+        f"{blocks / given.cache:.1f} times the {given.cache:,} in the KV cache. "
+        + ("Such buckets run out of memory in warm-up." if far_above else "Those blocks do not exist."),
+        fix=fix,
+    )
+
+
+def _prompt_too_large(plan: BucketPlan) -> Iterator[Finding]:
+    if not plan.prompt or plan.release.family == "C":
+        return
+    given, tokens = plan.inputs, plan.buckets("prompt")[:, :2].prod(axis=1)
+    if tokens.min() > given.budget:
+        # The padding-aware scheduler never admits a prompt that pads past the budget.
+        risk = (
+            "no prompt can be scheduled" if is_padding_aware(plan.candidate) else "it may run out of memory"
+        )
+        smallest = as_printed(plan.release, "prompt", plan.prompt[int(tokens.argmin())])
+        yield Finding(
+            code="token_budget_ignored",
+            severity="error",
+            message=f"Even the smallest prompt bucket, {smallest}, has {tokens.min():,} tokens, above the "
+            f"token budget of {given.budget:,}. The engine warms them all regardless, and {risk}.",
+            fix="Lower VLLM_PROMPT_BS_BUCKET_MIN and VLLM_PROMPT_SEQ_BUCKET_MIN, or raise "
+            "--max-num-batched-tokens.",
+        )
+    elif tokens.max() > max(2 * reach.UNFILTERED_TOKENS_THAT_FIT, given.budget):
+        largest = as_printed(plan.release, "prompt", plan.prompt[int(tokens.argmax())])
+        yield Finding(
+            code="prompt_bucket_too_large",
+            severity="warning",
+            message=f"Prompt bucket {largest} has {tokens.max():,} tokens. The engine also profiles at that "
+            "size, which takes memory from the KV cache, or runs out of it.",
+            fix="Lower VLLM_PROMPT_BS_BUCKET_MAX.",
+        )
+
+
+def _dropped(plan: BucketPlan) -> Iterator[Finding]:
+    """Buckets that the user asked for by name or by a stated maximum, and that the filters remove."""
+    given = plan.inputs
+    if plan.strategy == "file":
+        asked = plan.candidate.bucket_list or ()
+        lost = [
+            b
+            for b in asked
+            if (not keeps_prompt(given, b) if b[1] != 1 else b[2] < b[0] and not given.contiguous)
+        ]
+        if lost:
+            yield Finding(
+                code="buckets_dropped",
+                severity="warning",
+                message=f"The engine drops {counted(len(lost), 'bucket')} of the file: {some(plan.release, 'prompt', lost)}.",
+                fix=f"A prompt bucket must fit the token budget ({given.budget}) and the model length "
+                f"({given.length}); a decode bucket needs at least as many blocks as its batch size.",
+            )
+        return
+    axes = axes_of(given, plan.ranges) if "VLLM_PROMPT_BS_BUCKET_MAX" in given.env else None
+    if axes and plan.prompt and not plan.release.decode_in_tokens:
+        batches, queries = list(axes.values())[:2]
+        over = [(b, q, 0) for b in batches for q in queries if b * q > given.budget]
+        if over and over[0] not in plan.prompt:
+            yield Finding(
+                code="buckets_over_token_budget",
+                severity="note",
+                message=f"{counted(len(over), 'pair')} of prompt batch size and length exceed the token budget of "
+                f"{given.budget:,} and get no bucket: {some(plan.release, 'prompt', over)}. Builds that "
+                "kept such buckets failed on them with a ValueError.",
+                fix="To batch that many tokens, raise --max-num-batched-tokens.",
+            )
+
+
+def _never_warmed(plan: BucketPlan, phase: Phase) -> Iterator[Finding]:
+    listed = plan.buckets(phase)
+    if np.array_equal(listed, plan.warmed(phase)):
+        return
+    warmed, runs = set(as_buckets(plan.warmed(phase))), as_buckets(plan.warmup_shapes(phase))
+    missed = [
+        (bucket, run) for bucket, run in zip(as_buckets(listed), runs, strict=True) if bucket not in warmed
+    ]
+    if missed:
+        yield Finding(
+            code="buckets_never_warmed",
+            severity="warning",
+            message=f"Warm-up never runs {len(missed):,} of the {len(listed):,} {phase} buckets: their dummy "
+            "steps land in other buckets. A request that lands in one compiles.",
+            fix=_how_to_warm(plan, phase),
+            evidence=tuple(
+                f"{as_printed(plan.release, phase, bucket)} is warmed as {as_printed(plan.release, phase, run)}"
+                for bucket, run in missed[:3]
+            ),
+        )
+
+
+def _how_to_warm(plan: BucketPlan, phase: Phase) -> str:
+    if plan.release.family != "C":
+        return f"Keep lengths multiples of the block size, {plan.inputs.block}, and each minimum on its step's grid."
+    if phase == "decode":
+        return "Keep each decode bucket's blocks between twice its batch size and the cache size."
+    return (
+        "For each query, list at most one context that reaches the model length. Keep batch sizes within "
+        "VLLM_PROMPT_BS_BUCKET_MAX"
+        + (", and at 1 with a context." if plan.release.context_runs_alone else ".")
+    )
+
+
+def _many(plan: BucketPlan) -> Iterator[Finding]:
+    if plan.count < _MANY_BUCKETS:
+        return
+    least, most = (format_seconds(plan.count * seconds) for seconds in _SECONDS_PER_BUCKET)
+    batches, _, blocks = (len(np.unique(column)) for column in plan.buckets("decode").T)
+    yield Finding(
+        code="many_buckets",
+        severity="warning" if plan.count >= _FAR_TOO_MANY_BUCKETS else "note",
+        message=f"Every cold start warms {len(plan.prompt):,} prompt and {len(plan.decode):,} decode buckets "
+        f"({batches} batch sizes, {blocks} sizes of history). At the 1 to 14 s a bucket that others have "
+        f"reported, that is {least} to {most}.",
+        fix="Use larger steps, and size the start-up probe for it. `autotune predict` estimates the time for "
+        "your model; `autotune sweep --max-warmup 5m` finds buckets that fit.",
+    )
+
+
+def _wide_gaps(plan: BucketPlan) -> Iterator[Finding]:
+    """The default's gaps are wide by design, whatever the traffic."""
+    if plan.strategy != "exp":
+        return
+    given = plan.inputs
+    for phase, column, unit, wide in (
+        ("prompt", 1, "tokens", _WIDE_GAP_BLOCKS * given.block),
+        ("decode", 2, "blocks", _WIDE_GAP_BLOCKS * given.block),
+    ):
+        buckets = plan.buckets("prompt" if column == 1 else "decode")
+        batch = buckets[0, 0] if column == 1 else buckets[-1, 0]
+        values = np.unique(buckets[buckets[:, 0] == batch, column]).tolist()
+        steps = [(1 - (low + 1) / high, low, high) for low, high in pairwise(values) if high - low >= wide]
+        share, low, high = max(steps, default=(0, 0, 0))
+        if share >= _WIDE_GAP_SHARE:
+            yield Finding(
+                code="heavy_padding",
+                severity="note",
+                message=f"A {phase} step of {low + 1:,} {unit} pads to {high:,}: {share:.0%} of it is padding.",
+                fix="`autotune sweep` places buckets where your traffic is."
+                + (" The pad strategy bounds padding too." if "pad" in plan.release.strategies else ""),
+            )

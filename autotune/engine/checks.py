@@ -1,0 +1,27 @@
+"""The pre-flight check of a config. A finding of severity "error" makes it unsafe to serve with."""
+
+from collections.abc import Iterator
+
+from autotune.core.finding import Finding
+from autotune.engine.bucket_checks import bucket_findings
+from autotune.engine.gap_checks import gap_findings
+from autotune.engine.plan import BucketPlan
+from autotune.engine.setup_checks import setup_findings
+
+_RANK = {"error": 0, "warning": 1, "note": 2}
+
+
+def check_plan(plan: BucketPlan, *, decode_block_bound: int | None = None) -> list[Finding]:
+    """All findings, the gravest first."""
+    return sorted(_findings(plan, decode_block_bound), key=lambda finding: _RANK[finding.severity])
+
+
+def is_safe(plan: BucketPlan, *, decode_block_bound: int | None = None) -> bool:
+    """Whether `check_plan` finds no error. It stops at the first."""
+    return all(finding.severity != "error" for finding in _findings(plan, decode_block_bound))
+
+
+def _findings(plan: BucketPlan, bound: int | None) -> Iterator[Finding]:
+    yield from gap_findings(plan, bound)
+    yield from bucket_findings(plan)
+    yield from setup_findings(plan)

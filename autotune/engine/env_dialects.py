@@ -1,0 +1,72 @@
+"""Rewriting the other ways of saving variables as shell assignments, line for line."""
+
+import json
+import re
+import shlex
+
+_NAME = r"(?P<name>[A-Za-z_][\w.-]*)"
+_UPPER = r"(?P<name>[A-Z][A-Z0-9_]*|(?i:vllm|pt_hpu)_\w+)"
+_TYPOGRAPHY = str.maketrans(
+    {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u00a0": " ", "\u200b": "", "\ufeff": ""}
+)
+# The value of each of these runs to the end of the line.
+_ONE_PER_LINE = [
+    re.compile(pattern)
+    for pattern in (
+        rf"(?i:\$env:){_NAME} *= *(?P<value>.*)",  # PowerShell
+        rf'(?i:set) +"{_NAME}=(?P<value>.*)"',  # cmd
+        rf"(?i:set) +{_NAME}=(?P<value>.*)",
+        rf"(?:setenv|ENV|set -g?x) +{_UPPER}[ \t]+(?P<value>[^=\s].*)",  # csh, Dockerfile, fish
+        rf'Environment="?{_NAME}=(?P<value>[^"\s]*)"?',  # systemd
+        rf"(?:export +)?{_UPPER}(?:[ \t]+=[ \t]*|=[ \t]+(?![A-Z]\w*=|vllm |python))(?P<value>.*)",
+        rf"""- +["']{_NAME}=(?P<value>.*)["']""",  # Compose
+        rf"- +{_NAME}=(?P<value>.*)",
+        rf"""["']?{_UPPER}["']? *: +(?P<value>.*?),?""",  # YAML, JSON
+        rf"{_UPPER}(?:\t|[,;])(?P<value>[^\s,;=]+)[,;]*",  # two columns of a spreadsheet
+    )
+]
+# dotenv and `docker --env-file` take these characters literally, where a shell would not.
+_LITERAL = re.compile(rf"""{_NAME}=(?P<value>[^\s"'$\\]+?[&|<>'"][^\s$]*)""")
+_POD_NAME = re.compile(r"""- +name: +["']?([A-Z][A-Z0-9_]*)["']?""")
+_POD_VALUE = re.compile(r"value: *(.*)")
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+_PROSE = re.compile(r"""[A-Za-z][\w ,.:()-]*[a-z]'[a-z][\w ,.:()-]*|(?i:rem) .*|(?:;|//|::|```).*""")
+
+
+def as_shell(text: str) -> str:
+    text = re.sub(r"\r\n?|\x00", "\n", text.translate(_TYPOGRAPHY))
+    if text.lstrip().startswith("{") and (flat := _from_json(text)) is not None:
+        return flat
+    lines, pod_name = [], None
+    for raw in text.split("\n"):
+        line = raw.strip()
+        if pod_name and (value := _POD_VALUE.fullmatch(line)):
+            raw = _assignment(pod_name, value[1])
+        elif _PROSE.fullmatch(line):
+            raw = ""
+        elif literal := _LITERAL.fullmatch(line):
+            raw = f"{literal['name']}={shlex.quote(literal['value'])}"
+        elif match := next(filter(None, (form.fullmatch(line) for form in _ONE_PER_LINE)), None):
+            raw = _assignment(match["name"], match["value"])
+        named = _POD_NAME.fullmatch(line)
+        pod_name = named[1] if named else pod_name if not line or line.startswith("#") else None
+        lines.append(raw)
+    return "\n".join(lines)
+
+
+def _assignment(name: str, value: str) -> str:
+    quoted = re.fullmatch(r"""(["'])(.*?)\1;?\s*(?:#.*)?""", value)
+    return f"{name}={shlex.quote(quoted[2] if quoted else _COMMENT.sub('', value).strip())}"
+
+
+def _from_json(text: str) -> str | None:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    values = document.get("env") if isinstance(document.get("env"), dict) else document
+    return "\n".join(
+        f"{name}={shlex.quote(value if isinstance(value, str) else json.dumps(value))}"
+        for name, value in values.items()
+        if re.fullmatch(_NAME, name) and isinstance(value, str | int | float)
+    )
