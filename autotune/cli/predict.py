@@ -1,0 +1,38 @@
+"""`autotune predict`: one config's figures, without a card."""
+
+from typing import Annotated
+
+import typer
+
+from autotune.cli.options import ENGINE, WORKLOAD, with_options
+from autotune.cli.output import JsonFlag, print_json, print_notes
+from autotune.core.options import Options
+
+
+@with_options(ENGINE, WORKLOAD)
+def predict(
+    options: Options,
+    steps: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write one JSON line per scheduler step.")
+    ] = None,
+    save_calibration: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Save what --calibrate learnt, for later runs.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Predict one config's throughput, latency, warm-up and memory. Needs no card."""
+    from autotune.run.predict import check_outputs, predict_setup, write_outputs
+    from autotune.run.resolve import resolve
+
+    check_outputs(options, steps, save_calibration)
+    setup = resolve(options)
+    setup.predictor.plan(setup.candidate)  # a config that cannot start ends in its one message
+    print_notes(setup.notes)
+    result = predict_setup(setup)
+    print_notes(write_outputs(setup, steps, save_calibration))
+    if as_json:
+        print_json(result)
+    else:
+        from autotune.cli.views.predict import print_prediction
+
+        print_prediction(setup, result)
