@@ -96,7 +96,7 @@ class Draft:
 
     def advance(self, stage: Stage, process: str, time: float | None) -> None:
         if stage > self.stage:
-            if self.stage < Stage.FINISHED:
+            if self.stage < Stage.FINISHED and (self.stage or stage < Stage.READY):
                 self.startup_misses = len(self.misses)
             if stage >= Stage.FINISHED or (self.fault and self.fault.kind == "other" and not self.frame):
                 self.carry_on()

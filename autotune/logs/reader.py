@@ -22,6 +22,13 @@ _RULES = {
     for rule in module.RULES
     for anchor in rule.anchors
 }
+# The fork renamed its files from habana_* to hpu_* in 1.19.
+_SOURCE_FILES = {
+    "habana_model_runner.py": "habana_runner",
+    "habana_worker.py": "habana_runner",
+    "hpu_model_runner.py": "hpu_runner",
+    "hpu_worker.py": "hpu_runner",
+}
 _DOING = {
     Stage.LOAD: "loading weights",
     Stage.MEMORY: "allocating the KV cache",
@@ -109,6 +116,7 @@ class LogParser:
                 self._finish(draft)
                 draft = self._draft = self._by_pod[draft.pod] = draft.successor()
             draft.advance(rule.stage if rule.advances else min(draft.stage, Stage.LOAD), process, time)
+            draft.clues.update(clue for name, clue in _SOURCE_FILES.items() if name in hit.prefix[-40:])
         rule.read(draft, hit)
         if not draft.number and (rule.telling or draft.fault):
             self._count += 1

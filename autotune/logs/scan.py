@@ -10,6 +10,7 @@ from autotune.logs.prefix import process_in, time_in
 from autotune.logs.text import plain
 
 LONGEST_MESSAGE = 2**20  # characters: a list of some 60,000 buckets
+SMALLEST_PIECE = 2**18  # a paste is scanned whole, so that its wrapped messages are not split
 _LONGEST_PREFIX = 300
 _LONGEST_QUOTE = 300
 _UNPRINTABLE = re.compile(r"[\x00-\x20\x7f-\x9f\ud800-\udfff]+")
@@ -75,6 +76,9 @@ class Scanner(Generic[R]):
     def pieces(self, chunk: str) -> Iterator[tuple[str, int]]:
         """Text that is ready to scan, and where its last complete message may begin."""
         text = self._pending + chunk
+        if len(text) < SMALLEST_PIECE:
+            self._pending = text
+            return
         # The last line waits, so that `rest` can tell whether the log ends in a number.
         body = len(text.rstrip())
         cut = max(text.rfind("\n", 0, body), text.rfind("\r", 0, body)) + 1
@@ -89,7 +93,7 @@ class Scanner(Generic[R]):
             yield ready, end
 
     def rest(self) -> str:
-        """The last line, without its line end: a number there may have been cut, and matches no rule."""
+        """What is left, without its last line end: a number there may have been cut, and matches no rule."""
         text, self._pending = plain(self._pending).rstrip(), ""
         return text
 

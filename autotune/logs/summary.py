@@ -8,6 +8,8 @@ from autotune.logs.draft import Draft, Stage
 from autotune.logs.prefix import seconds_between
 from autotune.logs.start import Benchmark, Progress, Start, Unwarmed
 
+_CARD_GIB = {"gaudi2": 96, "gaudi3": 128}  # the driver shows a little less
+
 
 def summarize(draft: Draft) -> Start:
     facts = _memory_facts(draft) | _time_facts(draft) | _benchmark_facts(draft)
@@ -18,6 +20,9 @@ def summarize(draft: Draft) -> Start:
         stated.setdefault("max_num_batched_tokens", int(draft.numbers["token_budget"]))
     if facts.get("on_cpu"):
         stated["device"] = "cpu"
+    for device, nominal in _CARD_GIB.items():
+        if 0.95 * nominal < facts.get("device_total_gib", 0) <= nominal:
+            stated.setdefault("device", device)
     return Start(
         **facts,
         number=draft.number,

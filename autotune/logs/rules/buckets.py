@@ -8,7 +8,9 @@ from autotune.logs.draft import MOST_NAMES, Draft, Stage
 from autotune.logs.rules.rule import INT, integers, rule
 from autotune.logs.scan import Hit, quotable
 
-_ADVICE = re.compile(r"(?:\b(?:[Ss]et|[Ss]etting|[Uu]se|[Uu]sing|[Tt]ry|with|or|Detected) |[\w`'\"(])$")
+_ADVICE = re.compile(
+    r"(?:\b(?:[Ss]et|[Ss]etting|[Uu]se|[Uu]sing|[Tt]ry|with|(?<!due )to|or|Detected|\w*Error:) |[\w`'\"(])$"
+)
 _VALUE = r"""["']?([^\s"'\\]{1,300})["']?"""
 _RANGE = re.compile(r"(\w+):\s*\[([^\]]*)\]")
 _TUPLE = re.compile(r"\(([^()]*)\)")
@@ -56,7 +58,7 @@ def variable(draft: Draft, hit: Hit) -> None:
         if len(draft.unset) < MOST_NAMES:
             draft.unset.add(name)
             _keep_fallback(draft, hit)
-    else:
+    elif value != str(draft.defaults.get(name)) or hit[3]:  # the engine also "overwrites" its own defaults
         _keep(draft, name, value, hit)
         if name in draft.env and hit.text.startswith(" will be overwritten", hit.match.end()):
             draft.overwritten[name] = None

@@ -159,7 +159,7 @@ _SIGNS = {
     "mamba_page_size": "hybrid model",
     "mamba_cache_mode from": "hybrid model",
     "Pooler warmup": "pooling",
-    "Bucketing is OFF": "bucketing turned off",
+    "Bucketing is OFF": "bucketing switched off",
 }
 
 
@@ -174,7 +174,13 @@ def mode(draft: Draft, hit: Hit) -> None:
     draft.arguments["contiguous_pa" if "PA" in hit.anchor else "inc"] = True
 
 
+@rule("vllm_gaudi/", telling=False)
+def plugin_path(draft: Draft, hit: Hit) -> None:
+    draft.clues.add("plugin")
+
+
 RULES = (
+    plugin_path,
     platform,
     server_version,
     arguments,

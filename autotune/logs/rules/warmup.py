@@ -9,21 +9,13 @@ from autotune.logs.rules.rule import INT, NUMBER, SIZE, gib, integers, rule
 from autotune.logs.scan import Hit, quotable
 
 _DIMENSION = re.compile(rf"(?:batch_size|seq_len|query_len|num_blocks|ctx):({INT})\s")
-_RUNNER = re.compile(r"(habana|hpu)_model_runner\.py:(\d{1,6})\] $")
+_SOURCE_LINE = re.compile(r"_model_runner\.py:(\d{1,6})\] $")
 _FEATURES = {"multimodal": "multimodal", "unified": "unified attention", "pool": "pooling"}
 
 
 def _passes(draft: Draft, hit: Hit) -> Passes:
     process = hit.process if len(draft.passes) < MOST_NAMES else ""
     return draft.passes.setdefault(process, Passes())
-
-
-def _note_runner(draft: Draft, hit: Hit) -> int | None:
-    """The source file's name tells old releases from new. Returns the line number."""
-    match = _RUNNER.search(hit.prefix[-50:])
-    if match:
-        draft.clues.add(f"{match[1]}_runner")
-    return int(match[2]) if match else None
 
 
 @rule(
@@ -38,9 +30,10 @@ def bucket_line(draft: Draft, hit: Hit) -> None:
     _passes(draft, hit).enter(label, max(1, int(hit[2])), int(hit[3]), hit.time, bucket)
     draft.features.update({name: None for word, name in _FEATURES.items() if word in label.lower()})
     draft.lines["progress"] = hit.quote()
-    _note_runner(draft, hit)
     if bucket:
         draft.clues.add("triples" if "query_len" in hit[4] else "pairs")
+        if phase == "decode" and "num_blocks" not in hit[4]:
+            draft.clues.add("DECODE_SEQ")
     if hit[5] and gib(hit[5]) < draft.facts.get("least_free_gib", float("inf")):
         draft.facts["least_free_gib"] = gib(hit[5])
         draft.lines["least_free"] = draft.lines["progress"]
@@ -84,7 +77,6 @@ def captured(draft: Draft, hit: Hit) -> None:
         draft.most(f"{phase}_graph_memory_gib", gib(hit[3]))
     draft.lines.setdefault(f"{phase}_captured", quotable(hit.anchor + hit[0]))
     _passes(draft, hit).close(hit.time)
-    _note_runner(draft, hit)
 
 
 @rule("(VLLM_GRAPH_PROMPT_RATIO=", rf"({NUMBER})\)")
@@ -100,8 +92,8 @@ def finished(draft: Draft, hit: Hit) -> None:
     _passes(draft, hit).close(hit.time)
     draft.mark("finished", hit)
     draft.cite("finished", hit)
-    if line := _note_runner(draft, hit):
-        draft.numbers["finished_at_line"] = line
+    if source := _SOURCE_LINE.search(hit.prefix[-50:]):
+        draft.numbers["finished_at_line"] = int(source[1])
 
 
 @rule("Skipping warmup", r"\.", Stage.FINISHED)
@@ -110,7 +102,6 @@ def skipped(draft: Draft, hit: Hit) -> None:
     draft.env["VLLM_SKIP_WARMUP"] = "true"
     draft.mark("finished", hit)
     draft.cite("skipped", hit)
-    _note_runner(draft, hit)
 
 
 @rule(("init engine (profile", "init_cache_engine took"), stage=Stage.READY)

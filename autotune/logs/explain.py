@@ -1,0 +1,127 @@
+"""From the starts of a log to findings, the most costly first."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autotune.core.finding import Finding
+from autotune.core.units import format_seconds
+from autotune.logs.findings import failures, memory, settings, traffic, warmup
+from autotune.logs.findings.case import SWEEP, Case, Check, Costed, found
+from autotune.logs.release import identify
+from autotune.logs.start import Start
+
+_CHECKS: tuple[Check, ...] = (
+    *failures.CHECKS,
+    *warmup.CHECKS,
+    *traffic.CHECKS,
+    *memory.CHECKS,
+    *settings.CHECKS,
+)
+_SEVERITIES = ("error", "warning", "note")
+_MOST_OF_A_KIND = 4  # across the starts of one log; the latest are kept
+
+
+@dataclass(frozen=True)
+class Explanation:
+    starts: list[dict[str, Any]]  # each start's JSON, with its release
+    findings: list[Finding]
+
+
+def findings_for(start: Start) -> list[Finding]:
+    return _ranked(_checked(Case(start, identify(start))))
+
+
+def explain_starts(starts: Sequence[Start]) -> Explanation:
+    documents, by_start = [], []
+    for start in starts:
+        case = Case(start, identify(start))
+        documents.append(_document(case))
+        by_start.append((start.number, _checked(case)))
+    costed = by_start[0][1] if len(starts) == 1 else _merged(by_start)
+    return Explanation(documents, _ranked([*costed, *_of_the_whole_log(starts)]))
+
+
+def _checked(case: Case) -> list[Costed]:
+    return [costed for check in _CHECKS for costed in check(case)]
+
+
+def _ranked(costed: list[Costed]) -> list[Finding]:
+    return [
+        finding
+        for _, finding in sorted(costed, key=lambda c: (_SEVERITIES.index(c.finding.severity), -c.cost))
+    ]
+
+
+def _document(case: Case) -> dict[str, Any]:
+    start, identity = case.start, case.identity
+    return {
+        "release": case.release.id if case.release else None,
+        "release_note": identity.note,
+        "banner_release": identity.claimed,
+        "regenerated": identity.regenerated if identity.exact or identity.settings_known else {},
+        "projected_warmup_seconds": warmup.projected_seconds(start) if start.cut_off_in_warmup else None,
+    } | start.model_dump(mode="json")
+
+
+def _merged(by_start: list[tuple[int, list[Costed]]]) -> list[Costed]:
+    """One finding for all the starts that share it."""
+    groups: dict[tuple[str, str], tuple[Costed, list[int]]] = {}
+    for number, costs in reversed(by_start):
+        for costed in costs:
+            groups.setdefault((costed.finding.code, costed.finding.message), (costed, []))[1].insert(
+                0, number
+            )
+    merged, seen = [], Counter[str]()
+    for (cost, finding), numbers in groups.values():
+        seen[finding.code] += 1
+        if seen[finding.code] <= _MOST_OF_A_KIND:
+            merged.append(Costed(cost, finding.but(message=f"{_name(numbers)}: {finding.message}")))
+    return merged
+
+
+def _name(numbers: list[int]) -> str:
+    if len(numbers) > _MOST_OF_A_KIND:
+        return f"{len(numbers)} starts from {numbers[0]} to {numbers[-1]}"
+    return f"Start{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+
+
+def _of_the_whole_log(starts: Sequence[Start]) -> Iterator[Costed]:
+    if not starts:
+        yield found(
+            1,
+            "warning",
+            "nothing_recognised",
+            "The text holds nothing that vLLM prints at start-up, under traffic or in a benchmark.",
+            "Give the server's log from its first line, with both streams, at log level INFO. For a pod that "
+            "restarted, use kubectl logs --previous.",
+        )
+    elif (left_out := starts[-1].number - len(starts)) > 0:
+        message = f"{left_out:,} of the log's {starts[-1].number:,} starts, from its middle, are left out."
+        yield found(0, "note", "starts_left_out", message, "Cut the log to see them.")
+    cut = [start for start in starts if start.cut_off_in_warmup and not start.failure]
+    # Replicas that are all still warming up are no loop: it takes two starts of one pod.
+    pods = Counter(start.pod for start in cut)
+    if looping := [start for start in cut if pods[start.pod] > 1]:
+        yield _restart_loop(looping)
+
+
+def _restart_loop(cut: list[Start]) -> Costed:
+    needed, longest = max(
+        ((warmup.projected_seconds(start) or 0, start) for start in cut), key=lambda pair: pair[0]
+    )
+    message = f"{len(cut)} starts end in warm-up without an error, as when a start-up probe keeps killing the engine."
+    allow = "more time"
+    if needed:
+        message += f" Warm-up is projected to need {format_seconds(needed)}."
+        allow = f"{warmup.probe_seconds(longest, needed)} s (failureThreshold x periodSeconds)"
+    fix = f"Let the start-up probe allow {allow}, or fit warm-up to the probe: {SWEEP} with --max-warmup."
+    return found(
+        0.9,
+        "error",
+        "restart_loop",
+        message,
+        fix,
+        [line for start in cut[-2:] for line in start.evidence("progress")],
+    )

@@ -1,0 +1,180 @@
+"""Why a start died, or ran without a card."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from autotune.core.units import format_gib
+from autotune.engine.effects import linear_switch
+from autotune.engine.variables import GRAPH_RESERVE, range_variable
+from autotune.logs.config import logged_kv_blocks
+from autotune.logs.findings.case import Case, Costed, found
+
+_WHILE = {
+    "loading": " while loading the model",
+    "profiling": " in the profiling run",
+    "warmup": " in warm-up",
+    "serving": " under traffic",
+    None: "",
+}
+_MORE_ROOM = "Use more cards (--tensor-parallel-size) or FP8 weights"
+_ROUNDING_GIB = 0.005  # vLLM prints the two sizes to two decimals
+_BLOCK = 128
+
+
+def failure(case: Case) -> Iterator[Costed]:
+    start = case.start
+    if start.failure is None:
+        return
+    explain = {
+        "out_of_memory": _out_of_memory,
+        "kv_cache_too_small": _cache_too_small,
+        "device_unavailable": _no_device,
+        "bad_buckets": _bad_buckets,
+        "other": _crash,
+    }[start.failure]
+    code, message, fix = explain(case)
+    last_step = start.evidence("progress") if start.cut_off_in_warmup else ()
+    figures = [
+        line
+        for line in start.evidence("shortfall", "shapes_differ")
+        if line[:25] not in (start.failure_line or "")
+    ]
+    yield found(1, "error", code, message, fix, (*last_step, start.failure_line or "", *figures))
+
+
+def _where(case: Case) -> str:
+    start, progress = case.start, case.start.progress
+    if not (progress and start.cut_off_in_warmup and progress.done < progress.total):
+        return _WHILE[start.failed_while]
+    place = f" in warm-up, at bucket {progress.done + 1} of {progress.total}"
+    if progress.phase and progress.bucket:
+        return f"{place}: {case.show(progress.phase, progress.bucket)}"
+    return f"{place} of the {progress.label.lower()} pass"
+
+
+def _more_reserve(case: Case) -> str:
+    share = case.start.env.get(GRAPH_RESERVE, "")
+    if not re.fullmatch(r"0\.\d+", share):
+        return f"raise {GRAPH_RESERVE}"
+    return f"raise {GRAPH_RESERVE} from {share} to {min(0.9, float(share) + 0.1):.2g}"
+
+
+def _out_of_memory(case: Case) -> tuple[str, str, str]:
+    start, progress = case.start, case.start.progress
+    if re.search(r"(?i)OOMKilled|oom[-_]kill|host memory|bad_alloc|\bMemoryError", start.failure_line or ""):
+        message = f"The host, not the card, ran out of memory{_where(case)}."
+        return "out_of_memory", message, "Raise the memory limit of the container or the job."
+    message = f"The card ran out of memory{_where(case)}."
+    if start.failed_while == "loading" and not (start.weights_gib or progress):
+        return "out_of_memory", f"{message} No bucket setting matters this early.", f"{_MORE_ROOM}."
+    if start.failed_while in ("loading", "profiling") and not progress:
+        fix = (
+            f"Lower --max-num-batched-tokens or --max-model-len, which size the profiling run. {_MORE_ROOM}."
+        )
+        return "out_of_memory", message, fix
+    blocks = logged_kv_blocks(start, case.release)
+    bucket = progress.bucket if progress and start.cut_off_in_warmup else None
+    if progress and progress.phase == "decode" and bucket and blocks and bucket[2] > blocks:
+        message += f" It asks for {bucket[2]:,} blocks, and the KV cache has {blocks:,}."
+        cap = f"Set {range_variable('DECODE_BLOCK', 'MAX')}={blocks}, or lower --max-model-len."
+        if not (case.release and case.release.decode_in_tokens):
+            return "out_of_memory", message, case.through_ranges(cap)
+    if start.free_gib and start.kv_cache_gib:
+        message += f" The KV cache left {format_gib(start.free_gib - start.kv_cache_gib)} for graphs and the compile peak."
+    fix = f"Leave more room beside the KV cache: {_more_reserve(case)}, or lower --gpu-memory-utilization."
+    if progress and progress.phase and start.cut_off_in_warmup:
+        smaller = f"Or warm fewer and smaller buckets: lower {case.variables(progress.phase, 'MAX')}."
+        fix += " " + case.through_ranges(smaller)
+    elif start.failed_while == "serving":
+        message += " Warm-up compiles without running, so a good start does not prove that memory fits."
+        fix += " Or lower --max-num-seqs or --max-num-batched-tokens."
+    return "out_of_memory", message, fix
+
+
+def _cache_too_small(case: Case) -> tuple[str, str, str]:
+    numbers, length = case.start.numbers, case.start.stated.get("max_model_len")
+    needed, available = numbers.get("kv_needed_gib"), numbers.get("kv_available_gib")
+    fits = int(numbers.get("length_that_fits", 0))
+    message = "The KV cache cannot hold one request" + (f" of {length:,} tokens" if length else "")
+    if needed and available is not None:
+        message += f": it needs {needed:g} GiB and has {available:g}, short by {needed - available:.2f} GiB"
+        if length and not fits:
+            share = (available - _ROUNDING_GIB) / (needed + _ROUNDING_GIB)
+            fits = max(0, math.floor(length * share / _BLOCK) * _BLOCK)
+    shorter = f"Pass --max-model-len {fits} or less" if fits else "Lower --max-model-len"
+    larger = (
+        "raise VLLM_CPU_KVCACHE_SPACE"
+        if case.start.on_cpu
+        else f"raise --gpu-memory-utilization, lower {GRAPH_RESERVE}, or use more cards"
+    )
+    message += f". A length of {fits:,} would fit." if fits else "."
+    return "kv_cache_too_small", message, f"{shorter}. To keep the length, {larger}."
+
+
+def _no_device(case: Case) -> tuple[str, str, str]:
+    if "mismatch" in (case.start.failure_line or "").lower():
+        return (
+            "device_unavailable",
+            "The engine could not acquire a card of the type that it expects.",
+            "Check with hl-smi that the card's generation and driver match the container's Gaudi software.",
+        )
+    return (
+        "device_unavailable",
+        "The engine could not acquire a card: none is visible to it, or all are busy.",
+        "Run hl-smi in the same container to see the cards and who holds them. Stop that process, or name "
+        "free cards in HABANA_VISIBLE_MODULES. Docker needs --runtime=habana; a pod must request habana.ai/gaudi.",
+    )
+
+
+def _bad_buckets(case: Case) -> tuple[str, str, str]:
+    fix = "Check the env with `autotune buckets --env-file FILE`: each range needs MIN <= MAX, and a bucket within the token budget."
+    if "strategy" in (case.start.failure_line or "").lower() and case.release:
+        fix = f"Unset VLLM_BUCKETING_STRATEGY. For linear buckets: {linear_switch(case.release)}"
+    return "bad_buckets", "The engine refused its bucket settings.", fix
+
+
+def _crash(case: Case) -> tuple[str, str, str]:
+    start, line = case.start, case.start.failure_line or ""
+    sent, allowed = (int(start.numbers.get(name, 0)) for name in ("tokens_sent", "tokens_allowed"))
+    if start.failed_while == "warmup" and sent > allowed:
+        return (
+            "bucket_over_token_budget",
+            f"Warm-up built a prompt bucket of {sent:,} tokens, above the token budget of {allowed:,}.",
+            f"Pass --max-num-batched-tokens {sent}, or lower {case.variables('prompt', 'MAX')} until batch "
+            f"size x length is at most {allowed}.",
+        )
+    if "Finished profiling" in line:
+        return (
+            "profiling_exit",
+            "The engine exited on purpose, after recording a profile.",
+            "To serve, unset VLLM_PROFILE_PROMPT, VLLM_PROFILE_DECODE and VLLM_PT_PROFILE.",
+        )
+    if re.search(r"TimeoutError|timed out", line) and start.failed_while == "serving":
+        return (
+            "engine_timeout",
+            "A step outlasted one of the engine's own timeouts, as a compile under traffic can.",
+            "Warm the shapes that occur. Until then raise VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS, "
+            "VLLM_ENGINE_ITERATION_TIMEOUT_S and VLLM_RPC_TIMEOUT.",
+        )
+    return (
+        "crash",
+        f"The engine died{_where(case)}. The error is not one of memory, the card or the bucket settings, by its text.",
+        "Read the traceback at this line, and check that vLLM, its Gaudi plugin and the Gaudi software are a matching set.",
+    )
+
+
+def on_cpu(case: Case) -> Iterator[Costed]:
+    if case.start.on_cpu:
+        yield found(
+            1,
+            "warning",
+            "ran_on_cpu",
+            "The engine ran on the CPU. None of its times or sizes says anything about Gaudi.",
+            "Unless that was meant: install vllm-gaudi, check that hl-smi lists a card in the same container, "
+            "and unset VLLM_USE_FAKE_HPU.",
+            case.start.evidence("cpu"),
+        )
+
+
+CHECKS = (failure, on_cpu)

@@ -1,0 +1,134 @@
+"""Device memory that is wasted, or too scarce."""
+
+import math
+from collections.abc import Iterator
+
+from autotune.core.units import format_gib
+from autotune.engine.variables import GRAPH_RESERVE
+from autotune.logs.findings.case import SWEEP, Case, Costed, found
+from autotune.logs.start import Start
+
+_SHARE_STEP = 0.05  # a suggested reserve is a multiple of this, and never less
+_HEADROOM = 1.1
+_WORTH_A_NOTE = 0.04  # growth of the KV cache
+_WORTH_A_WARNING = 0.2
+_LARGE_SHARE = 0.3
+_USUAL_UTILIZATION = 0.9
+_LITTLE_FREE_GIB = 2.0
+_CROWDED = 0.6  # of the card, taken by weights
+_MIND_THE_PEAK = (
+    "Compiling needs more for a moment than the log shows, so try the longest requests at full load first."
+)
+
+
+def _share_for(used: float, usable: float) -> float:
+    return min(0.9, max(1, math.ceil(used * _HEADROOM / usable / _SHARE_STEP)) * _SHARE_STEP)
+
+
+def _graph_use(start: Start) -> float | None:
+    """The most that warm-up is seen to hold."""
+    used = start.warmup_memory_gib
+    if used is not None and start.least_free_gib is not None and start.free_gib and start.kv_cache_gib:
+        return max(used, start.free_gib - start.kv_cache_gib - start.least_free_gib)
+    return used
+
+
+def reserve(case: Case) -> Iterator[Costed]:
+    start = case.start
+    reserved, usable, cache, used = (
+        start.graph_reserved_gib,
+        start.usable_gib,
+        start.kv_cache_gib,
+        _graph_use(start),
+    )
+    if not (reserved and usable and cache) or start.failure == "out_of_memory" or start.warmup_skipped:
+        return
+    evidence = start.evidence("split", "finished")
+    if used is None:
+        if reserved / usable >= _LARGE_SHARE and not start.failure:
+            message = f"{format_gib(reserved)} is kept from the KV cache for graphs. The log ends before it shows their use."
+            fix = f'Compare it with the memory in the "Warmup finished" line, and lower {GRAPH_RESERVE} to match.'
+            yield found(0.05, "note", "graph_reserve_large", message, fix, evidence)
+        return
+    share = _share_for(used, usable)
+    freed = reserved - share * usable
+    if freed / cache >= _WORTH_A_NOTE and all(part == 1 for part in start.captured_share.values()):
+        yield found(
+            freed / (cache + freed),
+            "warning" if freed / cache >= _WORTH_A_WARNING else "note",
+            "graph_reserve_unused",
+            f"{format_gib(reserved)} is reserved for graphs and warm-up kept {format_gib(start.warmup_memory_gib)}: "
+            f"{format_gib(reserved - (start.warmup_memory_gib or 0))} of the reserve is unused.",
+            f"Try {GRAPH_RESERVE}={share:.2g}: the KV cache would grow from {format_gib(cache)} to about "
+            f"{format_gib(cache + freed)} (+{freed / cache:.0%}). {_MIND_THE_PEAK}",
+            evidence,
+        )
+    elif used > reserved * _HEADROOM:
+        margin = start.memory.margin or 0
+        yield found(
+            0.3,
+            "warning" if used - reserved > margin / 2 else "note",
+            "graph_reserve_exceeded",
+            f"Warm-up took {format_gib(used)} against a reserve of {format_gib(reserved)}. The rest came out of "
+            f"the {format_gib(margin)} margin that running a step, or compiling one, also needs.",
+            f"Set {GRAPH_RESERVE}={share:.2g}, or warm fewer and smaller buckets.",
+            evidence,
+        )
+
+
+def graphs_not_captured(case: Case) -> Iterator[Costed]:
+    start = case.start
+    for phase, share in start.captured_share.items():
+        count = getattr(start, f"{phase}_graphs_captured")
+        # Without a graph budget, a share below 100% only counts repeats in the engine's list.
+        if share >= 1 or (case.release and case.release.graph_prompt_ratio is None):
+            continue
+        total = getattr(start, f"{phase}_buckets_generated") or (round(count / share) if share else None)
+        message = f"Only {count} of {total or 'the'} {phase} graphs fit the graph budget. The rest run without one, at a higher host cost."
+        fix = f"Raise {GRAPH_RESERVE}, or warm fewer buckets: raise {case.variables(phase, 'STEP')}."
+        utilization = start.stated.get("gpu_memory_utilization", 1)
+        if utilization < _USUAL_UTILIZATION and start.memory.margin:
+            message += f" Meanwhile {format_gib(start.memory.margin)} of the card is never used."
+            fix = f"Raise --gpu-memory-utilization from {utilization:g} to {_USUAL_UTILIZATION}."
+        cost = (1 - share) * (0.5 if phase == "decode" else 0.2)
+        yield found(
+            cost, "warning", "graphs_not_captured", message, fix, start.evidence(f"{phase}_captured", "split")
+        )
+
+
+def little_free(case: Case) -> Iterator[Costed]:
+    free = case.start.least_free_gib
+    if free is not None and 0 < free < _LITTLE_FREE_GIB and not case.start.failure:
+        yield found(
+            0.25,
+            "warning",
+            "little_free_memory",
+            f"Only {format_gib(free)} of the card was free during warm-up. A large step or a late compile may not fit.",
+            f"Raise {GRAPH_RESERVE} or lower --gpu-memory-utilization, or let {SWEEP} find fewer buckets.",
+            case.start.evidence("least_free"),
+        )
+
+
+def crowded_card(case: Case) -> Iterator[Costed]:
+    """Large weights are no fault in themselves, so this speaks only where memory ran short."""
+    start = case.start
+    weights, total = start.weights_gib, start.device_total_gib
+    short = (
+        start.cut_off_in_warmup
+        or start.failure in ("out_of_memory", "kv_cache_too_small")
+        or start.preemptions
+    )
+    if weights and total and weights / total > _CROWDED and short:
+        cards = 2 * start.stated.get("tensor_parallel_size", 1)
+        yield found(
+            0.6,
+            "warning",
+            "weights_crowd_card",
+            f"Weights take {format_gib(weights)} of the card's {format_gib(total)}, which leaves "
+            f"{format_gib(total - weights)} for the KV cache, graphs and the compile peak together.",
+            f"Pass --tensor-parallel-size {cards}, or use FP8 weights if these are not.",
+            start.evidence("weights"),
+        )
+
+
+CHECKS = (reserve, graphs_not_captured, little_free, crowded_card)

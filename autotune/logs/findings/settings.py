@@ -1,0 +1,119 @@
+"""Settings that did not do what they seem to, and where this model of the engine stops."""
+
+from collections.abc import Iterator
+
+from autotune.engine.effects import linear_switch
+from autotune.engine.variables import PROMPT_BATCH, range_variable
+from autotune.logs.findings.case import Case, Costed, found
+from autotune.logs.setup import unmodelled_in
+
+_BLOCK = 128
+
+
+def ignored_variables(case: Case) -> Iterator[Costed]:
+    start, plan, release = case.start, case.identity.plan, case.release
+    by_reason: dict[tuple[str, str], list[str]] = {}
+    # A guessed release, or a strategy that the log does not show, must not accuse a variable.
+    if (
+        plan
+        and (start.strategy or plan.strategy == "file")
+        and (case.identity.claimed or case.identity.exact)
+    ):
+        for effect in plan.effects:
+            # The engine derives some of what it logs, and harmless switches are not worth a word.
+            if effect.ignored and effect.name in start.lines and ("BUCKET" in effect.name or effect.misspelt):
+                by_reason.setdefault((effect.text, effect.fix), []).append(effect.name)
+    judged = {name for names in by_reason.values() for name in names}
+    for name in start.overwritten:
+        obeyed_anyway = name == PROMPT_BATCH and release is not None and release.prompt_batch == "variable"
+        if name not in judged and not obeyed_anyway and "Exponential" in start.lines.get(name, ""):
+            fix = linear_switch(release) if release else "Set VLLM_EXPONENTIAL_BUCKETING=false."
+            by_reason.setdefault(("the exp strategy computes its own ranges", fix), []).append(name)
+    for (reason, fix), names in by_reason.items():
+        message = f"{', '.join(names)} had no effect: {reason}."
+        yield found(0.15, "warning", "ignored_variables", message, fix, start.evidence(*names[:3]))
+
+
+def token_budget_ignored(case: Case) -> Iterator[Costed]:
+    start = case.start
+    if tokens := int(start.numbers.get("smallest_bucket_tokens", 0)):
+        yield found(
+            0.3,
+            "warning",
+            "token_budget_ignored",
+            f"The smallest bucket, {tokens:,} tokens, is above the token budget of {start.stated['max_num_batched_tokens']:,}. "
+            "The engine carries on and warms every bucket, at the risk of running out of memory.",
+            f"Lower the VLLM_*_BUCKET_MIN of the ranges in that line, or pass --max-num-batched-tokens {tokens} or more.",
+            start.evidence("budget_ignored"),
+        )
+
+
+def buckets_never_used(case: Case) -> Iterator[Costed]:
+    start = case.start
+    longest, block = start.ranges.get("PROMPT_SEQ", (0, 0, 0))[2], start.stated.get("block_size", _BLOCK)
+    if 0 < longest < block:
+        silent = (
+            " This release logs nothing when that happens."
+            if case.release and not case.release.logs_misses
+            else ""
+        )
+        yield found(
+            0.5,
+            "warning",
+            "prompt_buckets_unusable",
+            f"The longest prompt bucket is {longest}, but a prompt runs at {block} tokens or more. So no prompt is "
+            f"warmed, and every new batch size and length compiles under traffic.{silent}",
+            f"Set {range_variable('PROMPT_SEQ', 'MIN')} and {range_variable('PROMPT_SEQ', 'STEP')} to {block}, and "
+            f"{range_variable('PROMPT_SEQ', 'MAX')} to the longest prompt.",
+            start.evidence("prompt_config"),
+        )
+    if "file_omitted" in start.lines:
+        yield found(
+            0.1,
+            "warning",
+            "file_buckets_dropped",
+            "The engine dropped some buckets of the bucket file.",
+            "`autotune buckets --env-file FILE` shows which are left.",
+            start.evidence("file_omitted"),
+        )
+
+
+def release(case: Case) -> Iterator[Costed]:
+    start, identity = case.start, case.identity
+    if case.release is None:
+        return
+    if identity.overrules_banner:
+        fix = f"Pass --engine {case.release.id} to the other commands. vLLM and its Gaudi code may be from different commits."
+        yield found(
+            0.02,
+            "note",
+            "release_mismatch",
+            identity.note or "",
+            fix,
+            start.evidence("banner", "prompt_config", "prompt_list"),
+        )
+    differing = [phase for phase, same in identity.regenerated.items() if not same]
+    if differing and identity.settings_known:
+        yield found(
+            0.02,
+            "note",
+            "buckets_differ",
+            f"No known release makes the logged {' and '.join(differing)} buckets from the logged settings.",
+            "Trust the log's lists. Predictions for this build are approximate.",
+            start.evidence(*(f"{phase}_list" for phase in differing)),
+        )
+
+
+def unmodelled(case: Case) -> Iterator[Costed]:
+    if features := unmodelled_in(case.start, case.identity):
+        yield found(
+            0.01,
+            "note",
+            "unmodelled_features",
+            f"This start uses what autotune does not model, and what can change buckets: {', '.join(features)}.",
+            "The figures read from the log hold. To tune it, measure: `autotune sweep --mode measure`.",
+            case.start.evidence("feature"),
+        )
+
+
+CHECKS = (ignored_variables, token_budget_ignored, buckets_never_used, release, unmodelled)

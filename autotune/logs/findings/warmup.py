@@ -1,0 +1,129 @@
+"""A warm-up that was skipped, cut off or long."""
+
+import math
+from collections.abc import Iterator
+
+from autotune.core.candidate import PHASES, Phase
+from autotune.core.units import format_seconds
+from autotune.engine.variables import SKIP_WARMUP
+from autotune.logs.findings.case import SWEEP, Case, Costed, found
+from autotune.logs.start import Start
+
+_LONG_SECONDS = 300
+_TOO_LONG_SECONDS = 600  # the default progress deadline of a Kubernetes Deployment
+_PROBE_MARGIN = 1.5
+
+
+def _bucket_count(start: Start, phase: Phase) -> int | None:
+    counts: tuple[int | None, ...] = (
+        getattr(start, f"{phase}_buckets_generated"),
+        start.progress.total if start.progress and start.progress.phase == phase else None,
+        getattr(start, f"{phase}_graphs_captured"),
+    )
+    return next((count for count in counts if count), None)
+
+
+def projected_seconds(start: Start) -> float | None:
+    """The whole warm-up, if each bucket still to come takes as long as those of the last pass."""
+    progress = start.progress
+    if not progress or not progress.seconds_per_bucket or progress.elapsed_seconds is None:
+        return None
+    left = progress.total - progress.done
+    if progress.phase == "prompt":
+        left += start.decode_buckets_generated or 0
+    return progress.elapsed_seconds + left * progress.seconds_per_bucket
+
+
+def probe_seconds(start: Start, warmup: float) -> int:
+    """A start-up allowance with room to spare, in whole minutes."""
+    before = sum(seconds for part, seconds in start.timeline.items() if "warm-up" not in part)
+    return 60 * math.ceil((before + warmup) * _PROBE_MARGIN / 60)
+
+
+def _fewer_buckets(case: Case, phase: Phase) -> str:
+    steps = case.variables(phase, "STEP")
+    return (
+        case.through_ranges(f"For fewer {phase} buckets, raise {steps}.")
+        + f" {SWEEP} weighs that against padding."
+    )
+
+
+def skipped(case: Case) -> Iterator[Costed]:
+    if case.start.warmup_skipped:
+        yield found(
+            0.5,
+            "warning",
+            "warmup_skipped",
+            "Warm-up was skipped, so requests wait while each new shape compiles, and nothing has shown that the largest fit.",
+            f"Unset {SKIP_WARMUP}. If warm-up takes too long, {SWEEP} with --max-warmup finds a shorter one.",
+            case.start.evidence("skipped"),
+        )
+
+
+def cut_off(case: Case) -> Iterator[Costed]:
+    start, progress = case.start, case.start.progress
+    if not (progress and start.cut_off_in_warmup) or start.failure:
+        return
+    ending = "The engine was stopped" if start.stopped else "The start's log ends"
+    message = f"{ending} in warm-up, with {progress.done} of {progress.total} {progress.phase or progress.label.lower()} buckets done."
+    fix = "If it was killed, give its start-up probe or job more time."
+    if total := projected_seconds(start):
+        message += (
+            f" At {format_seconds(progress.seconds_per_bucket)} a bucket, the whole warm-up is projected to take "
+            f"{format_seconds(total)}{_not_counted(case)}."
+        )
+        fix = (
+            f"If it was killed, let its start-up probe or job allow {probe_seconds(start, total)} s or more."
+        )
+    elif progress.done == 0:
+        message += " No bucket finished, so there is no pace to project from."
+        fix += " If it stays there, it hangs: check the other ranks' logs and the card's free memory."
+    if progress.phase:
+        fix += " " + _fewer_buckets(case, progress.phase)
+    nearly_done = progress.phase == "decode" and progress.done + 1 >= progress.total and not start.stopped
+    yield found(
+        0.8,
+        "note" if nearly_done else "warning",
+        "warmup_cut_off",
+        message,
+        fix,
+        start.evidence("progress", "stopped"),
+    )
+
+
+def _not_counted(case: Case) -> str:
+    start, progress = case.start, case.start.progress
+    if progress and progress.phase == "prompt" and not start.decode_buckets_generated:
+        return ", plus the decode buckets, which the log does not count"
+    two_passes = (
+        case.release is not None and case.release.family == "A" and start.env.get("PT_HPU_LAZY_MODE") != "0"
+    )
+    return ", plus the capture of graphs" if two_passes and progress and "Graph" not in progress.label else ""
+
+
+def long_warmup(case: Case) -> Iterator[Costed]:
+    start, seconds = case.start, case.start.warmup_seconds
+    if seconds is None or seconds < _LONG_SECONDS or start.on_cpu:
+        return
+    counts = {phase: _bucket_count(start, phase) or 0 for phase in PHASES}
+    times = {phase: getattr(start, f"{phase}_warmup_seconds") or 0 for phase in PHASES}
+    parts = [
+        f"{count} {phase} buckets"
+        + (f" at {format_seconds(times[phase] / count)} each" if times[phase] else "")
+        for phase, count in counts.items()
+        if count
+    ]
+    fix = _fewer_buckets(case, max(PHASES, key=lambda phase: (times[phase], counts[phase])))
+    if "PT_HPU_RECIPE_CACHE_CONFIG" not in start.env:
+        fix += " PT_HPU_RECIPE_CACHE_CONFIG=<local folder>,False,8192 keeps what was compiled for the next start."
+    yield found(
+        min(0.4, seconds / 7200),
+        "warning" if seconds >= _TOO_LONG_SECONDS else "note",
+        "warmup_long",
+        f"Warm-up took {format_seconds(seconds)}{', for ' if parts else ''}{' and '.join(parts)}. Every restart and scale-up waits that long.",
+        f"{fix} Until then a start-up probe should allow {probe_seconds(start, seconds)} s.",
+        start.evidence("finished"),
+    )
+
+
+CHECKS = (skipped, cut_off, long_warmup)

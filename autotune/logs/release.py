@@ -1,0 +1,160 @@
+"""Telling the release from a log: by its wording, its banner, and which releases regenerate its buckets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from autotune.core.candidate import PHASES, Phase
+from autotune.core.errors import InputError
+from autotune.engine.detect import release_from_versions
+from autotune.engine.plan import BucketPlan, plan_buckets
+from autotune.engine.releases import RELEASES, Release
+from autotune.engine.variables import CONTIGUOUS_PA, uses_contiguous_pa
+from autotune.logs.config import logged_candidate, logged_kv_blocks, logged_settings
+from autotune.logs.start import Start
+
+# What a wording, a dimension or a strategy in the log says of the release.
+_IMPLIES: dict[str, Callable[[Release], bool]] = {
+    "habana_runner": lambda release: release.vllm.startswith("0.5."),
+    "hpu_runner": lambda release: not release.vllm.startswith("0.5."),
+    "pairs": lambda release: release.family == "A",
+    "triples": lambda release: release.family != "A",
+    "bars": lambda release: release.family == "C",
+    "plugin": lambda release: release.v1,
+    "v0": lambda release: not release.v1,
+    "DECODE_SEQ": lambda release: release.decode_in_tokens,
+    "DECODE_BLOCK": lambda release: not release.decode_in_tokens,
+    "PROMPT_SEQ": lambda release: release.family != "C",
+    "PROMPT_QUERY": lambda release: release.family == "C",
+    "exp": lambda release: "exp" in release.strategies,
+    "pad": lambda release: "pad" in release.strategies,
+}
+# The source line that logs "Warmup finished", at each release's tag.
+_FINISHED_AT_LINE = {
+    1206: "fork-1.17",
+    1635: "fork-1.18",
+    1670: "fork-1.19",
+    1927: "fork-1.20",
+    2403: "fork-1.21",
+    3288: "fork-1.22",
+    2417: "plugin-0.10",
+    4436: "plugin-0.11",
+    4844: "plugin-0.13",
+    5123: "plugin-0.14",
+    5238: "plugin-0.15",
+    5373: "plugin-0.16",
+    5948: "plugin-0.17",
+    5513: "plugin-0.19",
+    5705: "plugin-0.21",
+    5976: "plugin-0.24",
+    6233: "plugin-0.26",
+}
+
+
+@dataclass(frozen=True)
+class Identity:
+    release: Release | None = None
+    note: str | None = None  # why the release is a guess, or not the banner's
+    claimed: str | None = None  # by the banner
+    plan: BucketPlan | None = None  # what the release makes of the logged settings
+    regenerated: dict[Phase, bool] = field(default_factory=dict)  # for each list that the log holds whole
+    settings_known: bool = False  # the log gives every setting that shapes buckets
+
+    @property
+    def exact(self) -> bool:
+        return bool(self.regenerated) and all(self.regenerated.values())
+
+    @property
+    def overrules_banner(self) -> bool:
+        return self.exact and self.release is not None and self.claimed not in (None, self.release.id)
+
+
+def release_of(start: Start) -> tuple[str | None, str | None]:
+    """The release id, and a note if it is a guess or contradicts the banner."""
+    identity = identify(start)
+    return identity.release.id if identity.release else None, identity.note
+
+
+def identify(start: Start) -> Identity:
+    claimed, note = release_from_versions({"vllm": start.version or ""})
+    possible = _by_wording(start)
+    if claimed is None and len(possible) == len(RELEASES):
+        return Identity(note=note)
+    if claimed and (twins := [row for row in possible if row.vllm == RELEASES[claimed].vllm]):
+        # Two releases may share a vLLM version, and then the wording settles it.
+        if len(twins) == 1 and (start.version or "").startswith(twins[0].vllm):
+            note = None
+        claimed = twins[-1].id
+    by_line = _FINISHED_AT_LINE.get(int(start.numbers.get("finished_at_line", 0)))
+    ranked = _likeliest_first(possible, claimed, by_line)
+    if ranked[0].id == claimed and (first := _tried(start, ranked[0], note, claimed)).exact:
+        return first
+    matching = [row for row in ranked if start.bucket_lists and _tried(start, row).exact]
+    release = (matching or ranked)[0]
+    if release.id != claimed:
+        note = _why(
+            start,
+            release,
+            claimed if matching else None,
+            [release] if release.id == by_line else matching or ranked,
+        )
+    return _tried(start, release, note, claimed)
+
+
+def _by_wording(start: Start) -> list[Release]:
+    tests = [
+        _IMPLIES[clue] for clue in (*start.clues, *start.ranges, start.strategy or "") if clue in _IMPLIES
+    ]
+    # A development build may mix the wordings of two releases: take those that fit most.
+    scores = {release: sum(test(release) for test in tests) for release in RELEASES.values()}
+    return [release for release, score in scores.items() if score == max(scores.values())]
+
+
+def _likeliest_first(possible: list[Release], claimed: str | None, by_line: str | None) -> list[Release]:
+    order = list(RELEASES)
+    target = order.index(claimed or by_line or order[-1])
+    return sorted(
+        possible, key=lambda row: (row.id != claimed, row.id != by_line, abs(order.index(row.id) - target))
+    )
+
+
+def _why(start: Start, release: Release, overruled: str | None, fitting: list[Release]) -> str | None:
+    if overruled:
+        return (
+            f"The banner claims {overruled} (vLLM {start.version}), but the logged buckets are those of "
+            f"{release.id}, which regenerates them exactly."
+        )
+    names = [name for name, row in RELEASES.items() if row in fitting]
+    if len(names) > 1:
+        return f"The log fits {len(names)} releases, from {names[0]} to {names[-1]}: using {release.id}."
+    return (
+        f"The log's wording is that of {release.id}, not of vLLM {start.version}." if start.version else None
+    )
+
+
+def _tried(start: Start, release: Release, note: str | None = None, claimed: str | None = None) -> Identity:
+    """What the release makes of the log's settings, held against the log's lists."""
+    logged = {phase: listed for phase in PHASES if (listed := getattr(start.bucket_lists, phase, ()))}
+    plans = _plans(start, release)
+    results = [{phase: getattr(plan, phase) == listed for phase, listed in logged.items()} for plan in plans]
+    if not plans:
+        return Identity(release, note, claimed)
+    best = max(range(len(plans)), key=lambda index: sum(results[index].values()))
+    needed = {"max_model_len", "max_num_seqs", "max_num_batched_tokens"}
+    known = needed <= logged_settings(start, release).keys() and bool(start.kv_blocks and start.ranges)
+    return Identity(release, note, claimed, plans[best], results[best], known)
+
+
+def _plans(start: Start, release: Release) -> list[BucketPlan]:
+    """One plan, or two where the log does not say whether contiguous PA was on."""
+    decode = start.bucket_lists.decode if start.bucket_lists else ()
+    blocks = logged_kv_blocks(start, release) or max((bucket[2] for bucket in decode), default=2**16)
+    try:
+        candidate = logged_candidate(start, release)
+        candidates = [candidate]
+        said = "contiguous_pa" in start.arguments or CONTIGUOUS_PA in candidate.env
+        if release.family != "A" and decode and not said:
+            other = {CONTIGUOUS_PA: str(not uses_contiguous_pa(candidate)).lower()}
+            candidates.append(candidate.but(env=candidate.env | other))
+        return [plan_buckets(candidate, blocks) for candidate in candidates]
+    except InputError:
+        return []  # this release would not have started so

@@ -1,0 +1,83 @@
+"""A study's settings from a server's log."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from autotune.core.candidate import Bucket
+from autotune.engine.features import unmodelled_features
+from autotune.engine.variables import FROM_FILE
+from autotune.logs.config import logged_args, logged_env, logged_kv_blocks, logged_settings
+from autotune.logs.release import Identity, identify
+from autotune.logs.start import Start
+
+_SHAPE_BUCKETS = ("max_model_len", "max_num_seqs", "max_num_batched_tokens")
+# A log may echo these. They belong to the host that it came from, not to its config.
+_OF_THE_HOST = (
+    "_PORT",
+    "_HOST",
+    "_HOST_IP",
+    "_ADDR",
+    "_PROTO",
+    "_CACHE_ROOT",
+    "_LOGGING_LEVEL",
+    "_CONFIG_PATH",
+)
+
+
+@dataclass(frozen=True)
+class LoggedSetup:
+    engine: str | None
+    stated: dict[str, Any]  # fields of EngineSettings
+    env: dict[str, str]
+    kv_blocks: int | None
+    unmodelled: tuple[str, ...]
+    notes: tuple[str, ...]
+    extra_args: tuple[str, ...] = ()
+    bucket_list: tuple[Bucket, ...] | None = None  # in place of a bucket file, which is on another host
+
+
+def setup_from_start(start: Start) -> LoggedSetup:
+    identity = identify(start)
+    release, plan = identity.release, identity.plan
+    stated = logged_settings(start, release)
+    if start.arguments.get("inc"):
+        stated.setdefault("quantization", "inc")
+    env = plan.candidate.env if plan else logged_env(start, release)
+    return LoggedSetup(
+        engine=release.id if release else None,
+        stated=stated,
+        env={name: value for name, value in env.items() if not _of_the_host(name)},
+        kv_blocks=logged_kv_blocks(start, release),
+        unmodelled=unmodelled_in(start, identity),
+        notes=tuple(note for note in (identity.note, *_caveats(start, identity, stated)) if note),
+        extra_args=logged_args(start, release),
+        bucket_list=plan.candidate.bucket_list if plan else None,
+    )
+
+
+def unmodelled_in(start: Start, identity: Identity) -> tuple[str, ...]:
+    found = [*start.features, *(unmodelled_features(identity.plan.candidate) if identity.plan else ())]
+    if "v1" in start.clues and identity.release and not identity.release.v1:
+        found.append("the fork's V1 engine")
+    return tuple(dict.fromkeys(found))
+
+
+def _of_the_host(name: str) -> bool:
+    return name.endswith(_OF_THE_HOST) or "_PORT_" in name
+
+
+def _caveats(start: Start, identity: Identity, stated: dict[str, Any]) -> list[str]:
+    notes = []
+    if missing := [f"--{name.replace('_', '-')}" for name in _SHAPE_BUCKETS if name not in stated]:
+        notes.append(
+            f"The log does not give {' or '.join(missing)}: pass what the server has, unless it is the default."
+        )
+    if identity.regenerated and not identity.exact:
+        notes.append(
+            "The settings read from the log do not give the logged buckets: compare them with the server's."
+        )
+    if identity.plan and identity.plan.candidate.bucket_list:
+        notes.append(f"The logged buckets stand in for the file that {FROM_FILE} names.")
+    if start.failure and start.kv_blocks is None:
+        notes.append("The logged start failed before its KV cache was sized.")
+    return notes
