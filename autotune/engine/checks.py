@@ -1,6 +1,6 @@
 """The pre-flight check of a config. A finding of severity "error" makes it unsafe to serve with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from autotune.core.finding import Finding
 from autotune.engine.bucket_checks import bucket_findings
@@ -13,7 +13,11 @@ _RANK = {"error": 0, "warning": 1, "note": 2}
 
 def check_plan(plan: BucketPlan, *, decode_block_bound: int | None = None) -> list[Finding]:
     """All findings, the gravest first."""
-    return sorted(_findings(plan, decode_block_bound), key=lambda finding: _RANK[finding.severity])
+    return ranked(_findings(plan, decode_block_bound))
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: _RANK[finding.severity])
 
 
 def is_safe(plan: BucketPlan, *, decode_block_bound: int | None = None) -> bool:

@@ -47,7 +47,7 @@ class EnvFile:
     env: dict[str, str] = field(default_factory=dict)  # may hold secrets
     engine_args: tuple[str, ...] = ()
     model: str | None = None
-    bucket_text: str | None = None  # of the file that it names; `env` then does not name it
+    bucket_text: str | None = None  # of the file that `env` names, if it was found
 
 
 @dataclass
@@ -190,7 +190,7 @@ def read_env_file(path: str | Path) -> EnvFile:
         raise InputError(f"The env file {path} sets no variable.", "Write one NAME=VALUE on each line.")
     env = {name: value for name, value in script.values.items() if _concerns_engine(name, value)}
     model, args = _model_and_args(script)
-    named = env.pop(FROM_FILE, "")
+    named = env.get(FROM_FILE)
     return EnvFile(env, args, model, _bucket_text(script, named, Path(path)) if named else None)
 
 
@@ -214,7 +214,7 @@ def _model_and_args(script: _Script) -> tuple[str | None, tuple[str, ...]]:
     return model, tuple(args)
 
 
-def _bucket_text(script: _Script, named: str, env_file: Path) -> str:
+def _bucket_text(script: _Script, named: str, env_file: Path) -> str | None:
     """The path is often a container's or another host's, so a copy beside the env file serves too."""
     if named in script.written:
         return script.written[named]
@@ -222,7 +222,4 @@ def _bucket_text(script: _Script, named: str, env_file: Path) -> str:
     for place in (folder / named, Path(named), folder / PurePosixPath(named.replace("\\", "/")).name):
         if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
             return read_text(place, "bucket file", MAX_BUCKET_FILE_BYTES)
-    raise InputError(
-        f"{env_file} sets {FROM_FILE}={named}, but there is no such file here.",
-        "Copy the bucket file into the env file's folder.",
-    )
+    return None

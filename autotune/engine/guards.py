@@ -49,7 +49,10 @@ def complete_bucket_list(
     listed = as_array(list(buckets))
     prompt, decode = listed[listed[:, 1] != 1], listed[listed[:, 1] == 1]
     if not plan.contiguous_pa:
-        decode[:, 2] = np.minimum(decode[:, 2], decode[:, 0] * plan.inputs.blocks_per_seq)
+        fullest = np.minimum(
+            decode[:, 0] * plan.inputs.blocks_per_seq, reach.CACHES_THAT_FIT * plan.kv_blocks
+        )
+        decode[:, 2] = np.minimum(decode[:, 2], fullest)
     prompts = as_buckets(prompt[can_warm(plan, "prompt", prompt)])
     decodes = as_buckets(decode[can_warm(plan, "decode", decode)])
     prompts = _one_overhang_each(plan.inputs, prompts + _prompt_guards(plan, prompts))

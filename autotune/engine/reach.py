@@ -115,9 +115,11 @@ def most_coverable_blocks(plan: BucketPlan) -> int:
 def covers_last_chunks(given: Inputs) -> bool:
     """Whether a bucket can reach past the model length and still be warmed.
 
-    At long context, ranges always add the bucket that just fits, and warm-up lands on that one instead.
+    Ranges fail where they also list the bucket that just fits, as warm-up lands on that one instead:
+    at long context, which adds it, and when the longest query leaves room only for context 0.
     """
-    return given.release.prompt_overhang and (given.strategy == "file" or given.length < LONG_CONTEXT)
+    by_ranges = given.length < LONG_CONTEXT and given.budget + given.block <= given.length
+    return given.release.prompt_overhang and (given.strategy == "file" or by_ranges)
 
 
 def _coverable_prompts(plan: BucketPlan, shapes: Ints) -> Mask:

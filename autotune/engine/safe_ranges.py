@@ -1,6 +1,7 @@
 """Linear ranges that close every gap which ranges can close."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from autotune.engine import reach
 from autotune.engine.inputs import Inputs
@@ -44,18 +45,27 @@ def covering_ranges(
 
 
 def _up_to(given: Inputs, low: int, step: int, high: int) -> Range:
-    """A range that ends at or above `high`, and in family A holds every value that a step is padded to."""
-    step = min(step, high)
-    low = max(1, min(low, step))
-    if given.release.padding == "power":
-        low = 1
+    """A range that ends at or above `high`, and in family A warms every value that a step is padded to."""
+    step = min(step, 2 ** doublings(high) if given.release.family == "A" else high)
+    low = 1 if given.release.padding == "power" else max(1, min(low, step))
+    if given.release.family == "A":
+        step = low * 2 ** ((step // low).bit_length() - 1) if _warms_ramp(given, low, step) else step
+        low = low if _warms_ramp(given, low, step) else step
     return low, step, round_up(high, step)
+
+
+def _warms_ramp(given: Inputs, low: int, step: int) -> bool:
+    """Up to fork-1.20 the ramp is scaled by the minimum, and its dummy steps overshoot their buckets."""
+    rule = given.release.padding
+    return low == 1 or rule == "doubling" or (rule == "scaled_from_min" and low * low >= step)
 
 
 def _decode_batches(given: Inputs, low: int, step: int) -> Range:
     most = min(given.seqs, given.cache)
     if given.contiguous and given.release.contiguous_at_least_sum and given.release.family == "C":
         most = max(1, min(most, given.cache // 2))
+    if given.release.family == "A":
+        return _up_to(given, low, step, most)
     step = ceil_div(most, ceil_div(most, step))
     return _up_to(given, low, step if round_up(most, step) <= max(most, given.cache // 2) else most, most)
 
@@ -75,27 +85,33 @@ def _prompt_batches(plan: BucketPlan, low: int, step: int, high: int | None) -> 
 
 
 def _queries(given: Inputs, low: int, step: int) -> Range:
-    block = given.block
-    length = given.length // block * block if given.release.family == "C" else round_up(given.length, block)
-    top = max(block, min(length, given.budget // block * block))
-    has_contexts = given.release.family == "C" or (given.release.family == "B" and given.prefix_caching)
-    if has_contexts and (given.has_edge or not given.release.prompt_overhang):
+    block, release = given.block, given.release
+    top = given.length // block * block if release.family == "C" else round_up(given.length, block)
+    if not release.decode_in_tokens:
+        top = max(block, min(top, given.budget // block * block))
+    has_contexts = release.family == "C" or (release.family == "B" and given.prefix_caching)
+    if has_contexts and not reach.covers_last_chunks(replace(given, strategy="lin")):
+        # Each block of context leaves room for one block less of query.
         return block, block, top
-    step = next(
-        size for size in range(max(block, min(step, top) // block * block), 0, -block) if top % size == 0
-    )
-    return (block if given.release.padding == "power" else min(round_up(max(low, 1), block), step)), step, top
+    sizes = range(max(block, min(step, top) // block * block), 0, -block)
+    step = next(size for size in sizes if top % size == 0)
+    low = block if release.padding == "power" else min(round_up(max(low, 1), block), step)
+    doubles = step == low * 2 ** doublings(step / low)
+    if (
+        release.family == "A"
+        and release.padding != "power"
+        and not (doubles and _warms_ramp(given, low, step))
+    ):
+        low = step
+    return low, step, top
 
 
 def _contexts(given: Inputs, step: int) -> Range:
     most = max(1, given.most_context)
     if given.has_edge:
         return 0, step, round_up(given.blocks_per_seq + 1, step)
-    if not given.release.prompt_overhang:
-        return 0, 1, most
-    # Any other context at or past the model length would be warmed in place of the largest.
-    longest = min(given.length, given.budget) // given.block * given.block
-    return (0 if longest + given.block <= given.length else most), most, most
+    # With overhang, any other context near the model length would be warmed in place of the largest.
+    return 0, most if given.release.prompt_overhang else 1, most
 
 
 def _decode_blocks(given: Inputs, low: int, step: int, blocks: int, batch: int) -> Range:
@@ -106,7 +122,7 @@ def _decode_blocks(given: Inputs, low: int, step: int, blocks: int, batch: int) 
         low, step = max(low, batch), max(step, batch)
     elif release.family == "C" and given.contiguous and release.contiguous_at_least_sum:
         low, step = max(low, 2 * batch), max(step, 2 * batch)
-    blocks = max(blocks, batch, min(low, step))
+    blocks = max(blocks, batch, min(low, step, given.cache))
     if release.family == "C" and not given.contiguous:
         ceiling = given.cache * (1 if release.lin_blocks_capped else reach.CACHES_THAT_FIT)
         parts = range(ceil_div(blocks, step), 0, -1)

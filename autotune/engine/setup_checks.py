@@ -6,6 +6,7 @@ from autotune.core.candidate import PHASES
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding
 from autotune.engine import variables as names
+from autotune.engine.bucket_file import skipped_lines
 from autotune.engine.features import unmodelled_features
 from autotune.engine.memory import capture_order
 from autotune.engine.plan import BucketPlan
@@ -155,3 +156,14 @@ def unmodelled_finding(features: tuple[str, ...]) -> Finding:
         message=f"Not modelled: {', '.join(features)}. The engine's real buckets may differ from these.",
         fix="Trust the lists in the engine's log: `autotune explain LOG`.",
     )
+
+
+def skipped_line_findings(plan: BucketPlan, bucket_text: str | None) -> Iterator[Finding]:
+    if plan.strategy == "file" and bucket_text and (lines := skipped_lines(bucket_text, plan.release)):
+        shown = ", ".join(map(str, lines[:10])) + (" and more" if len(lines) > 10 else "")
+        yield Finding(
+            code="bucket_lines_skipped",
+            severity="warning",
+            message=f"{plan.release.id} skips line {shown} of the bucket file. Later releases stop on such lines.",
+            fix="Write each line as a tuple of three fields, like (1, [128, 256], 0).",
+        )
