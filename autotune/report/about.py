@@ -43,13 +43,15 @@ def _workload(spec: Spec) -> Facts:
 def _spread(spread: Spread) -> str:
     if spread.mean == spread.max:
         return number(spread.max)
-    return f"median {number(spread.p50)}, mean {number(spread.mean)}, p99 {number(spread.p99)}, max {number(spread.max)}"
+    marks = {"median": spread.p50, "mean": spread.mean, "p99": spread.p99, "max": spread.max}
+    return ", ".join(f"{name} {number(value)}" for name, value in marks.items())
 
 
 def _engine(spec: Spec) -> Facts:
     settings = spec.baseline.settings
     return {
-        "Model": f"{settings.model or spec.model.name}, {number(spec.model.parameters / 1e9)} billion parameters",
+        "Model": settings.model or spec.model.name,
+        "Parameters": f"{number(spec.model.parameters / 1e9)} billion",
         "Cards per replica": f"{settings.tensor_parallel_size} ({wording.DEVICES[settings.device]})",
         "Data type": settings.dtype,
         "Quantization": settings.quantization or "",
@@ -79,7 +81,7 @@ def _search(study: Study) -> Facts:
         "Bucket budget": number(budgets.max_buckets) if budgets.max_buckets is not None else "",
         "Bounds": ", ".join(f"{name} {low} to {high}" for name, (low, high) in spec.space.bounds.items()),
         "Seed": str(spec.seed),
-        "Begun": study.created.replace("T", " "),
+        "Begun": study.created.replace("T", " ").replace("+00:00", " UTC"),
     }
 
 

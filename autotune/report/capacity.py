@@ -9,15 +9,15 @@ from autotune.report.entries import TRIAL_LOOK, Entries, Entry
 from autotune.report.tables import Cell, Column, Row, Table, table, value_cell
 from autotune.report.wording import number, plural, span
 
-_LIMITS = {"ttft": "limited by TTFT", "tpot": "limited by TPOT", "throughput": "limited by throughput"}
+_LIMITS = {"ttft": "TTFT limit", "tpot": "TPOT limit", "throughput": "saturated"}
 _COLUMNS = (
     Column("Config", numeric=False),
-    Column("One replica", "requests/s"),
-    Column("Time to serve"),
+    Column("One replica serves", "requests/s", minor=True),
+    Column("Ready after", minor=True),
     Column("Replicas"),
     Column("Spares"),
     Column("Cards in all"),
-    Column("Per million tokens"),
+    Column("Cost per million tokens"),
 )
 
 
@@ -123,7 +123,7 @@ def _rate(config: ReplicaCapacity, plan: CapacityPlan) -> Cell:
     )
     lines = [span(number(low or 0), number(high))] if high else []
     lines += [_LIMITS[config.limited_by]] if config.limited_by else []
-    return replace(value_cell(rate, number(rate), plan.source), detail="\n".join(lines))
+    return replace(value_cell(rate, number(rate), plan.source), detail=", ".join(lines))
 
 
 def _ready(config: ReplicaCapacity) -> Cell:
@@ -136,15 +136,15 @@ def _ready(config: ReplicaCapacity) -> Cell:
 def _counts(fleet: Fleet) -> list[Cell]:
     expected = fleet.expected
     nodes = _between(fleet, "nodes") or f"{expected.nodes:,}"
-    in_nodes = f"{nodes} node{'' if nodes == '1' else 's'} of 8"
+    in_nodes = f"{nodes} node{'' if nodes == '1' else 's'}"
     cards = "\n".join(filter(None, (_between(fleet, "cards_with_spares"), in_nodes)))
-    hours = f"{number(fleet.card_hours_per_million_tokens)} card-hours"
+    hours = number(fleet.card_hours_per_million_tokens)
     if fleet.cost_per_million_tokens is None:
-        cost = Cell(hours, slot="cost")
+        cost = Cell(hours, "card-hours", slot="cost")
     else:
         cost = Cell(
             number(fleet.cost_per_million_tokens),
-            f"{hours}\n{number(fleet.cost_per_hour)} an hour",
+            f"{hours} card-hours\n{number(fleet.cost_per_hour)} an hour",
             slot="cost",
         )
     return [

@@ -16,8 +16,8 @@ _DETAILS = (wording.STARTUP, wording.WARM_RESTART, wording.KV_BLOCKS, wording.PA
 def comparison_table(entries: Sequence[Entry], baseline: Entry | None) -> Table:
     with_gain = any(entry.gain for entry in entries if entry is not baseline)
     columns = [Column("Config", numeric=False), column_for(wording.THROUGHPUT)]
-    columns += [Column("Throughput gain")] if with_gain else []
-    columns += [column_for(figure) for figure in (*_COSTS, wording.BUCKETS)]
+    columns += [Column("Gain")] if with_gain else []
+    columns += [column_for(figure) for figure in _COSTS]
     return table(columns, [_row(entry, baseline, with_gain) for entry in entries])
 
 
@@ -32,16 +32,23 @@ def details_table(entries: Sequence[Entry]) -> Table | None:
 
 
 def _row(entry: Entry, baseline: Entry | None, with_gain: bool) -> Row:
-    strategy = wording.STRATEGIES[entry.strategy] if entry.strategy else ""
-    name = Cell(entry=entry, detail=strategy, aside="unsafe" if entry.unsafe else "")
+    made_of = [] if entry.result.buckets is None else [wording.plural(entry.result.buckets, "bucket")]
+    made_of += [wording.STRATEGIES[entry.strategy]] if entry.strategy else []
+    name = Cell(entry=entry, detail=", ".join(made_of), aside="unsafe" if entry.unsafe else "")
     if not entry.result.ok:
         cause = wording.FAILURES[entry.result.status]
-        return Row((name, Cell(cause, entry.result.error or "", entry.result.source, tone="bad")))
+        return Row(
+            (
+                name,
+                Cell(
+                    cause, wording.shortened(entry.result.error or "", 300), entry.result.source, tone="bad"
+                ),
+            )
+        )
     cells = [name, figure_cell(entry.result, wording.THROUGHPUT)]
     if with_gain:
         cells.append(Cell("reference", tone="quiet") if entry is baseline else gain_cell(entry.gain))
     cells += [_cost_cell(entry, baseline, figure) for figure in _COSTS]
-    cells.append(figure_cell(entry.result, wording.BUCKETS))
     chosen = "recommended" in entry.names and not entry.unsafe
     return Row(tuple(cells), "chosen" if chosen else "")
 

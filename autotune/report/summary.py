@@ -75,7 +75,9 @@ def _verdict_so_far(study: Study) -> str:
 
 def _provenance(study: Study, entries: Entries, source: Source) -> str:
     if source == "predicted":
-        return "No engine was started: a cost model priced a replay of the workload. Each range shows how far it may be off."
+        return (
+            "No engine was started; a cost model priced the replayed workload. Ranges show its likely error."
+        )
     starts = plural(sum(trial.attempts for trial in study.trials), "engine start")
     if source == "cpu":
         return f"A rehearsal, with {starts} on a CPU. Its figures say nothing about a Gaudi card."

@@ -27,6 +27,7 @@ class Column:
     unit: str = ""
     numeric: bool = True
     source: Source | None = None
+    minor: bool = False  # on a phone it gives up its column, and goes on a line of its own
 
 
 @dataclass(frozen=True)

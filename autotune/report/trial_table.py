@@ -27,8 +27,11 @@ def trial_table(frame: pd.DataFrame) -> Table | None:
     variables = variable_columns(frame)
     shown = frame.head(MOST_ROWS).astype(object)
     records = [{k: v for k, v in record.items() if pd.notna(v)} for record in shown.to_dict("records")]
-    columns = [Column("Trial" if started else "Config", numeric=False), Column("Outcome", numeric=False)]
-    columns += [*map(column_for, _SHOWN), Column("Strategy", numeric=False)]
+    columns = [
+        Column("Trial" if started else "Config", numeric=False),
+        Column("Outcome", numeric=False, minor=True),
+    ]
+    columns += [*map(column_for, _SHOWN), Column("Strategy", numeric=False, minor=True)]
     return table(columns, [_row(record, variables) for record in records])
 
 

@@ -9,6 +9,7 @@ from autotune.core.outcome import Screened, Trial
 from autotune.core.result import Result
 from autotune.core.study import Study
 from autotune.report.entries import Entry, entries_of
+from autotune.report.wording import printable
 
 _FIGURES = {
     "buckets": "Int64",
@@ -54,6 +55,7 @@ def trials_frame(study: Study) -> pd.DataFrame:
     else:
         rows = [_entry_row(entry, study) for entry in known]
         rows += map(_screened_row, study.outcome.screened if study.outcome else ())
+    rows = [{name: printable(v) if isinstance(v, str) else v for name, v in row.items()} for row in rows]
     variables = sorted({name for row in rows for name in row} - set(_COLUMNS))
     return pd.DataFrame(rows, columns=[*_COLUMNS, *variables]).astype(_COLUMNS)
 

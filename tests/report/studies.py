@@ -222,7 +222,7 @@ def finished(path, source="predicted", name=None, size=60):
     )
     outcome = Outcome(
         source=source,
-        verdict="The recommended config gives 5.2% more throughput than the baseline, and warms up in 2 minutes instead of 5.",
+        verdict="The recommended config gives 5.2% more throughput, and warms up in 2 minutes instead of 5.",
         baseline=baseline,
         picks=picks,
         others=(named,),

@@ -49,8 +49,8 @@ def latency_table(entries: Entries, plan: CapacityPlan | None) -> Table | None:
         return None
     columns = [
         Column("Config", numeric=False),
-        Column("Load", numeric=False),
-        Column("Throughput", "tokens/s"),
+        Column("Load", numeric=False, minor=True),
+        Column("Throughput", "tokens/s", minor=True),
     ]
     columns += [Column(f"{name} {which}") for name in ("TTFT", "TPOT") for which in ("median", "p99")]
     points.sort(key=lambda pair: _order(pair[1].load))

@@ -106,7 +106,8 @@ def _draw_spots(axes: Axes, spots: list[_Spot], cost: Figure, entries: Entries) 
         note = x_source if x_source == y_source else f"throughput {y_source}, {cost.label.lower()} {x_source}"
         key = Key(entry.label, entry.look, note) if compared else Key("other starts", TRIAL_LOOK, note)
         keys[key.label, note] = key
-    for spot in sorted(reversed(spots), key=lambda spot: "recommended" in spot.entry.names):
+    # Where markers overlap, the recommended config's is on top, then the baseline's.
+    for spot in sorted(spots, key=lambda spot: ("recommended" in spot.entry.names, spot is spots[0])):
         mark(axes, [spot.x], [spot.y], spot.entry.look, 10 if spot.entry in entries.compared else 7)
     unsafe = [(spot.x, spot.y) for spot in spots if spot.entry.unsafe]
     if unsafe:

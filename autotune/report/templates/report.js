@@ -32,9 +32,9 @@ function showFleet(row, index, config, rate, price) {
   const nodes = between(low, high, "nodes") || whole(expected.nodes);
   fill("replicas", whole(expected.replicas), between(low, high, "replicas"));
   fill("spares", whole(expected.spares));
-  fill("cards", whole(expected.cards), cards, `${nodes} node${nodes === "1" ? "" : "s"} of 8`);
+  fill("cards", whole(expected.cards), cards, `${nodes} node${nodes === "1" ? "" : "s"}`);
   const hours = (expected.cards * 1e6) / (rate * config.tokens * 3600);
-  if (price === null) fill("cost", `${number(hours)} card-hours`);
+  if (price === null) fill("cost", number(hours), "card-hours");
   else fill("cost", number(hours * price), `${number(hours)} card-hours`, `${number(expected.cards * price)} an hour`);
   for (const words of all(`[data-cards="${index}"]`)) {
     words.textContent = `${whole(expected.cards)} card${expected.cards === 1 ? "" : "s"}${cards && ` (${cards})`}`;

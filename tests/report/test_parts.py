@@ -1,0 +1,101 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autotune.core.result import Memory
+from autotune.report import wording
+from autotune.report.charts.canvas import panel
+from autotune.report.charts.scales import cost_axis
+from autotune.report.charts.tradeoffs import front
+from autotune.report.entries import Entries, entries_of
+from autotune.report.knobs import idle_knobs, knob_table
+from autotune.report.memory import memory_bars
+from autotune.report.trial_table import MOST_ROWS, trial_table
+from autotune.report.trials import trials_frame
+from tests.report import studies
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9))))
+def test_the_front_is_exactly_the_points_that_no_other_beats(points):
+    def beaten(a):
+        return any(b != a and b[0] <= a[0] and b[1] >= a[1] for b in points)
+
+    assert front(points) == sorted({point for point in points if not beaten(point)})
+
+
+@given(st.lists(st.just(0.0) | st.floats(0.05, 2e5), min_size=1, max_size=3), st.booleans())
+def test_an_axis_holds_every_value_and_has_a_few_distinct_ticks(values, seconds):
+    with panel("", "") as axes:
+        cost_axis(axes, "x", values, seconds=seconds)
+        low, high = axes.get_xlim()
+        labels = axes.xaxis.get_major_formatter().format_ticks(axes.get_xticks())
+    assert low <= min(values) <= max(values) <= high
+    assert 1 <= len(set(labels)) == len(labels) <= 6
+
+
+@pytest.mark.parametrize(
+    ("share", "text"),
+    [(0.052, "+5.2%"), (-0.013, "\N{MINUS SIGN}1.3%"), (-0.0001, "0.0%"), (None, "unknown")],
+)
+def test_a_change_is_signed_unless_it_rounds_to_nothing(share, text):
+    assert wording.change(share) == text
+
+
+def test_a_range_names_its_unit_once_only_where_that_is_unambiguous():
+    assert wording.span("3.10 GiB", "4.00 GiB") == "3.10 to 4.00 GiB"
+    assert wording.span("47 s", "4 min 55 s") == "47 s to 4 min 55 s"
+    assert wording.span("2 min 00 s", "5 min 00 s") == "2 min 00 s to 5 min 00 s"
+
+
+def test_graphs_that_outgrow_their_reserve_take_from_the_margin(tmp_path):
+    entry = entries_of(studies.finished(tmp_path)).baseline
+    memory = Memory(total=100, weights=15, kv_cache=70, graph_reserve=5, margin=10)
+    entry = replace(entry, result=entry.result.but(memory=memory, graph_memory_gib=8))
+    (bar,) = memory_bars(Entries(entry, (), (), ()))
+    assert [(part.kind, part.gib) for part in bar.parts[2:]] == [("graphs", 8), ("reserve", 0), ("margin", 7)]
+    assert bar.overrun == 3
+
+
+def test_knobs_are_ranked_and_those_that_shift_nothing_stand_apart(tmp_path):
+    knobs = studies.finished(tmp_path).outcome.knobs[::-1]
+    ranked = [row.cells[0].text for row in knob_table(knobs).rows]
+    assert ranked == ["VLLM_PROMPT_QUERY_BUCKET_STEP", "VLLM_DECODE_BS_BUCKET_STEP"]
+    assert [knob.name for knob in idle_knobs(knobs)] == ["VLLM_DECODE_BS_BUCKET_MIN"]
+
+
+def test_a_measured_frame_has_a_row_for_each_trial_and_gaps_where_one_failed(tmp_path):
+    frame = trials_frame(studies.finished(tmp_path, "measured"))
+    assert list(frame["trial"]) == list(range(7))
+    assert set(frame["source"]) == {"measured"}
+    assert frame.loc[2, ["name", "warmup_seconds", "warmup_seconds_source"]].tolist() == [
+        "recommended",
+        118,
+        "measured",
+    ]
+    assert frame.loc[2, "VLLM_PROMPT_QUERY_BUCKET_STEP"] == 256
+    assert frame.loc[6, "status"] == "out_of_memory"
+    assert frame.loc[6, ["buckets", "output_tokens_per_second", "warmup_seconds_source"]].isna().all()
+
+
+def test_a_predicted_frame_has_the_picks_and_the_screened_configs(tmp_path):
+    frame = trials_frame(studies.finished(tmp_path, size=10))
+    assert frame["purpose"].value_counts().to_dict() == {"screened": 10, "pick": 4, "baseline": 1, "named": 1}
+    assert set(frame["source"]) == {"predicted"}
+    assert not frame.set_index("name").loc["one-bucket", "safe"]
+
+
+def test_a_study_without_trials_gives_an_empty_frame_with_the_usual_columns(tmp_path):
+    frame = trials_frame(studies.running(tmp_path, 0))
+    assert frame.empty
+    assert {"source", "status", "output_tokens_per_second"} <= set(frame.columns)
+
+
+def test_a_long_table_keeps_the_picks_and_the_front(tmp_path):
+    study = studies.finished(tmp_path, size=MOST_ROWS + 200)
+    rows = trial_table(trials_frame(study)).rows
+    assert len(rows) == MOST_ROWS
+    assert rows[1].cells[0].text == "recommended"
+    on_front = sum(point.on_front and point.safe for point in study.outcome.screened)
+    assert sum(row.cells[1].text == "on the front" for row in rows) == on_front
