@@ -13,7 +13,7 @@ _BUFFERS_GIB = 0.1  # rotary tables and the like, which are logged with the weig
 _COMPILED_WORKSPACE = 3.0  # against a lazy forward's
 _GATHERED_SHARE = 0.4  # of one layer's KV blocks, which a decode copies
 _RECIPE_GIB = 0.1 * _MIB
-_KEPT_ACTIVATIONS = 1.025
+_KEPT_ACTIVATIONS = 1.047  # 1.44 MiB a token for Llama 8B, in four published figures
 _COMPILE_PEAK = 0.5  # assumed: what compiling takes for a moment, against the bucket's workspace
 
 

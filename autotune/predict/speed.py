@@ -23,9 +23,10 @@ class SpeedConstants(NamedTuple):
     expert_slowdown: float  # of routed experts against dense layers
 
 
+# Printed by benchmarks/fit_cost_model.py, which fails if they drift from its fit.
 CONSTANTS = {
-    "gaudi2": SpeedConstants(0.6, 0.95, 0.72, 0.005, 2e-5, 1e-4, 45e9, 2.0),
-    "gaudi3": SpeedConstants(0.35, 1.0, 0.77, 0.005, 2e-5, 1e-4, 146e9, 2.0),
+    "gaudi2": SpeedConstants(0.608, 0.952, 0.725, 0.00455, 3.29e-5, 84.6e-6, 45e9, 3.3),
+    "gaudi3": SpeedConstants(0.293, 1.0, 1.0, 0.00455, 3.29e-5, 146e-6, 146e9, 3.3),
 }
 _EAGER_SECONDS_PER_LAYER = 0.0005  # assumed: without graphs the host launches every operation
 # numpy runs the scalar functions on whole arrays.

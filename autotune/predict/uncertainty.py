@@ -15,9 +15,10 @@ from autotune.predict.startup import WarmupWork, launch_seconds
 
 # Uncalibrated, a figure lies within this ratio of the prediction. See benchmarks/fit_cost_model.py.
 THROUGHPUT_RATIO = 1.3
-TPOT_RATIO = 1.3
-TTFT_RATIO = 3.0
-BEYOND_EVIDENCE_RATIO = 2.0  # of speed, on Gaudi 2, with experts or without graphs
+TPOT_RATIO = 1.45
+TTFT_RATIO = 3.75
+_BEYOND_EVIDENCE_RATIO = 2.0  # of speed, on Gaudi 2 or without graphs
+_EXPERTS_RATIO = 3.0  # published runs are 1.1 to 10 times slower than a plain roofline
 WARMUP_RATIO = 4.0
 _GRAPH_MEMORY_RATIO = 3.0
 _LAUNCH_RATIO = 2.0
@@ -70,8 +71,9 @@ class Uncertainty:
 
     def _of_speed(self, result: Result, busy: Callable[[], BusyTime]) -> dict[str, Interval]:
         deployment = self.deployment
-        beyond = deployment.device != "gaudi3" or deployment.model.experts or deployment.mode == "eager"
-        speed = BEYOND_EVIDENCE_RATIO if beyond else THROUGHPUT_RATIO
+        beyond = deployment.card.name != "gaudi3" or deployment.mode == "eager"
+        speed = _BEYOND_EVIDENCE_RATIO if beyond else THROUGHPUT_RATIO
+        speed = _EXPERTS_RATIO if deployment.model.experts else speed
         if "speed" in self.fits:
             steps = busy()
             speed = self._ratio("speed", speed, lambda f: steps.seconds(speed_law(deployment, f)))
