@@ -102,7 +102,7 @@ def _row(config: ReplicaCapacity, entry: Entry | None, plan: CapacityPlan) -> Ro
         name = Cell(entry=shown, detail=hardware)
     fleet = config.fleet(plan.request_rate)
     if fleet is None:
-        return Row((name, Cell("Out of reach", _problem(config), plan.source, tone="bad")))
+        return Row((name, Cell("Out of reach", _problem(config), source=plan.source, tone="bad")))
     counts = [replace(cell, source=plan.source if cell.slot else None) for cell in _counts(fleet)]
     chosen = not config.compared and plan.headline in (entry.names if entry else (config.name,))
     return Row((name, _rate(config, plan), _ready(config), *counts), "chosen" if chosen else "")

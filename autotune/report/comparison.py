@@ -16,7 +16,7 @@ _DETAILS = (wording.STARTUP, wording.WARM_RESTART, wording.KV_BLOCKS, wording.PA
 def comparison_table(entries: Sequence[Entry], baseline: Entry | None) -> Table:
     with_gain = any(entry.gain for entry in entries if entry is not baseline)
     columns = [Column("Config", numeric=False), column_for(wording.THROUGHPUT)]
-    columns += [Column("Gain")] if with_gain else []
+    columns += [Column("Gain", "in throughput")] if with_gain else []
     columns += [column_for(figure) for figure in _COSTS]
     return table(columns, [_row(entry, baseline, with_gain) for entry in entries])
 
@@ -41,7 +41,10 @@ def _row(entry: Entry, baseline: Entry | None, with_gain: bool) -> Row:
             (
                 name,
                 Cell(
-                    cause, wording.shortened(entry.result.error or "", 300), entry.result.source, tone="bad"
+                    cause,
+                    wording.shortened(entry.result.error or "", 300),
+                    source=entry.result.source,
+                    tone="bad",
                 ),
             )
         )

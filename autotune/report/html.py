@@ -73,9 +73,10 @@ def _sections(study: Study, entries: Entries) -> dict[str, Any]:
     misses = accuracy.misses_of(study.trials)
     frame = trials_frame(study)
     baseline = entries.baseline
+    first = entries.leading if study.outcome else entries.leading + entries.tried
     return {
         "summary": summary_of(study, entries),
-        "comparison": comparison_table(entries.leading, baseline) if entries.leading else None,
+        "comparison": comparison_table(first, baseline) if first else None,
         "named": comparison_table((*entries.named, *entries.leading[:2]), baseline)
         if entries.named
         else None,

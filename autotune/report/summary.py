@@ -18,6 +18,7 @@ class Summary:
     verdict: str
     source: Source
     provenance: str
+    has_figures: bool
     finished: bool
     caveats: tuple[str, ...]
     notes: tuple[str, ...]
@@ -41,6 +42,7 @@ def summary_of(study: Study, entries: Entries) -> Summary:
         verdict=outcome.verdict if outcome else _verdict_so_far(study),
         source=source,
         provenance=_provenance(study, entries, source),
+        has_figures=any(entry.result.ok for entry in (*entries.compared, *entries.tried)),
         finished=bool(outcome and outcome.finished),
         caveats=tuple(dict.fromkeys(caveats)),
         notes=tuple(dict.fromkeys(outcome.notes if outcome else ())),
@@ -82,11 +84,7 @@ def _provenance(study: Study, entries: Entries, source: Source) -> str:
     if source == "cpu":
         return f"A rehearsal, with {starts} on a CPU. Its figures say nothing about a Gaudi card."
     if not any(trial.result.ok for trial in study.trials):
-        return (
-            f"Nothing has been measured, after {starts}."
-            if study.trials
-            else "Nothing has been measured yet."
-        )
+        return "No engine start has worked, so only the failures are measured."
     text = f"From {starts} on {wording.DEVICES[study.spec.baseline.settings.device]}."
     if study.outcome and study.outcome.noise is not None:
         text += f" Throughput varies by about {wording.percent(study.outcome.noise)} between starts."

@@ -46,7 +46,7 @@ def table(columns: Sequence[Column], rows: Sequence[Row]) -> Table:
     """Moves a source that a whole column shares into its head."""
     heads = []
     for index, column in enumerate(columns):
-        found = {row.cells[index].source for row in rows if index < len(row.cells)} - {None}
+        found = {row.cells[index].source for row in rows if len(row.cells) == len(columns)} - {None}
         heads.append(replace(column, source=found.pop()) if len(found) == 1 else column)
     return Table(tuple(heads), tuple(rows))
 

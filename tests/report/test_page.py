@@ -124,8 +124,8 @@ def test_failures_are_gathered_by_cause_and_no_preset_is_offered():
     failures = page.get("failures").text
     assert "Ran out of device memory measured trial 0 (baseline) and trial 1 Allocation failed" in failures
     assert "autotune explain studies/example/trials/0002/engine.log" in failures
-    assert "Nothing has been measured" in page.get("verdict").text
-    assert not list(page.get("verdict").all("pre"))
+    assert page.get("verdict").text == "Every start failed, so there is no pick."
+    assert [section.attributes["id"] for section in page.all("section")][:2] == ["verdict", "failures"]
 
 
 def test_a_running_study_shows_its_trials_and_claims_no_verdict():
@@ -138,13 +138,14 @@ def test_a_running_study_shows_its_trials_and_claims_no_verdict():
 def test_a_failed_verification_shows_in_the_first_section():
     study = small()
     check = Check(name="batch slots", passed=False, detail="Slot 2 is garbled.")
+    skipped = Check(name="buckets", passed=True, detail="Not checked: none were logged.")
     pick = study.outcome.picks["recommended"].candidate
     failed = Verification(
-        candidate_id=pick.id, source="measured", passed=False, checks=(check,), date="2026-01-06"
+        candidate_id=pick.id, source="measured", passed=False, checks=(check, skipped), date="2026-01-06"
     )
     page = draw(replace(study, verifications=(failed,)))
     assert "Do not deploy recommended." in page.get("verdict").text
-    assert "failed batch slots: Slot 2 is garbled." in page.get("checks").text
+    assert "failed batch slots: Slot 2 is garbled. skipped buckets:" in page.get("checks").text
 
 
 def test_the_capacity_table_gives_counts_with_their_ranges():
