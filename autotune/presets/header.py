@@ -38,18 +38,20 @@ def header_of(study: Study, pick: str, config: Config) -> Header:
 
 
 def _figures(result: Result) -> str:
+    """Each figure under its source."""
     texts = {
         "output_tokens_per_second": f"{result.output_tokens_per_second or 0:,.0f} output tokens/s",
         "warmup_seconds": f"warm-up {format_seconds(result.warmup_seconds)}",
         "graph_memory_gib": f"graph memory {format_gib(result.graph_memory_gib)}",
     }
-    known = [
-        f"{text} ({_SOURCES[result.source_of(figure)]})"
-        for figure, text in texts.items()
-        if getattr(result, figure) is not None
-    ]
-    count = [f"{result.buckets} buckets"] if result.buckets is not None else []
-    return ", ".join(count + known) or f"none ({_SOURCES[result.source]}: {result.status})"
+    by_source: dict[str, list[str]] = {}
+    for figure, text in texts.items():
+        if getattr(result, figure) is not None:
+            by_source.setdefault(_SOURCES[result.source_of(figure)], []).append(text)
+    parts = [f"{source}: {', '.join(known)}" for source, known in by_source.items()]
+    parts += [f"{result.buckets} buckets"] if result.buckets is not None else []
+    parts += [] if result.ok else [f"it does not start ({_SOURCES[result.source]}: {result.status})"]
+    return "; ".join(parts) or "none"
 
 
 def _default_check(config: Config) -> str:

@@ -6,7 +6,7 @@ from autotune.presets.container import BUCKET_FOLDER, CARD_CHOICE, Container, co
 from autotune.presets.overrides import ranges_to_clear, switches_to_clear
 from autotune.presets.pod import Volume, Yaml
 from autotune.presets.preset import BUCKET_FILE, Preset
-from autotune.presets.quoting import Block, to_yaml, without_expansion
+from autotune.presets.quoting import Block, Inline, to_yaml, without_expansion
 from autotune.presets.recipe_cache import own_root
 
 PATCH_FILE = "deployment.patch"  # not .yaml, so that `kubectl apply -f FOLDER` passes it over
@@ -25,7 +25,7 @@ def render(preset: Preset) -> dict[str, str]:
         documents.append(
             _object("v1", "ConfigMap", source["name"], data={BUCKET_FILE: Block(preset.bucket_text)})
         )
-        volumes.append(pod.volume(pod.BUCKETS_VOLUME, BUCKET_FOLDER, {"configMap": source}, writable=False))
+        volumes.append(pod.volume("autotune-buckets", BUCKET_FOLDER, {"configMap": source}, writable=False))
     ports = [{"name": "http", "port": container.port, "targetPort": container.port}]
     documents += [
         _object("apps/v1", "Deployment", name, spec=_deployment(preset, container, volumes)),
@@ -89,19 +89,15 @@ def render_patch(preset: Preset) -> dict[str, str]:
     volumes += [_shared_memory(), *([] if own_root(preset.env) else [pod.recipe_volume(container)])]
     env = {key: value for key, value in container.env.items() if key != "HF_HOME" or key in preset.env}
     stale = [CARD_CHOICE, *switches_to_clear(env), *ranges_to_clear(preset.release, env)]
-    entries = pod.env_entries(env) + [{"name": variable, "$patch": "delete"} for variable in stale]
+    entries = pod.env_entries(env) + [Inline({"name": variable, "$patch": "delete"}) for variable in stale]
     engine = {"name": name, **({"image": container.image} if preset.target.image else {})}
     engine |= _engine(preset, container, entries, volumes)
     # A probe has one handler, and the present one may be of another kind.
-    engine["startupProbe"] = {
-        **pod.probe(container, container.cold_start.probe_failures),
-        "$patch": "replace",
-    }
-    # The same volume may have been of another kind, as in the full manifest.
-    sources = [{**source, "$retainKeys": sorted(source)} for source, _ in volumes]
+    engine["startupProbe"] |= {"exec": None, "grpc": None, "tcpSocket": None}
+    engine["resources"].pop("requests", None)
     template = {
         "metadata": {"annotations": annotations or {pod.BUCKETS_ANNOTATION: None}},
-        "spec": {**_POD_SWITCHES, "containers": [engine], "volumes": sources},
+        "spec": {**_POD_SWITCHES, "containers": [engine], "volumes": [source for source, _ in volumes]},
     }
     port = "" if flag_value(container.args, "--port") else f" It serves on port {container.port}."
     heading = preset.heading(

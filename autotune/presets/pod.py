@@ -14,7 +14,6 @@ Yaml = dict[str, Any]
 Volume = tuple[Yaml, Yaml]  # the pod's volume, and the container's mount of it
 
 BUCKETS_ANNOTATION = "autotune/buckets"
-BUCKETS_VOLUME = "autotune-buckets"
 _LARGEST_ANNOTATIONS = 250_000  # Kubernetes allows 256 KiB in all
 
 
@@ -93,5 +92,6 @@ def annotated_buckets(preset: Preset, form: str) -> tuple[Yaml, list[Volume]]:
             "Use --format kubernetes, --format env with --output DIR, or --pick ranges.",
         )
     item = {"path": BUCKET_FILE, "fieldRef": {"fieldPath": f"metadata.annotations['{BUCKETS_ANNOTATION}']"}}
-    mounted = volume(BUCKETS_VOLUME, BUCKET_FOLDER, {"downwardAPI": {"items": [item]}}, writable=False)
+    # Not named like the manifest's volume: a patch would merge the two kinds into one.
+    mounted = volume("autotune-annotation", BUCKET_FOLDER, {"downwardAPI": {"items": [item]}}, writable=False)
     return {BUCKETS_ANNOTATION: Block(preset.bucket_text)}, [mounted]

@@ -15,6 +15,10 @@ class Block(str):
     """A text of ours that YAML should show line by line."""
 
 
+class Inline(dict[str, Any]):
+    """A map that YAML should show on one line."""
+
+
 def one_line(text: str) -> str:
     """Line breaks and other control characters become escapes, so nothing can leave a comment."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
@@ -73,6 +77,9 @@ def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
 
 _Dumper.add_representer(str, _represent_text)
 _Dumper.add_representer(Block, _represent_text)
+_Dumper.add_representer(
+    Inline, lambda dumper, data: dumper.represent_mapping("tag:yaml.org,2002:map", data, True)
+)
 
 
 def to_yaml(*documents: Any) -> str:

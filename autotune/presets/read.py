@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import yaml
 
 from autotune.core.errors import InputError
 from autotune.core.files import read_text
-from autotune.engine.env_file import EnvFile, read_env_file
+from autotune.engine.env_file import EnvFile, parse_env, read_env_file
+from autotune.engine.variables import FROM_FILE
 from autotune.presets.header import ENGINE_LINE, MARK, VERSION
 from autotune.presets.read_command import served
 from autotune.presets.read_manifests import read_manifests
@@ -38,11 +40,15 @@ def read_config_file(path: str | Path) -> EnvFile:
         return read_docker(text, file)
     stated = read_use_line(text) if title else None
     if re.match(r"\(\s*(?:\d|\[|range)", first):
-        stated = stated or served([], {}, None)
-        return EnvFile(stated.env, stated.engine_args, stated.model, text)
+        return replace(stated or EnvFile(), bucket_text=text)
     plain = read_env_file(file)
-    command = stated if stated and not plain.engine_args else plain
-    return EnvFile(without_key(plain.env), command.engine_args, command.model, plain.bucket_text)
+    if stated and not plain.engine_args:
+        # Ours holds only what the engine was given, so every variable in it counts.
+        env = parse_env(text)
+        if plain.bucket_text is not None:
+            env.pop(FROM_FILE, None)
+        plain = EnvFile(env, stated.engine_args, stated.model, plain.bucket_text)
+    return replace(plain, env=without_key(plain.env))
 
 
 def preset_engine(path: str | Path) -> tuple[str, str] | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from autotune.core.errors import InputError
 from autotune.engine.env_file import EnvFile
@@ -20,6 +20,13 @@ _CHART_SETTINGS = {
     "gpuMemoryUtilization": "--gpu-memory-utilization",
 }
 _COMPOSE_VARIABLE = re.compile(r"\$(?:\$|\{\w+:?-(?P<default>[^}]*)\}|(?P<unknown>\{\w+[^}]*\}|\w+))")
+
+
+class _Container(NamedTuple):
+    spec: Yaml
+    command: list[str]
+    env: dict[str, str]
+    pod: Yaml
 
 
 def read_manifests(documents: list[Yaml], path: Path) -> EnvFile:
@@ -58,12 +65,20 @@ def _command(*parts: Any) -> list[str]:
     return words
 
 
-def _is_server(image: Any, command: list[str], env: Mapping[str, str]) -> bool:
-    return (
-        "serve" in command
-        or "--model" in command
-        or ("vllm" in str(image) and any(map(is_engine_variable, env)))
+def _server(containers: list[_Container], path: Path) -> _Container:
+    """The one that serves a model; failing that, the one with the engine's variables."""
+    if any(found.command[:1] == ["server"] for found in containers):
+        raise InputError(
+            f"{path} runs the entrypoint of Intel's image, which works out its own buckets.",
+            "Start it once with DRY_RUN=1, and give the vllm_server.sh that it writes.",
+        )
+    serving = [
+        found for found in containers if any(re.match(r"serve$|--model\b", word) for word in found.command)
+    ]
+    server: _Container = _only(
+        serving or [found for found in containers if any(map(is_engine_variable, found.env))], path
     )
+    return server
 
 
 def _read_compose(document: Yaml, path: Path) -> EnvFile:
@@ -77,9 +92,8 @@ def _read_compose(document: Yaml, path: Path) -> EnvFile:
         )
         env = {str(name): _text(value) for name, value in pairs if value is not None}
         command = _command(service.get("entrypoint"), service.get("command"))
-        if _is_server(service.get("image"), command, env):
-            servers.append((service, command, env))
-    service, command, env = _only(servers, path)
+        servers.append(_Container(service, command, env, {}))
+    service, command, env, _ = _server(servers, path)
     if service.get("env_file"):
         raise InputError(
             f"The service in {path} takes variables from an env_file.",
@@ -121,10 +135,9 @@ def _read_kubernetes(objects: list[Yaml], path: Path) -> EnvFile:
         pod = item.get("spec", {}).get("template", item)
         for container in pod.get("spec", {}).get("containers", ()):
             command = [_literal(word) for word in _command(container.get("command"), container.get("args"))]
-            if _is_server(container.get("image"), command, _pod_env(container.get("env"))):
-                servers.append((pod, container, command))
-    pod, container, command = _only(servers, path)
-    env = _env_from(container, maps, path) | _pod_env(container.get("env"))
+            servers.append(_Container(container, command, _pod_env(container.get("env")), pod))
+    container, command, env, pod = _server(servers, path)
+    env = _env_from(container, maps, path) | env
     buckets = None
     if env.get(FROM_FILE):
         buckets = ((pod.get("metadata") or {}).get("annotations") or {}).get(BUCKETS_ANNOTATION)

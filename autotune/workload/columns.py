@@ -138,7 +138,7 @@ def require_columns(source: str, names: Sequence[str], found: Iterable[str], cho
 def missing_columns_error(
     source: str, names: Sequence[str], missing: list[str], choices: Choices
 ) -> InputError:
-    wanted = " and ".join(
+    wanted = " or ".join(
         f"named {choices.names[role]!r}" if role in choices.names else f"of {role} tokens" for role in missing
     )
     shown = [repr(name.strip()[:40]) for name in names if name.strip()]

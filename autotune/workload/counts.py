@@ -13,7 +13,7 @@ from autotune.core.errors import InputError
 from autotune.core.traffic import Floats
 
 _SPACERS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3})")
-_TWO_READINGS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # 1.234: thousands, or three decimals?
+TWO_READINGS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # 1.234: thousands, or three decimals?
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 
@@ -49,7 +49,7 @@ def read_number(text: str) -> float:
 def _read_count(text: str) -> tuple[float, str]:
     """The value, and how it is written: "whole", "either." or "either,", "decimal." or "decimal,"."""
     value = read_number(text)
-    if either := _TWO_READINGS.fullmatch(text):
+    if either := TWO_READINGS.fullmatch(text):
         return value, f"either{either[1]}"
     if math.isnan(value):
         return value, ""

@@ -11,8 +11,9 @@ from autotune.workload.source import Source
 UNREADABLE = object()  # stands for a line that is not JSON
 _DECODER = json.JSONDecoder(strict=False)
 _REMARK = r"(?://|#|```|~~~)[^\n]*"
-_BETWEEN_VALUES = re.compile(rf"(?:[\s,\[\]]+|{_REMARK})*")
+_BETWEEN_VALUES = re.compile(rf"(?:[\s,\[\]]|{_REMARK}(?=\n|\Z))*")
 _DOCUMENT = re.compile(rf"(?:\s|{_REMARK}\n)*(?:\[\s*[{{\]]|\{{[^\S\n]*\n|\{{[^\n]*[,\[{{]\n[ \t]+\")")
+_TRAILING_COMMA = re.compile(r",(?=\s*[}\]])")
 _OBJECT_LINE = re.compile(r'^(?:[^"\n{]{0,200}[\s\]:])?\{\s*"', re.MULTILINE)
 
 
@@ -35,20 +36,24 @@ def _line_values(source: Source) -> Iterator[Any]:
         start = line.find("{")
         if start and (_BETWEEN_VALUES.fullmatch(line.strip()[:200]) or line.strip() == "data: [DONE]"):
             continue
-        while True:  # files joined without a line end have two values on one line
-            try:
-                value, end = _DECODER.raw_decode(line, max(start, 0))
-            except (ValueError, RecursionError):
-                yield UNREADABLE
-                break
-            yield value
-            if line[end : end + 1] != "{":
-                break
-            start = end
+        yield from _objects(line[start:]) or _objects(_TRAILING_COMMA.sub("", line[start:])) or [UNREADABLE]
+
+
+def _objects(line: str) -> list[Any]:
+    """Files joined without a line end have two on one line."""
+    values, at = [], 0
+    while line[at : at + 1] == "{":
+        try:
+            value, at = _DECODER.raw_decode(line, at)
+        except (ValueError, RecursionError):
+            break
+        values.append(value)
+    return values
 
 
 def _document_values(source: Source) -> Iterator[Any]:
-    text, at = source.whole_text(), 0
+    # A comma dropped from inside a string does no harm: no text is kept.
+    text, at = _TRAILING_COMMA.sub("", source.whole_text()), 0
     while (gap := _BETWEEN_VALUES.match(text, at)) and gap.end() < len(text):
         try:
             value, at = _DECODER.raw_decode(text, gap.end())

@@ -27,7 +27,9 @@ def read_records(source: Source, reading: Reading) -> Rows:
         if count >= _SURVEYED_RECORDS and fields.paths["prompt"]:
             break
     if not fields.names:
-        raise InputError(f"{source.name} holds no JSON records.", "Write one object per request.")
+        raise InputError(
+            f"{source.name} holds no valid JSON record.", "Save it again in full, one object per request."
+        )
     names = {role: ".".join(paths[0]) for role, paths in fields.paths.items() if paths}
     require_columns(source.name, fields.names, names, reading.choices)
     unit = stated_time_unit(fields.names, names["time"]) if "time" in names else None

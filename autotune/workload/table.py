@@ -3,9 +3,11 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from operator import itemgetter
+
+import numpy as np
 
 from autotune.core.errors import InputError
 from autotune.workload.columns import (
@@ -25,6 +27,7 @@ from autotune.workload.source import Source
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _HEADER_SEARCH_LINES = 50
 _HEADER_CHARS = 2**16
+_FEWEST_SUMMED = 3
 _UNIT = re.compile(r"[(\[]?(?:-*|#|tok(?:en)?s?|counts?|units?|int\d*|integer|number)[)\]]?")
 _SUMMARY_LABELS = {"total", "totals", "grandtotal", "subtotal", "sum", "average", "mean", "summe", "gesamt"}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
@@ -83,7 +86,8 @@ def _find_layout(source: Source, choices: Choices) -> _Layout:
 
 
 def _no_header(source: Source, best: _Layout, choices: Choices) -> InputError:
-    if len(best.names) < 2 and not best.columns:
+    prose = any(len(name.split()) > 4 for name in best.names)
+    if not best.columns and (len(best.names) < 2 or prose):
         return InputError(
             f"{source.name} is not a table, a JSON log or a /metrics scrape.",
             "The plainest trace is a CSV with the header prompt_tokens,output_tokens.",
@@ -129,7 +133,19 @@ def _collect(source: str, reader: Iterator[list[str]], layout: _Layout, reading:
     collector = RowCollector(source, names, reading, unit)
     for cells in _chunks(_requests(chain([first], reader), layout, collector), layout):
         collector.add(cells)
-    return collector.finish()
+    return _without_totals(collector.finish())
+
+
+def _without_totals(rows: Rows) -> Rows:
+    """A last row that is the sum of the others in both columns was added by a spreadsheet."""
+    columns = (rows.prompt, rows.output)
+    if len(rows.prompt) <= _FEWEST_SUMMED or any(column[-1] != np.nansum(column[:-1]) for column in columns):
+        return rows
+    names = ("prompt", "output", "failed", "seconds", "cached", "chunk_counts")
+    shorter = {name: column[:-1] for name in names if (column := getattr(rows, name)) is not None}
+    chunk_ids = rows.chunk_ids[: rows.chunk_counts[:-1].sum()]
+    note = "The last row is the sum of the others, and was left out."
+    return replace(rows, **shorter, chunk_ids=chunk_ids, notes=[*rows.notes, note])
 
 
 def _is_units_row(row: list[str], layout: _Layout) -> bool:

@@ -1,148 +1,107 @@
-"""Arrival times: offsets, Unix times and dates in any usual spelling."""
+"""A column of arrival times: offsets, Unix times or dates."""
 
 import math
 import re
-import warnings
 from collections.abc import Sequence
-from datetime import date
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from autotune.core.errors import InputError
 from autotune.core.traffic import Floats
-from autotune.workload.counts import cell_text, plain_floats, read_number
+from autotune.workload.counts import TWO_READINGS, cell_text, plain_floats, read_number
+from autotune.workload.dates import DAY_SECONDS, iso_seconds, read_date
 
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNIX_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"), (1e9, "s"))  # by size, for dates since 2001
 _SPREADSHEET_DAYS = (43_000, 55_000)  # 2017 to 2050, counted from 1900
-_DAY = 86_400
-_EPOCH = date(1970, 1, 1).toordinal()
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:")
-_CLOCK = re.compile(
-    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]m)?"
-    r"\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?"
-    r"\s*(?:[a-z]{3,4})?\s*(?P<year>\d{4})?$"
-)
+_DECIMAL = re.compile(r"\d+([.,])\d+")
 
 
-@lru_cache(maxsize=4096)
-def _midnights(text: str) -> tuple[float, float]:
-    """A date's Unix time, read day first and month first."""
-    numbers = re.findall(r"\d+", text)
-    if not numbers:
-        return (math.nan, math.nan) if text.strip() else (0.0, 0.0)
-    if len(numbers) == 1 and len(numbers[0]) == 8:
-        numbers = [numbers[0][:4], numbers[0][4:6], numbers[0][6:]]
-    month = next((index for index, name in enumerate(_MONTHS, 1) if name in text), None)
-    if month and len(numbers) == 2:
-        day, year = sorted(numbers, key=lambda number: len(number) == 4)
-        return (_midnight(int(year), month, int(day)),) * 2
-    if len(numbers) != 3:
-        return math.nan, math.nan
-    first, second, third = map(int, numbers)
-    if len(numbers[0]) == 4:
-        return (_midnight(first, second, third),) * 2
-    day_first = _midnight(third, second, first)
-    return day_first, day_first if "." in text else _midnight(third, first, second)
+@dataclass(frozen=True)
+class _Chunk:
+    """Each way to read some cells. None stands for all NaN."""
+
+    size: int
+    numbers: Floats | None = None  # 1.234 and 1,234 as one and a bit
+    thousands: Floats | None = None  # those two as 1234
+    day_first: Floats | None = None
+    month_first: Floats | None = None
 
 
-def _midnight(year: int, month: int, day: int) -> float:
-    try:
-        return (date(year if year > 99 else 2000 + year, month, day).toordinal() - _EPOCH) * _DAY
-    except (ValueError, OverflowError):
-        return math.nan
-
-
-def _read_date(text: str) -> tuple[float, float]:
-    text = text.lower().strip("[]")
-    start = re.search(r"(?<!\d)\d\d?:\d\d", text)
-    clock = start and _CLOCK.match(text, start.start())
-    if not clock:
-        return _midnights(text) if text and not start else (math.nan, math.nan)
-    hour = int(clock["hour"])
-    if clock["half"]:
-        hour = hour % 12 + (12 if clock["half"] == "pm" else 0)
-    seconds = hour * 3600 + int(clock["minute"]) * 60 + float((clock["second"] or "0").replace(",", "."))
-    if clock["sign"]:
-        zone = int(clock["zone_hours"]) * 3600 + int(clock["zone_minutes"] or 0) * 60
-        seconds -= zone if clock["sign"] == "+" else -zone
-    day_first, month_first = _midnights(text[: clock.start()] + (clock["year"] or ""))
-    return day_first + seconds, month_first + seconds
-
-
-def _iso_seconds(cells: Sequence[Any]) -> Floats | None:
-    """The quick way, for the spelling that most logs have."""
-    if not (isinstance(cells[0], str) and _ISO.match(cells[0])):
-        return None
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # numpy converts a zone to UTC, and warns that it keeps none
-            stamps = np.array([cell.removesuffix("Z") for cell in cells], dtype="datetime64[ns]")
-    except (AttributeError, ValueError, OverflowError):
-        return None
-    whole, fraction = np.divmod(stamps.astype(np.int64), 10**9)
-    return np.where(np.isnat(stamps), np.nan, whole + fraction / 1e9)
-
-
-def _read_offset(text: str) -> float:
-    # Unlike a token count, a time has fractions: 1.234 is one and a bit.
-    return read_number(text + "0" if re.fullmatch(r"\d+\.\d+", text) else text)
+def _steps_back(times: Floats) -> int:
+    return int((np.diff(times) < 0).sum())
 
 
 class TimeColumn:
-    """Gathers a column in chunks, and settles its unit and its order of day and month at the end."""
+    """Gathers a column in chunks. Its unit, separators and order of day and month are settled at the end."""
 
     def __init__(self, source: str, name: str, stated: str | None, implied: str | None) -> None:
         self._where = f"column {name!r} of {source}"
         self._name = name
         self._stated = stated
         self._implied = implied
-        self._chunks: list[tuple[Floats | None, Floats | None, Floats | None]] = []
-        self._comma_decimals = False
-        self._comma_thousands: list[tuple[Floats, list[int]]] = []
+        self._chunks: list[_Chunk] = []
+        self._decimal_marks: set[str] = set()  # seen in a number that has one reading only
+        self._undecided = ""  # a number with two readings
         self._example = ""
         self.notes: list[str] = []
 
     def add(self, cells: Sequence[Any]) -> None:
-        if (numbers := plain_floats(cells)) is not None:
-            self._chunks.append((numbers, None, None))
-        elif (seconds := _iso_seconds(cells)) is not None:
-            self._chunks.append((None, seconds, seconds))
+        numbers = plain_floats(cells)
+        if numbers is not None and (
+            self._has_one_reading(cells[0], numbers) or "." not in "".join(map(str, cells))
+        ):
+            self._chunks.append(_Chunk(len(cells), numbers, numbers))
+        elif (seconds := iso_seconds(cells)) is not None:
+            self._chunks.append(_Chunk(len(cells), day_first=seconds, month_first=seconds))
         else:
-            self._read_one_by_one([cell_text(cell) for cell in cells])
+            self._chunks.append(self._read_one_by_one([cell_text(cell) for cell in cells]))
 
-    def _read_one_by_one(self, texts: list[str]) -> None:
+    def _has_one_reading(self, first: Any, numbers: Floats) -> bool:
+        return not isinstance(first, str) or "." in self._decimal_marks or bool((numbers >= 1000).all())
+
+    def _read_one_by_one(self, texts: list[str]) -> _Chunk:
         self._example = self._example or texts[0]
-        numbers = np.array([math.nan if ":" in text else _read_offset(text) for text in texts])
+        thousands = np.array([math.nan if ":" in text else read_number(text) for text in texts])
+        numbers = thousands.copy()
         dates = np.full((len(texts), 2), np.nan)
-        for index in np.flatnonzero(np.isnan(numbers)):
-            dates[index] = _read_date(texts[index])
-        commas = {index: text for index, text in enumerate(texts) if re.fullmatch(r"\d+,\d+", text)}
-        either = [index for index, text in commas.items() if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text)]
-        self._comma_decimals |= len(either) < len(commas)
-        self._comma_thousands.append((numbers, either))
-        self._chunks.append((numbers, dates[:, 0], dates[:, 1]))
+        for index, text in enumerate(texts):
+            if math.isnan(thousands[index]):
+                dates[index] = read_date(text)
+            elif TWO_READINGS.fullmatch(text):
+                numbers[index] /= 1000
+                self._undecided = text
+            elif decimal := _DECIMAL.fullmatch(text):
+                self._decimal_marks.add(decimal[1])
+        return _Chunk(len(texts), numbers, thousands, dates[:, 0], dates[:, 1])
 
     def finish(self) -> Floats:
         """Seconds since any fixed moment; NaN where there is no time."""
-        if self._comma_decimals:
-            for chunk, either in self._comma_thousands:
-                chunk[either] /= 1000
-        numbers, day_first = self._joined(0), self._joined(1)
-        if np.isfinite(numbers).sum() >= np.isfinite(day_first).sum():
-            return self._in_seconds(np.where(np.isfinite(numbers), numbers, np.nan))
-        return self._dates(day_first, self._joined(2))
+        numbers, day_first, month_first = map(self._joined, ("numbers", "day_first", "month_first"))
+        if np.isfinite(numbers).sum() < np.isfinite(np.fmax(day_first, month_first)).sum():
+            return self._dates(day_first, month_first)
+        if self._undecided:
+            numbers = self._settled(numbers, self._joined("thousands"))
+        return self._in_seconds(np.where(np.isfinite(numbers), numbers, np.nan))
 
-    def _joined(self, reading: int) -> Floats:
-        sizes = [max(len(part) for part in chunk if part is not None) for chunk in self._chunks]
-        parts = [chunk[reading] for chunk in self._chunks]
-        filled = [
-            np.full(size, np.nan) if part is None else part for size, part in zip(sizes, parts, strict=True)
-        ]
-        return np.concatenate([np.empty(0), *filled])
+    def _joined(self, reading: str) -> Floats:
+        parts = ((chunk.size, getattr(chunk, reading)) for chunk in self._chunks)
+        return np.concatenate(
+            [np.empty(0), *(np.full(size, np.nan) if part is None else part for size, part in parts)]
+        )
+
+    def _settled(self, decimals: Floats, thousands: Floats) -> Floats:
+        """The rest of the column says what 1.234 means; failing that, a log is in order of time."""
+        mark = self._undecided[-4]
+        if mark in self._decimal_marks:
+            return decimals
+        if lead := _steps_back(decimals) - _steps_back(thousands):
+            return thousands if lead > 0 else decimals
+        meaning = self._undecided.replace(",", "")
+        self.notes.append(f"A time such as {self._undecided} in {self._name!r} was read as {meaning}.")
+        return decimals if mark == "." else thousands
 
     def _in_seconds(self, numbers: Floats) -> Floats:
         known = numbers[np.isfinite(numbers)]
@@ -155,9 +114,9 @@ class TimeColumn:
         if unit:
             return numbers / _PER_SECOND[unit]
         span = known.max() - known.min()
-        if _SPREADSHEET_DAYS[0] < middle < _SPREADSHEET_DAYS[1] and span < min(31, len(known) / 200):
+        if _SPREADSHEET_DAYS[0] < middle < _SPREADSHEET_DAYS[1] and 0 < span < min(31, len(known) / 200):
             self.notes.append(f"Times in {self._name!r} were read as a spreadsheet's days.")
-            return numbers * _DAY
+            return numbers * DAY_SECONDS
         if self._implied == "mooncake" and not (known % 1).any():
             self.notes.append(self._assumed("milliseconds, as in Mooncake's traces", "s"))
             return numbers / 1e3

@@ -16,6 +16,7 @@ from autotune.workload.fixed import fixed_workload
 from autotune.workload.summary import summarize
 from tests.support import LLAMA_8B
 
+HOSTILE = "=a'b\"c $(touch ran) `touch ran` ${HOME} $$ \\x41 <script>\ntouch ran\r\u2028#é: {{ .x }}"
 KV_BLOCKS = 3000
 LISTED = [(1, 256, 0), (1, 1024, 0), (1, 2048, 0), (1, 2048, 16), (1, 1, 128), (8, 1, 512), (32, 1, 8192)]
 RANGES = {"VLLM_DECODE_BS_BUCKET_MIN": 4, "VLLM_DECODE_BS_BUCKET_STEP": 16, "VLLM_DECODE_BS_BUCKET_MAX": 32}
