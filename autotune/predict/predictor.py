@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from autotune.core.candidate import Candidate, ModelShape
+from autotune.core.candidate import Candidate, ModelShape, Phase
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding
 from autotune.core.result import BucketLists, LoadPoint, Memory, Result, Status
-from autotune.core.traffic import Load, Probe, Workload
+from autotune.core.traffic import Ints, Load, Probe, Workload
 from autotune.core.units import format_gib
 from autotune.engine.plan import BucketPlan, plan_buckets
 from autotune.engine.settings import engine_args
@@ -77,6 +77,10 @@ class Predictor:
     def startup(self, plan: BucketPlan) -> Startup:
         factors = self.prices(plan.candidate).factors
         return self._work(plan).startup(factors, self.cache(plan.candidate).room_gib)
+
+    def graphs(self, plan: BucketPlan) -> dict[Phase, Ints]:
+        """The buckets that keep memory of their own: in the fork, those that its graph budget holds."""
+        return self._work(plan).graphs
 
     def replay(
         self,
