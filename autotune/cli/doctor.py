@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.options import ENGINE, Options, with_options
+from autotune.cli.options import ENGINE, with_options
 from autotune.cli.output import JsonFlag, print_json
+from autotune.core.options import Options
 
 
 @with_options(ENGINE)

@@ -67,7 +67,7 @@ class Client:
                 await self._stream(session, request)
 
         async with self._session() as session:
-            await _all(user(session) for _ in range(min(concurrency, len(requests))))
+            await all_of(user(session) for _ in range(min(concurrency, len(requests))))
 
     async def on_schedule(self, requests: Sequence[Request], arrivals: Sequence[float]) -> None:
         """Send each request at its time, however far the server has fallen behind."""
@@ -78,7 +78,7 @@ class Client:
             await self._stream(session, request)
 
         async with self._session() as session:
-            await _all(arrive(session, *pair) for pair in zip(requests, arrivals, strict=True))
+            await all_of(arrive(session, *pair) for pair in zip(requests, arrivals, strict=True))
 
     async def whole(self, payloads: Sequence[Mapping[str, Any]]) -> list[Any]:
         """Send these all at once, without streaming."""
@@ -90,7 +90,7 @@ class Client:
             return document
 
         async with self._session() as session:
-            return await _all(ask(session, payload) for payload in payloads)
+            return await all_of(ask(session, payload) for payload in payloads)
 
     def _session(self) -> aiohttp.ClientSession:
         # A kept-alive connection can be closed by the server just as it is reused.
@@ -118,7 +118,7 @@ class Client:
         sent = first = last = time.perf_counter()
         chunks, counted, finish = 0, None, None
         async with self._post(session, request.body) as response:
-            async for now, event in _events(response):
+            async for now, event in events_of(response):
                 if choices := event.get("choices"):
                     first, last, chunks = first if chunks else now, now, chunks + 1
                     finish = choices[0].get("finish_reason") or finish
@@ -134,7 +134,7 @@ class Client:
         self.answers.append(Answer(sent, first, last, counted))
 
 
-async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[tuple[float, dict[str, Any]]]:
+async def events_of(response: aiohttp.ClientResponse) -> AsyncIterator[tuple[float, dict[str, Any]]]:
     pending = b""
     async for data in response.content.iter_any():
         now = time.perf_counter()
@@ -150,12 +150,18 @@ def _decode(text: bytes) -> dict[str, Any]:
         document = json.loads(text)
     except ValueError:
         document = None
-    if not isinstance(document, dict) or document.get("error") or document.get("object") == "error":
+    if not isinstance(document, dict) or not _is_completion(document):
         raise RequestFailed(f"the server answered {text.decode(errors='replace')}")
     return document
 
 
-async def _all(work: Iterable[Awaitable[Any]]) -> list[Any]:
+def _is_completion(document: dict[str, Any]) -> bool:
+    choices, usage = document.get("choices") or [], document.get("usage") or {}
+    well_formed = isinstance(choices, list) and all(isinstance(part, dict) for part in (*choices, usage))
+    return well_formed and not document.get("error") and document.get("object") != "error"
+
+
+async def all_of(work: Iterable[Awaitable[Any]]) -> list[Any]:
     """Like gather, but the first failure ends the rest."""
     tasks = [asyncio.ensure_future(item) for item in work]
     try:

@@ -23,7 +23,7 @@ from autotune.measure.failure import EngineFailure, describe_exit
 from autotune.measure.figures import measured_result, source_of
 from autotune.measure.launch import Launch
 from autotune.measure.process import POLL_SECONDS, EngineProcess, running
-from autotune.measure.stress import full_cache
+from autotune.measure.stress import as_one_shape, full_cache
 
 _EXIT_SECONDS = 30.0  # for an engine that has written its result
 # A first iteration that exceeds the others by both of these held a compile.
@@ -49,9 +49,9 @@ def measure(launch: Launch, job: TrialJob, probe: Probe) -> Result:
     return measured_result(launch.candidate, run.start, [point], run.startup_seconds, findings)
 
 
-def stress(launch: Launch, kv_blocks: int) -> bool:
-    _run(launch, batch_of(full_cache(plan_buckets(launch.candidate, kv_blocks))), iterations=1)
-    return True
+def stress(launch: Launch, kv_blocks: int) -> None:
+    wave = full_cache(plan_buckets(launch.candidate, kv_blocks))
+    _run(launch, batch_of(as_one_shape(wave, launch.candidate.settings.max_model_len)), iterations=1)
 
 
 def time_start(launch: Launch) -> float | None:

@@ -6,7 +6,9 @@ usage statistics off. A driver that only joins runs no such process.
 
 import logging
 import os
+import signal
 import socket
+import threading
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -29,10 +31,15 @@ def join_cluster(address: str) -> Any:
         import ray
     except ImportError as error:
         raise InputError("--ray needs Ray.", "Install it: pip install 'gaudi-autotune[ray]'.") from error
+    # Ray prints news of lost nodes to stdout even without log_to_driver, which would spoil --json.
+    vars(ray._private.worker)["_worker_logs_enabled"] = False
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}", _ADDRESS_FIX) from error
+    if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place
     return ray
 
 

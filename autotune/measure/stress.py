@@ -8,6 +8,7 @@ import numpy as np
 from autotune.core.traffic import Prefixes, Workload
 from autotune.engine.plan import BucketPlan
 
+_FIRST_FILL = 0.96  # of the cache: the schedulers admit no request into its last blocks
 _OVERLAP_TOKENS = 16  # decode steps with every sequence running
 
 
@@ -35,15 +36,24 @@ def _largest_prompts(plan: BucketPlan) -> list[Workload]:
 
 
 def full_cache(plan: BucketPlan) -> Workload:
-    """As many sequences as may run, which together outgrow the cache if their lengths allow it."""
-    settings = plan.candidate.settings
-    count = max(1, min(settings.max_num_seqs, plan.kv_blocks - 1))
-    share = min(_longest_request(plan), (plan.kv_blocks // count + 1) * settings.block_size)
-    # The first sequence must still be decoding when the last one's prompt is done.
-    prefill_steps = count * share // max(1, settings.max_num_batched_tokens - count) + 1
-    output = min(prefill_steps + settings.block_size + _OVERLAP_TOKENS, share - 1)
-    prompt = min(share - prefill_steps // 2 - settings.block_size, _longest_request(plan) - output)
-    return _wave(count, max(1, prompt), output)
+    """As many sequences as may run. All fit when the last one starts; then they outgrow the cache."""
+    settings, longest = plan.candidate.settings, _longest_request(plan)
+    block, count = settings.block_size, max(1, min(settings.max_num_seqs, plan.kv_blocks - 1))
+    order = np.arange(count)
+    at_first = int(plan.kv_blocks * _FIRST_FILL)
+    tokens = np.minimum((at_first + order) // count * block - block // 2, longest - _OVERLAP_TOKENS)
+    # Under the plugin's scheduler a sequence decodes while the prompts after it are read.
+    steps = tokens.sum() / max(1, settings.max_num_batched_tokens - count // 2) if plan.release.v1 else 0
+    decoded = (steps * (1 - order / count)).astype(np.int64)
+    prompts = np.maximum(1, tokens - decoded)
+    growth = ((plan.kv_blocks - at_first) // count + 1) * block
+    return Workload("stress", prompts, np.clip(decoded + growth, 1, longest - prompts))
+
+
+def as_one_shape(wave: Workload, longest: int) -> Workload:
+    """For the latency benchmark, whose requests are all equal."""
+    prompt = int(wave.prompt_tokens.mean())
+    return _wave(len(wave), prompt, min(int(wave.output_tokens.max()), longest - prompt))
 
 
 def _shared_prefix(plan: BucketPlan) -> Workload:

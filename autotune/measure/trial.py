@@ -111,9 +111,8 @@ class _Trial:
                 result = latency_trial.measure(launch, job, procedure.probes[0])
                 if job.stress and self._may_start:  # the benchmark runs one shape per start
                     kv_blocks = result.kv_blocks or job.expected_kv_blocks
-                    result = result.but(
-                        stressed=latency_trial.stress(self._again(launch, "stress"), kv_blocks)
-                    )
+                    latency_trial.stress(self._again(launch, "stress"), kv_blocks)
+                    result = result.but(stressed=True)
             return self._with_warm_restart(launch, result) if procedure.launcher.warm_restart else result
 
     def _again(self, launch: Launch, name: str) -> Launch:
