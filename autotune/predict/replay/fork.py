@@ -40,7 +40,7 @@ def schedule_prompts(queue: Queue, pool: Pool, prefixes: PrefixIndex, buckets: B
         if now.free_blocks - blocks_for(config, seq.tokens) < config.watermark:
             break
         hits, _ = find_hits(pool, prefixes, seq)
-        seq.scheduled = seq.tokens - hits * config.block_size
+        seq.scheduled, seq.decoding = seq.tokens - hits * config.block_size, False
         count, longest, tokens = count + 1, max(longest, seq.tokens), tokens + seq.scheduled
         fits = tokens <= config.max_num_batched_tokens and _fits_when_padded(buckets, count, longest)
         if count > 1 and not fits:
@@ -89,7 +89,7 @@ def schedule_decodes(queue: Queue, pool: Pool, prefixes: PrefixIndex) -> None:
             preempt_last(queue, pool)
             continue
         seq = queue.sequences[queue.order[scheduled]]
-        seq.scheduled = 1
+        seq.scheduled, seq.decoding = 1, True
         if not has_room(queue.config, seq, 1):
             grow(pool, prefixes, seq, 1)
         scheduled += 1

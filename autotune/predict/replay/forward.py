@@ -5,6 +5,8 @@ from autotune.predict.replay.jit import compiled
 from autotune.predict.replay.lookup import add_sorted, fallback_size, find_bucket, pack
 from autotune.predict.replay.state import DECODE, NANOSECONDS, PROMPT, Buckets, Device
 
+_SCATTER = 0x2545F4914F6CDD1D  # an odd multiplier that spreads near shapes over the table
+
 
 @compiled
 def nanoseconds(seconds: float) -> int:
@@ -68,6 +70,10 @@ def _spend(device: Device, shape: int, padded: int, unpadded: int, repeats: int)
     now.clock += padded * repeats
     now.forward_time += padded * repeats
     now.unpadded_time += unpadded * repeats
-    row = device.forwards[now.forward_rows]
-    row.packed, row.repeats = shape, repeats
-    now.forward_rows += 1
+    table, mask = device.forwards, len(device.forwards) - 1
+    index = (shape ^ shape >> 31) * _SCATTER >> 32 & mask
+    while table[index].repeats and table[index].packed != shape:
+        index = (index + 1) & mask
+    now.counted_shapes += table[index].repeats == 0
+    table[index].packed = shape
+    table[index].repeats += repeats

@@ -24,10 +24,12 @@ class Journal:
         sizes = [len(shapes) for shapes, _ in self._forwards]
         if sum(sizes[1:]) > sum(sizes[:1]):
             self._forwards = [self._merged()]
-        rows = engine.device.forwards[: now["forward_rows"]]
-        self._forwards.append((rows["packed"].copy(), rows["repeats"].astype(np.float64)))
+        table = engine.device.forwards
+        used = np.flatnonzero(table["repeats"] > 0)
+        self._forwards.append((table["packed"][used], table["repeats"][used].astype(np.float64)))
+        table["repeats"][used] = 0
         self._steps.append(engine.steps[: now["step_rows"]].copy())
-        now["forward_rows"] = now["step_rows"] = 0
+        now["counted_shapes"] = now["step_rows"] = 0
 
     def shapes(self) -> tuple[PhaseShapes, PhaseShapes]:
         """Of prompts and of decodes."""

@@ -46,12 +46,6 @@ def preempt_last(queue: Queue, pool: Pool) -> None:
 
 
 @compiled
-def is_decode(seq: Row) -> bool:
-    decodes: bool = seq.scheduled == 1 and seq.computed >= seq.prompt
-    return decodes
-
-
-@compiled
 def advance(queue: Queue, pool: Pool, first: int, end: int, steps: int) -> None:
     """Account for the tokens that the sequences first..end computed, and let the finished leave."""
     now, order = queue.now, queue.order

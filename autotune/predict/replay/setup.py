@@ -13,7 +13,7 @@ from autotune.predict.replay.lookup import MAX_BATCH, MAX_BLOCKS, MAX_QUERY, pac
 from autotune.predict.replay.state import Buckets, Device, Engine, Pool, PrefixIndex, Queue, Row, Rows
 from autotune.workload.arrivals import arrival_times
 
-JOURNAL_ROWS = 2**15
+JOURNAL_ROWS = 2**16  # a power of two, for the hash table
 MAX_YEARS = 100  # the clock counts nanoseconds in 63 bits
 
 
@@ -36,13 +36,13 @@ def start_engine(
     listed = _packed([plan.buckets(phase) for phase in PHASES])
     ready = _packed([plan.warmed(phase) for phase in PHASES])
     now["buckets"], now["ready_shapes"] = len(listed), len(ready)
-    rows = JOURNAL_ROWS + config["rows_per_step"]
+    rows = max(JOURNAL_ROWS, 8 << int(config["rows_per_step"]).bit_length())
     return Engine(
         Queue(config, now, requests, sequences, np.arange(slots)),
         Pool(config, now, _blocks(plan), np.zeros((slots, table_width), np.int32)),
         _prefix_index(workload, config),
         Buckets(config, now, listed, _padding_table(plan, slots, table_width)),
-        Device(config, now, SpeedLaw(*map(float, law)), ready, np.empty(rows, state.FORWARD)),
+        Device(config, now, SpeedLaw(*map(float, law)), ready, np.zeros(rows, state.FORWARD)),
         np.empty(rows, state.STEP),
     )
 

@@ -37,6 +37,7 @@ SEQUENCE = _integers(
     "final_tokens",
     "computed",
     "scheduled",  # tokens in this step
+    "decoding",  # whether those tokens are a decode or a prompt chunk
     "blocks",
     "top_place",  # the highest place of its blocks in device memory
 )
@@ -94,7 +95,7 @@ COUNTERS = _integers(
     "lowest_free",  # no free block has a lower id
     "buckets",
     "ready_shapes",
-    "forward_rows",
+    "counted_shapes",
     "step_rows",
     "steps",
     "preemptions",
@@ -149,7 +150,7 @@ class Device(NamedTuple):
     now: Row
     law: SpeedLaw
     ready: Ints  # shapes that were warmed, or compiled since
-    forwards: Rows
+    forwards: Rows  # a hash table that counts each unpadded shape; at most half full
 
 
 class Engine(NamedTuple):

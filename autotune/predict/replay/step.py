@@ -2,7 +2,7 @@
 
 from autotune.predict.replay.forward import nanoseconds, run_decodes
 from autotune.predict.replay.jit import compiled
-from autotune.predict.replay.sequences import is_decode, next_arrival
+from autotune.predict.replay.sequences import next_arrival
 from autotune.predict.replay.state import NEVER, Buckets, Device, Engine, Pool, Queue, Rows
 
 
@@ -13,7 +13,7 @@ def can_step(engine: Engine) -> bool:
     room = min(
         len(engine.buckets.listed) - now.buckets,
         len(engine.device.ready) - now.ready_shapes,
-        len(engine.device.forwards) - now.forward_rows,
+        len(engine.device.forwards) // 2 - now.counted_shapes,
         len(engine.steps) - now.step_rows,
     )
     unfinished = now.active > 0 or now.taken < len(engine.queue.requests)
@@ -32,7 +32,7 @@ def decode(queue: Queue, buckets: Buckets, device: Device, end: int, settled: bo
     steps = NEVER if settled else 1
     for index in range(end):
         seq = queue.sequences[queue.order[index]]
-        if is_decode(seq):
+        if seq.decoding:
             count += 1
             summed += seq.blocks
             longest = max(longest, seq.blocks)
@@ -74,7 +74,7 @@ def record(rows: Rows, queue: Queue, pool: Pool, first: int, end: int, steps: in
     decodes = summed = max_block_id = 0
     for index in range(first, end):
         seq = queue.sequences[queue.order[index]]
-        if is_decode(seq):
+        if seq.decoding:
             decodes += 1
             summed += seq.blocks
             for entry in range(seq.blocks):

@@ -10,7 +10,6 @@ from autotune.predict.replay.sequences import (
     admit,
     advance,
     first_waiting,
-    is_decode,
     next_arrival,
     preempt_last,
 )
@@ -52,7 +51,8 @@ def schedule_running(queue: Queue, pool: Pool, prefixes: PrefixIndex) -> tuple[i
                 preempt_last(queue, pool)
                 continue
             grow(pool, prefixes, seq, seq.scheduled)
-        if seq.computed < seq.prompt:
+        seq.decoding = seq.scheduled == 1 and seq.computed >= seq.prompt
+        if not seq.decoding:
             publish(pool, prefixes, seq)
         budget -= seq.scheduled
         scheduled += 1
@@ -72,6 +72,7 @@ def schedule_waiting(queue: Queue, pool: Pool, prefixes: PrefixIndex, budget: in
         must_fit = seq.tokens if config.reserve_whole_prompt else cached + seq.scheduled
         if blocks_for(config, must_fit) - hits + free_hits > now.free_blocks:
             break
+        seq.decoding = seq.scheduled == 1 and cached >= seq.prompt
         admit(pool, seq, hits)
         grow(pool, prefixes, seq, seq.scheduled)
         publish(pool, prefixes, seq)
@@ -86,7 +87,7 @@ def prefill(queue: Queue, buckets: Buckets, device: Device, scheduled: int) -> i
     chunks = count = query = context = 0
     for index in range(scheduled):
         seq = queue.sequences[queue.order[index]]
-        if is_decode(seq):
+        if seq.decoding:
             continue
         its_context = blocks_for(queue.config, seq.computed)
         apart = queue.config.context_runs_alone and count > 0 and context + its_context > 0
