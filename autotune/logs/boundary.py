@@ -5,6 +5,7 @@ from autotune.logs.prefix import seconds_between
 
 _SETUP_LAG = 5  # seconds by which ranks differ before warm-up
 _WARMUP_LAG = 60  # and during it
+_LONGEST_PAUSE = 600
 
 
 def begins_new_start(draft: Draft, stage: Stage, process: str, time: float | None) -> bool:
@@ -44,6 +45,8 @@ def _went_back(draft: Draft, own: Stage, concurrent: bool, gap: float | None) ->
     # With nothing to warm, the plugin enters warm-up twice and prints its buckets each time.
     if concurrent or (draft.facts.get("warmup_skipped") and draft.stage < Stage.READY):
         return False
+    if "banner" in draft.lines and draft.stage < Stage.READY and 0 <= (gap or 0) <= _LONGEST_PAUSE:
+        return False  # a log that has this start's banner would have the next one's too
     if gap is None and own < Stage.FINISHED:
         # Bare lines of ranks that print no label interleave around the first bucket.
         return any(passes.current and passes.current.last > 1 for passes in draft.passes.values())

@@ -61,6 +61,7 @@ class Draft:
     bars: Passes = field(default_factory=Passes)  # redrawn progress bars carry no process label
 
     misses: list[Unwarmed] = field(default_factory=list)
+    largest_misses: dict[tuple[Phase, int], Unwarmed] = field(default_factory=dict)  # once the list is full
     miss_keys: set[int] = field(default_factory=set)
     startup_misses: int = 0
     benchmarks: list[tuple[str, dict[str, float]]] = field(default_factory=list)
@@ -95,10 +96,12 @@ class Draft:
             self.times[milestone] = time
 
     def advance(self, stage: Stage, process: str, time: float | None) -> None:
+        if self.fault and self.fault.kind == "other" and not self.frame:
+            self.carry_on()
         if stage > self.stage:
             if self.stage < Stage.FINISHED and (self.stage or stage < Stage.READY):
                 self.startup_misses = len(self.misses)
-            if stage >= Stage.FINISHED or (self.fault and self.fault.kind == "other" and not self.frame):
+            if stage >= Stage.FINISHED:
                 self.carry_on()
             self.stage = stage
         if process in self.reached or len(self.reached) < MOST_NAMES:

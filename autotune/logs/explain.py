@@ -111,7 +111,10 @@ def _restart_loop(cut: list[Start]) -> Costed:
     needed, longest = max(
         ((warmup.projected_seconds(start) or 0, start) for start in cut), key=lambda pair: pair[0]
     )
-    message = f"{len(cut)} starts end in warm-up without an error, as when a start-up probe keeps killing the engine."
+    message = (
+        f"{len(cut)} starts end in warm-up without an error, as when a start-up probe keeps "
+        "killing the engine."
+    )
     allow = "more time"
     if needed:
         message += f" Warm-up is projected to need {format_seconds(needed)}."

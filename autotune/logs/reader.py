@@ -102,7 +102,8 @@ class LogParser:
 
     def _look_for_life(self, text: str, begin: int, end: int) -> None:
         # Not a rule: served requests are most of a large log, and matter only after an error.
-        if self._draft.fault and not self._draft.dead and errors.SIGN_OF_LIFE.search(text, begin, end):
+        fault = None if self._draft.dead else self._draft.fault
+        if fault and fault.kind == "other" and errors.SIGN_OF_LIFE.search(text, begin, end):
             self._draft.carry_on()
 
     def _apply(self, rule: Rule, hit: Hit) -> None:
@@ -127,7 +128,7 @@ class LogParser:
             if len(self._by_pod) > _MOST_PODS:
                 self._finish(self._by_pod.pop(next(iter(self._by_pod))))
             # Lines before the first label, as in a log cut at its front, are that pod's.
-            self._by_pod[pod] = self._by_pod.pop(None, None) or Draft()
+            self._by_pod[pod] = self._by_pod.pop(None) if None in self._by_pod else Draft()
             self._by_pod[pod].pod = pod
         self._draft = self._by_pod[pod]
 

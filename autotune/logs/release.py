@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from autotune.core.candidate import PHASES, Phase
+from autotune.core.candidate import PHASES, Candidate, Phase
 from autotune.core.errors import InputError
 from autotune.engine.detect import release_from_versions
 from autotune.engine.plan import BucketPlan, plan_buckets
@@ -48,6 +48,8 @@ _FINISHED_AT_LINE = {
     5976: "plugin-0.24",
     6233: "plugin-0.26",
 }
+# Setting one of these changes the lists, even at its default value.
+_MATTER_WHEN_SET = ("VLLM_PROMPT_CTX_BUCKET_MAX", "VLLM_DECODE_BLOCK_BUCKET_MAX")
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,12 @@ def identify(start: Start) -> Identity:
     possible = _by_wording(start)
     if claimed is None and len(possible) == len(RELEASES):
         return Identity(note=note)
+    by_line = _FINISHED_AT_LINE.get(int(start.numbers.get("finished_at_line", 0)))
     if claimed and (twins := [row for row in possible if row.vllm == RELEASES[claimed].vllm]):
         # Two releases may share a vLLM version, and then the wording settles it.
         if len(twins) == 1 and (start.version or "").startswith(twins[0].vllm):
             note = None
-        claimed = twins[-1].id
-    by_line = _FINISHED_AT_LINE.get(int(start.numbers.get("finished_at_line", 0)))
+        claimed = by_line if by_line in [row.id for row in twins] else twins[-1].id
     ranked = _likeliest_first(possible, claimed, by_line)
     if ranked[0].id == claimed and (first := _tried(start, ranked[0], note, claimed)).exact:
         return first
@@ -118,12 +120,13 @@ def _likeliest_first(possible: list[Release], claimed: str | None, by_line: str 
 
 
 def _why(start: Start, release: Release, overruled: str | None, fitting: list[Release]) -> str | None:
+    names = [name for name, row in RELEASES.items() if row in fitting]
     if overruled:
+        alike = f" So do {', '.join(name for name in names if name != release.id)}." if len(names) > 1 else ""
         return (
             f"The banner claims {overruled} (vLLM {start.version}), but the logged buckets are those of "
-            f"{release.id}, which regenerates them exactly."
+            f"{release.id}, which regenerates them exactly.{alike}"
         )
-    names = [name for name, row in RELEASES.items() if row in fitting]
     if len(names) > 1:
         return f"The log fits {len(names)} releases, from {names[0]} to {names[-1]}: using {release.id}."
     return (
@@ -138,6 +141,8 @@ def _tried(start: Start, release: Release, note: str | None = None, claimed: str
     results = [{phase: getattr(plan, phase) == listed for phase, listed in logged.items()} for plan in plans]
     if not plans:
         return Identity(release, note, claimed)
+    if plans[0].strategy == "file":  # made from the logged lists, so agreeing with them proves nothing
+        return Identity(release, note, claimed, plans[0])
     best = max(range(len(plans)), key=lambda index: sum(results[index].values()))
     needed = {"max_model_len", "max_num_seqs", "max_num_batched_tokens"}
     known = needed <= logged_settings(start, release).keys() and bool(start.kv_blocks and start.ranges)
@@ -145,16 +150,23 @@ def _tried(start: Start, release: Release, note: str | None = None, claimed: str
 
 
 def _plans(start: Start, release: Release) -> list[BucketPlan]:
-    """One plan, or two where the log does not say whether contiguous PA was on."""
     decode = start.bucket_lists.decode if start.bucket_lists else ()
     blocks = logged_kv_blocks(start, release) or max((bucket[2] for bucket in decode), default=2**16)
     try:
-        candidate = logged_candidate(start, release)
-        candidates = [candidate]
-        said = "contiguous_pa" in start.arguments or CONTIGUOUS_PA in candidate.env
-        if release.family != "A" and decode and not said:
-            other = {CONTIGUOUS_PA: str(not uses_contiguous_pa(candidate)).lower()}
-            candidates.append(candidate.but(env=candidate.env | other))
-        return [plan_buckets(candidate, blocks) for candidate in candidates]
+        return [plan_buckets(candidate, blocks) for candidate in _readings(start, release)]
     except InputError:
         return []  # this release would not have started so
+
+
+def _readings(start: Start, release: Release) -> list[Candidate]:
+    """The configs that the log leaves open, the plainest first."""
+    candidate = logged_candidate(start, release)
+    if release.family == "A" or not start.bucket_lists:
+        return [candidate]
+    envs = [candidate.env]
+    for name in _MATTER_WHEN_SET:
+        if name in candidate.env and name not in start.env:
+            envs += [{key: value for key, value in env.items() if key != name} for env in envs]
+    if "contiguous_pa" not in start.arguments and CONTIGUOUS_PA not in candidate.env:
+        envs += [env | {CONTIGUOUS_PA: str(not uses_contiguous_pa(candidate)).lower()} for env in envs]
+    return [candidate.but(env=env) for env in envs]

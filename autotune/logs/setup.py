@@ -70,7 +70,8 @@ def _caveats(start: Start, identity: Identity, stated: dict[str, Any]) -> list[s
     notes = []
     if missing := [f"--{name.replace('_', '-')}" for name in _SHAPE_BUCKETS if name not in stated]:
         notes.append(
-            f"The log does not give {' or '.join(missing)}: pass what the server has, unless it is the default."
+            f"The log does not give {' or '.join(missing)}: "
+            "pass what the server has, unless it is the default."
         )
     if identity.regenerated and not identity.exact:
         notes.append(

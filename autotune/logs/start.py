@@ -90,7 +90,7 @@ class Start(Record):
     memory: Memory = Memory()
 
     unwarmed_shapes: int | None = None
-    unwarmed: tuple[Unwarmed, ...] = ()  # the first of them, if there are thousands
+    unwarmed: tuple[Unwarmed, ...] = ()  # of thousands, the first and the largest
     preemptions: int | None = None  # at least: the fork logs one in fifty
     peak_kv_usage: float | None = None
 

@@ -63,7 +63,8 @@ def _would_log_a_miss(draft: Draft) -> bool:
 def _misses(draft: Draft) -> tuple[Unwarmed, ...]:
     still_loading = draft.stage == Stage.LOAD and "banner" in draft.lines
     early = len(draft.misses) if still_loading else draft.startup_misses
-    return (*(miss.but(at_startup=True) for miss in draft.misses[:early]), *draft.misses[early:])
+    later = (*draft.misses[early:], *dict.fromkeys(draft.largest_misses.values()))
+    return (*(miss.but(at_startup=True) for miss in draft.misses[:early]), *later)
 
 
 def _memory_facts(draft: Draft) -> dict[str, Any]:

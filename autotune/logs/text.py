@@ -70,7 +70,7 @@ def read_chunks(path: str | Path) -> Iterator[str]:
 
 def _open(path: str | Path, stack: ExitStack) -> io.BufferedIOBase:
     if str(path) != "-":
-        file = stack.enter_context(Path(path).expanduser().open("rb"))  # noqa: SIM115
+        file = stack.enter_context(Path(path).expanduser().open("rb"))
     elif sys.stdin is None or sys.stdin.isatty():
         raise InputError("No log is piped to standard input.", "Pipe one in, or name a file.")
     else:

@@ -14,7 +14,8 @@ def at(seconds, message, level="INFO", source="hpu_model_runner.py:100"):
 def banner(seconds=0, version="0.26.0", length=4096, cards=1, extra="device_config=hpu"):
     return at(
         seconds,
-        f"Initializing a V1 LLM engine (v{version}) with config: model='some/model', speculative_config=None, "
+        f"Initializing a V1 LLM engine (v{version}) with config: "
+        "model='some/model', speculative_config=None, "
         f"dtype=torch.bfloat16, max_seq_len={length}, tensor_parallel_size={cards}, {extra}, seed=0",
     )
 
@@ -27,7 +28,8 @@ def memory(seconds=20, weights=15.0, total=94.62, utilization=0.9, reserve=0.1, 
         at(seconds, f"Loading model weights took {weights:.4f} GB")
         + at(
             seconds,
-            f"Free device memory: {free:.4g} GiB, {usable:.4g} GiB usable (gpu_memory_utilization={utilization}), "
+            "Free device memory: "
+            f"{free:.4g} GiB, {usable:.4g} GiB usable (gpu_memory_utilization={utilization}), "
             f"{usable * reserve:.4g} GiB reserved for HPUGraphs (VLLM_GRAPH_RESERVED_MEM={reserve}), 16 MiB "
             f"reserved for KV cache dummy block {cache:.4g} GiB reserved for usable KV cache",
         )
@@ -46,7 +48,10 @@ def generated(phase, buckets, seconds=21):
 
 def bar(phase, done, total, seconds):
     clock = f"{seconds // 60:02d}:{seconds % 60:02d}"
-    return f"\r{phase} warmup processing: {100 * done // total:3d}%|██  | {done}/{total} [{clock}<00:00, 1s/item]"
+    return (
+        f"\r{phase} warmup processing: "
+        f"{100 * done // total:3d}%|██  | {done}/{total} [{clock}<00:00, 1s/item]"
+    )
 
 
 def finished(seconds=100, warmup=79, used=5.0):

@@ -68,7 +68,9 @@ def _facts(start: Start, document: dict[str, Any]) -> Iterator[str]:
         same = [phase for phase, equal in document["regenerated"].items() if equal]
         lists = "both lists" if len(same) > 1 else f"the {''.join(same)} list"
         checked = f"; {document['release']} regenerates {lists} exactly" if same else ""
-        yield f"  Buckets    {' and '.join(counts)}{f' ({start.strategy})' if start.strategy else ''}{checked}"
+        yield (
+            f"  Buckets    {' and '.join(counts)}{f' ({start.strategy})' if start.strategy else ''}{checked}"
+        )
     if start.kv_blocks or start.kv_tokens:
         sizes = [
             f"{size:,} {unit}"

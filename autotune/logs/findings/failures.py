@@ -81,7 +81,10 @@ def _out_of_memory(case: Case) -> tuple[str, str, str]:
         if not (case.release and case.release.decode_in_tokens):
             return "out_of_memory", message, case.through_ranges(cap)
     if start.free_gib and start.kv_cache_gib:
-        message += f" The KV cache left {format_gib(start.free_gib - start.kv_cache_gib)} for graphs and the compile peak."
+        message += (
+            f" The KV cache left {format_gib(start.free_gib - start.kv_cache_gib)} for graphs and "
+            "the compile peak."
+        )
     fix = f"Leave more room beside the KV cache: {_more_reserve(case)}, or lower --gpu-memory-utilization."
     if progress and progress.phase and start.cut_off_in_warmup:
         smaller = f"Or warm fewer and smaller buckets: lower {case.variables(progress.phase, 'MAX')}."
@@ -123,12 +126,16 @@ def _no_device(case: Case) -> tuple[str, str, str]:
         "device_unavailable",
         "The engine could not acquire a card: none is visible to it, or all are busy.",
         "Run hl-smi in the same container to see the cards and who holds them. Stop that process, or name "
-        "free cards in HABANA_VISIBLE_MODULES. Docker needs --runtime=habana; a pod must request habana.ai/gaudi.",
+        "free cards in HABANA_VISIBLE_MODULES. "
+        "Docker needs --runtime=habana; a pod must request habana.ai/gaudi.",
     )
 
 
 def _bad_buckets(case: Case) -> tuple[str, str, str]:
-    fix = "Check the env with `autotune buckets --env-file FILE`: each range needs MIN <= MAX, and a bucket within the token budget."
+    fix = (
+        "Check the env with `autotune buckets --env-file FILE`: "
+        "each range needs MIN <= MAX, and a bucket within the token budget."
+    )
     if "strategy" in (case.start.failure_line or "").lower() and case.release:
         fix = f"Unset VLLM_BUCKETING_STRATEGY. For linear buckets: {linear_switch(case.release)}"
     return "bad_buckets", "The engine refused its bucket settings.", fix
@@ -159,8 +166,10 @@ def _crash(case: Case) -> tuple[str, str, str]:
         )
     return (
         "crash",
-        f"The engine died{_where(case)}. The error is not one of memory, the card or the bucket settings, by its text.",
-        "Read the traceback at this line, and check that vLLM, its Gaudi plugin and the Gaudi software are a matching set.",
+        f"The engine died{_where(case)}. "
+        "The error is not one of memory, the card or the bucket settings, by its text.",
+        "Read the traceback at this line, and check that vLLM, its Gaudi plugin and the Gaudi software "
+        "are a matching set.",
     )
 
 
@@ -171,7 +180,8 @@ def on_cpu(case: Case) -> Iterator[Costed]:
             "warning",
             "ran_on_cpu",
             "The engine ran on the CPU. None of its times or sizes says anything about Gaudi.",
-            "Unless that was meant: install vllm-gaudi, check that hl-smi lists a card in the same container, "
+            "Unless that was meant: "
+            "install vllm-gaudi, check that hl-smi lists a card in the same container, "
             "and unset VLLM_USE_FAKE_HPU.",
             case.start.evidence("cpu"),
         )

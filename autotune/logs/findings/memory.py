@@ -46,8 +46,14 @@ def reserve(case: Case) -> Iterator[Costed]:
     evidence = start.evidence("split", "finished")
     if used is None:
         if reserved / usable >= _LARGE_SHARE and not start.failure:
-            message = f"{format_gib(reserved)} is kept from the KV cache for graphs. The log ends before it shows their use."
-            fix = f'Compare it with the memory in the "Warmup finished" line, and lower {GRAPH_RESERVE} to match.'
+            message = (
+                f"{format_gib(reserved)} is kept from the KV cache for graphs. "
+                "The log ends before it shows their use."
+            )
+            fix = (
+                'Compare it with the memory in the "Warmup finished" line, and lower '
+                f"{GRAPH_RESERVE} to match."
+            )
             yield found(0.05, "note", "graph_reserve_large", message, fix, evidence)
         return
     share = _share_for(used, usable)
@@ -57,7 +63,8 @@ def reserve(case: Case) -> Iterator[Costed]:
             freed / (cache + freed),
             "warning" if freed / cache >= _WORTH_A_WARNING else "note",
             "graph_reserve_unused",
-            f"{format_gib(reserved)} is reserved for graphs and warm-up kept {format_gib(start.warmup_memory_gib)}: "
+            f"{format_gib(reserved)} is reserved for graphs and warm-up kept "
+            f"{format_gib(start.warmup_memory_gib)}: "
             f"{format_gib(reserved - (start.warmup_memory_gib or 0))} of the reserve is unused.",
             f"Try {GRAPH_RESERVE}={share:.2g}: the KV cache would grow from {format_gib(cache)} to about "
             f"{format_gib(cache + freed)} (+{freed / cache:.0%}). {_MIND_THE_PEAK}",
@@ -69,7 +76,8 @@ def reserve(case: Case) -> Iterator[Costed]:
             0.3,
             "warning" if used - reserved > margin / 2 else "note",
             "graph_reserve_exceeded",
-            f"Warm-up took {format_gib(used)} against a reserve of {format_gib(reserved)}. The rest came out of "
+            f"Warm-up took {format_gib(used)} against a reserve of {format_gib(reserved)}. "
+            "The rest came out of "
             f"the {format_gib(margin)} margin that running a step, or compiling one, also needs.",
             f"Set {GRAPH_RESERVE}={share:.2g}, or warm fewer and smaller buckets.",
             evidence,
@@ -84,7 +92,10 @@ def graphs_not_captured(case: Case) -> Iterator[Costed]:
         if share >= 1 or (case.release and case.release.graph_prompt_ratio is None):
             continue
         total = getattr(start, f"{phase}_buckets_generated") or (round(count / share) if share else None)
-        message = f"Only {count} of {total or 'the'} {phase} graphs fit the graph budget. The rest run without one, at a higher host cost."
+        message = (
+            f"Only {count} of {total or 'the'} {phase} graphs fit the graph budget. "
+            "The rest run without one, at a higher host cost."
+        )
         fix = f"Raise {GRAPH_RESERVE}, or warm fewer buckets: raise {case.variables(phase, 'STEP')}."
         utilization = start.stated.get("gpu_memory_utilization", 1)
         if utilization < _USUAL_UTILIZATION and start.memory.margin:
@@ -103,7 +114,8 @@ def little_free(case: Case) -> Iterator[Costed]:
             0.25,
             "warning",
             "little_free_memory",
-            f"Only {format_gib(free)} of the card was free during warm-up. A large step or a late compile may not fit.",
+            f"Only {format_gib(free)} of the card was free during warm-up. "
+            "A large step or a late compile may not fit.",
             f"Raise {GRAPH_RESERVE} or lower --gpu-memory-utilization, or let {SWEEP} find fewer buckets.",
             case.start.evidence("least_free"),
         )

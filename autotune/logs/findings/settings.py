@@ -1,8 +1,11 @@
 """Settings that did not do what they seem to, and where this model of the engine stops."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from autotune.core.errors import InputError
 from autotune.engine.effects import linear_switch
+from autotune.engine.slicing import slicing_findings
 from autotune.engine.variables import PROMPT_BATCH, range_variable
 from autotune.logs.findings.case import Case, Costed, found
 from autotune.logs.setup import unmodelled_in
@@ -41,9 +44,11 @@ def token_budget_ignored(case: Case) -> Iterator[Costed]:
             0.3,
             "warning",
             "token_budget_ignored",
-            f"The smallest bucket, {tokens:,} tokens, is above the token budget of {start.stated['max_num_batched_tokens']:,}. "
+            f"The smallest bucket, {tokens:,} tokens, is above the token budget of "
+            f"{start.stated['max_num_batched_tokens']:,}. "
             "The engine carries on and warms every bucket, at the risk of running out of memory.",
-            f"Lower the VLLM_*_BUCKET_MIN of the ranges in that line, or pass --max-num-batched-tokens {tokens} or more.",
+            "Lower the VLLM_*_BUCKET_MIN of the ranges in that line, or pass --max-num-batched-tokens "
+            f"{tokens} or more.",
             start.evidence("budget_ignored"),
         )
 
@@ -61,9 +66,11 @@ def buckets_never_used(case: Case) -> Iterator[Costed]:
             0.5,
             "warning",
             "prompt_buckets_unusable",
-            f"The longest prompt bucket is {longest}, but a prompt runs at {block} tokens or more. So no prompt is "
+            f"The longest prompt bucket is {longest}, but a prompt runs at {block} tokens or more. "
+            "So no prompt is "
             f"warmed, and every new batch size and length compiles under traffic.{silent}",
-            f"Set {range_variable('PROMPT_SEQ', 'MIN')} and {range_variable('PROMPT_SEQ', 'STEP')} to {block}, and "
+            f"Set {range_variable('PROMPT_SEQ', 'MIN')} and {range_variable('PROMPT_SEQ', 'STEP')} "
+            f"to {block}, and "
             f"{range_variable('PROMPT_SEQ', 'MAX')} to the longest prompt.",
             start.evidence("prompt_config"),
         )
@@ -78,12 +85,32 @@ def buckets_never_used(case: Case) -> Iterator[Costed]:
         )
 
 
+def corrupting_slices(case: Case) -> Iterator[Costed]:
+    """The engine says nothing of this, and the start looks healthy."""
+    plan = case.identity.plan
+    if (
+        plan
+        and case.identity.exact
+        and case.identity.settings_known
+        and case.start.arguments.get("attention_slicing")
+    ):
+        with suppress(InputError):  # a slicing variable that is no number
+            for finding in slicing_findings(plan):
+                if finding.code == "slicing_corrupts_output":
+                    yield Costed(
+                        1, finding.but(evidence=(*case.start.evidence("prompt_config"), *finding.evidence))
+                    )
+
+
 def release(case: Case) -> Iterator[Costed]:
     start, identity = case.start, case.identity
     if case.release is None:
         return
     if identity.overrules_banner:
-        fix = f"Pass --engine {case.release.id} to the other commands. vLLM and its Gaudi code may be from different commits."
+        fix = (
+            f"Pass --engine {case.release.id} to the other commands. "
+            "vLLM and its Gaudi code may be from different commits."
+        )
         yield found(
             0.02,
             "note",
@@ -110,10 +137,11 @@ def unmodelled(case: Case) -> Iterator[Costed]:
             0.01,
             "note",
             "unmodelled_features",
-            f"This start uses what autotune does not model, and what can change buckets: {', '.join(features)}.",
+            "This start uses what autotune does not model, and what can change buckets: "
+            f"{', '.join(features)}.",
             "The figures read from the log hold. To tune it, measure: `autotune sweep --mode measure`.",
             case.start.evidence("feature"),
         )
 
 
-CHECKS = (ignored_variables, token_budget_ignored, buckets_never_used, release, unmodelled)
+CHECKS = (ignored_variables, token_budget_ignored, buckets_never_used, corrupting_slices, release, unmodelled)

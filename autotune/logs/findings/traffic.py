@@ -77,7 +77,8 @@ def _inside_the_ranges(case: Case, miss: Unwarmed) -> tuple[str, str]:
     budget = case.start.stated.get("max_num_batched_tokens")
     if miss.phase == "prompt" and budget and tokens > budget:
         return (
-            f"{name} is {tokens:,} tokens once padded, and buckets above the token budget of {budget:,} are not warmed.",
+            f"{name} is {tokens:,} tokens once padded, and buckets above the token budget of {budget:,} "
+            "are not warmed.",
             f"Pass --max-num-batched-tokens {tokens}, or batch fewer prompts.",
         )
     if miss.bucket in getattr(case.start.bucket_lists, miss.phase, ()):
@@ -125,8 +126,10 @@ def preemption(case: Case) -> Iterator[Costed]:
             min(0.6, 0.2 + count / 1000),
             "warning",
             "preemption",
-            f"The KV cache filled, and requests were preempted at least {'once' if count == 1 else f'{count:,} times'}. Each is computed again.",
-            f"Enlarge the cache (raise --gpu-memory-utilization, lower {GRAPH_RESERVE}, or use more cards), or lower --max-num-seqs.",
+            "The KV cache filled, and requests were preempted at least "
+            f"{'once' if count == 1 else f'{count:,} times'}. Each is computed again.",
+            f"Enlarge the cache (raise --gpu-memory-utilization, lower {GRAPH_RESERVE}, or use more "
+            "cards), or lower --max-num-seqs.",
             case.start.evidence("preempted"),
         )
 
@@ -139,9 +142,11 @@ def benchmark(case: Case) -> Iterator[Costed]:
             1 - median / mean,
             "warning",
             "latency_outliers",
-            f"The mean latency is {mean:.4g} s against a median of {median:.4g} s: a few iterations stalled, as they do on a compile.",
-            'Look for "was not warmed-up" in the engine\'s log. If there is none, PT_HPU_METRICS_GC_DETAILS=1 with '
-            "VLLM_HPU_LOG_STEP_GRAPH_COMPILATION=1 shows what else compiles.",
+            f"The mean latency is {mean:.4g} s against a median of {median:.4g} s: "
+            "a few iterations stalled, as they do on a compile.",
+            'Look for "was not warmed-up" in the engine\'s log. '
+            "If there is none, PT_HPU_METRICS_GC_DETAILS=1 "
+            "(in the fork, with VLLM_HPU_LOG_STEP_GRAPH_COMPILATION=1) shows what else compiles.",
             case.start.evidence("latency", "p50_latency", "p99_latency"),
         )
     failed, none_completed = int(figures.get("failed", 0)), figures.get("completed") == 0

@@ -54,7 +54,8 @@ def skipped(case: Case) -> Iterator[Costed]:
             0.5,
             "warning",
             "warmup_skipped",
-            "Warm-up was skipped, so requests wait while each new shape compiles, and nothing has shown that the largest fit.",
+            "Warm-up was skipped, so requests wait while each new shape compiles, and nothing has shown "
+            "that the largest fit.",
             f"Unset {SKIP_WARMUP}. If warm-up takes too long, {SWEEP} with --max-warmup finds a shorter one.",
             case.start.evidence("skipped"),
         )
@@ -65,11 +66,15 @@ def cut_off(case: Case) -> Iterator[Costed]:
     if not (progress and start.cut_off_in_warmup) or start.failure:
         return
     ending = "The engine was stopped" if start.stopped else "The start's log ends"
-    message = f"{ending} in warm-up, with {progress.done} of {progress.total} {progress.phase or progress.label.lower()} buckets done."
+    message = (
+        f"{ending} in warm-up, with {progress.done} of {progress.total} "
+        f"{progress.phase or progress.label.lower()} buckets done."
+    )
     fix = "If it was killed, give its start-up probe or job more time."
     if total := projected_seconds(start):
         message += (
-            f" At {format_seconds(progress.seconds_per_bucket)} a bucket, the whole warm-up is projected to take "
+            f" At {format_seconds(progress.seconds_per_bucket)} a bucket, the whole warm-up is "
+            "projected to take "
             f"{format_seconds(total)}{_not_counted(case)}."
         )
         fix = (
@@ -115,12 +120,16 @@ def long_warmup(case: Case) -> Iterator[Costed]:
     ]
     fix = _fewer_buckets(case, max(PHASES, key=lambda phase: (times[phase], counts[phase])))
     if "PT_HPU_RECIPE_CACHE_CONFIG" not in start.env:
-        fix += " PT_HPU_RECIPE_CACHE_CONFIG=<local folder>,False,8192 keeps what was compiled for the next start."
+        fix += (
+            " PT_HPU_RECIPE_CACHE_CONFIG=<local folder>,False,8192 keeps what was compiled for "
+            "the next start."
+        )
     yield found(
         min(0.4, seconds / 7200),
         "warning" if seconds >= _TOO_LONG_SECONDS else "note",
         "warmup_long",
-        f"Warm-up took {format_seconds(seconds)}{', for ' if parts else ''}{' and '.join(parts)}. Every restart and scale-up waits that long.",
+        f"Warm-up took {format_seconds(seconds)}{', for ' if parts else ''}{' and '.join(parts)}. "
+        "Every restart and scale-up waits that long.",
         f"{fix} Until then a start-up probe should allow {probe_seconds(start, seconds)} s.",
         start.evidence("finished"),
     )

@@ -10,22 +10,32 @@ from autotune.logs.start import Activity, Failure
 
 SIGN_OF_LIFE = re.compile(r'"POST [^"\n]{1,200}" 200|Avg generation throughput: [1-9]')
 _KINDS: dict[Failure, str] = {
-    "kv_cache_too_small": r"To serve at least one request|No available memory for the cache|stored in KV cache"
-    r"|KV cache is needed",
-    "out_of_memory": r"Allocation failed|out of (?:device |host )?memory|OutOfMemory|\bOOM\b|OOMKilled|oom[-_]kill"
-    r"|failed to allocate|\bMemoryError|bad_alloc",
-    "device_unavailable": r"Device acquire failed|Device not found|Device-type mismatch|Device already acquired"
-    r"|Failed to infer device type|\bno (?:\w+ )?(?:HPU|Habana|Gaudi)s? (?:\w+ ){0,2}(?:found|available)"
-    r"|No available (?:Habana|HPU) modules|HPU is not available",
-    "bad_buckets": r"^(?:Assertion|Value|Runtime)Error: .*(?:\bbucket(?:s|ing|_\w+)?\b|_BUCKET(?:_|ING)"
-    r"|Min\. batch size cannot)",
+    "kv_cache_too_small": (
+        r"To serve at least one request|No available memory for the cache|stored in KV cache"
+        r"|KV cache is needed"
+    ),
+    "out_of_memory": (
+        r"Allocation failed|out of (?:device |host )?memory|OutOfMemory|\bOOM\b|OOMKilled|oom[-_]kill"
+        r"|failed to allocate|Not? enough memory|\bMemoryError|bad_alloc"
+    ),
+    "device_unavailable": (
+        r"Device acquire failed|Device not found|Device-type mismatch|Device already acquired"
+        r"|\bno (?:\w+ )?(?:HPU|Habana|Gaudi)s? (?:\w+ ){0,2}(?:found|available)"
+        r"|Failed to infer device type|No available (?:Habana|HPU) modules|HPU is not available"
+    ),
+    "bad_buckets": (
+        r"^(?:Assertion|Value|Runtime)Error: .*"
+        r"(?:\bbucket(?:s|ing|_\w+)?\b|_BUCKET(?:_|ING)|Min\. batch size cannot)"
+    ),
 }
 _PATTERNS = {kind: re.compile(pattern, re.IGNORECASE) for kind, pattern in _KINDS.items()}
 _SECONDARY = re.compile(
     r"EngineDead|root cause|Engine core init|Engine process failed|MQEngineDead|Cancelled"
 )
-_NAME = re.compile(r"(?:^|(?<=[\s\]\"]))(?:[a-z_][\w]*\.)*([A-Z]\w*)$")
+_NAME = re.compile(r"(?:^|(?<=[\s\]\":|)>]))(?:[a-z_][\w]*\.)*([A-Z]\w*)$")
 _LAST_NAME = re.compile(r"(?:\w+(?:Error|Exception)[:(] ?|\[Rank:\d+\] )[^\n]*$")
+# An exception that an ERROR line names in passing, as in "Failed to import x. ImportError: ...".
+_MENTIONED = re.compile(r"\bERROR [\d:. -]+\[?[\w./]+:\d+\] +(?!Traceback|File )[A-Z][^\]]* [\w.]+$")
 _OF_A_REQUEST = re.compile(r"(?:serving\w*|chat_utils|protocol)\.py:\d+\]")
 _FRAMES: dict[str, Activity] = {
     "load_model": "loading",
@@ -40,13 +50,20 @@ _STAGES: dict[Stage, Activity] = {
 }
 
 
+def _kind_of(message: str) -> Failure:
+    for kind, pattern in _PATTERNS.items():
+        if pattern.search(message):
+            return kind
+    return "other"
+
+
 def _report(draft: Draft, hit: Hit, back: int) -> None:
     """Keep the first error, unless a later one says more."""
     known = draft.fault
     if draft.closing or (known and known.kind != "other"):
         return
     message = hit.message(back)
-    kind = next((kind for kind, pattern in _PATTERNS.items() if pattern.search(message)), "other")
+    kind = _kind_of(message)
     secondary = kind == "other" and bool(_SECONDARY.search(message))
     if known is None or kind != "other" or (known.secondary and not secondary):
         draft.fault = Fault(kind, hit.quote(back), draft.frame or _STAGES.get(draft.stage), secondary)
@@ -60,9 +77,12 @@ def exception(draft: Draft, hit: Hit) -> None:
     # Only the fork's engine loop logs an exception as a call. Elsewhere that is quoted source.
     if hit.anchor == "Error(" and not re.search(r"engine\.py:\d+\] \w+$", hit.prefix[-100:]):
         return
+    if _MENTIONED.search(hit.prefix) and _kind_of(hit.message(len(name[1]))) == "other":
+        return
     excused, draft.excused = draft.excused, False
     if not excused and not _OF_A_REQUEST.search(hit.prefix):
         _report(draft, hit, len(name[1]))
+        draft.dead |= hit.anchor == "Error(" and not draft.closing
 
 
 @rule(
@@ -94,6 +114,7 @@ def known_error(draft: Draft, hit: Hit) -> None:
         "Engine process failed to start",
         "Engine background task failed",
         "MQLLMEngine is already dead",
+        "EngineDeadError",
         "Got fatal signal",
         "died unexpectedly",
     )

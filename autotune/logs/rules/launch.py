@@ -135,6 +135,7 @@ def hardware(draft: Draft, hit: Hit) -> None:
         " use_bucketing: ",
         " merged_prefill: ",
         " unified_attn: ",
+        " enable_fsdpa_slicing: ",
         "  prefix_caching: ",
     ),
     r"(True|False)",
@@ -145,6 +146,8 @@ def feature_flag(draft: Draft, hit: Hit) -> None:
         draft.stated.setdefault("enable_prefix_caching", on)
     elif name == "use_contiguous_pa":
         draft.arguments["contiguous_pa"] = on
+    elif name == "enable_fsdpa_slicing":
+        draft.arguments["attention_slicing"] = on
     elif name == "use_bucketing" and not on:
         draft.env["VLLM_ENABLE_BUCKETING"] = "false"
     elif name in _FEATURE_FLAGS and on:

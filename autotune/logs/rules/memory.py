@@ -47,7 +47,8 @@ def profiled(draft: Draft, hit: Hit) -> None:
 @rule(
     "Free device memory:",
     rf" (?P<free_gib>{SIZE})(?:, (?P<usable_gib>{SIZE}) usable \(gpu_memory_utilization=(?P<u>{NUMBER})\)"
-    rf"(?:, (?P<graph_reserved_gib>{SIZE}) reserved for HPUGraphs(?: \(VLLM_GRAPH_RESERVED_MEM=(?P<g>{NUMBER})\)"
+    rf"(?:, (?P<graph_reserved_gib>{SIZE}) reserved for HPUGraphs"
+    rf"(?: \(VLLM_GRAPH_RESERVED_MEM=(?P<g>{NUMBER})\)"
     rf"(?:, (?:(?P<dummy>{SIZE}) reserved for KV cache dummy block,? )?"
     rf"(?P<planned_kv_gib>{SIZE}) reserved for (?:usable )?KV cache(?!\x20d))?)?)?)?",
     Stage.MEMORY,
@@ -72,7 +73,7 @@ def _is_cache(hit: Hit) -> bool:
 
 
 @rule(
-    tuple(f"# {name} blocks:" for name in ("HPU", "hpu", "GPU", "gpu")) + ("Usable num_blocks:",),  # noqa: RUF005
+    tuple(f"# {name} blocks:" for name in ("HPU", "hpu", "GPU", "gpu")) + ("Usable num_blocks:",),
     rf" ({INT})(?:,|\x20\(|\x20{{0,3}}\n)",
     Stage.MEMORY,
 )

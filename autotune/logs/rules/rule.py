@@ -1,4 +1,4 @@
-"""A rule reads one kind of message. Every number in a pattern needs text after it, so a cut one is not read."""
+"""A rule reads one kind of message. A number needs text after it, so that a cut one is never read."""
 
 import re
 from collections.abc import Callable
@@ -33,7 +33,7 @@ def rule(
     advances: bool = True,
     telling: bool = True,
 ) -> Callable[[Reader], Rule]:
-    """`pattern` follows one of the literal anchors. A space in it also matches a wrapped line; \\x20 does not."""
+    """`pattern` follows one of the literal anchors. Its spaces also match a line end; \\x20 does not."""
     compiled = re.compile(pattern.replace(" ?", r"\s{0,80}").replace(" ", r"\s{1,80}"))
     names = (anchors,) if isinstance(anchors, str) else anchors
     return lambda read: Rule(names, compiled, read, stage, advances, telling)

@@ -21,6 +21,12 @@ def _miss(draft: Draft, hit: Hit, phase: Phase, bucket: Bucket, shape: Bucket | 
     draft.miss_keys.add(key)
     if len(draft.misses) < MOST_LISTED:
         draft.misses.append(Unwarmed(phase=phase, bucket=bucket, shape=shape, line=hit.quote()))
+        return
+    # The fix must still reach the largest value of each dimension.
+    for position, value in enumerate(bucket):
+        largest = draft.largest_misses.get((phase, position))
+        if largest is None or value > largest.bucket[position]:
+            draft.largest_misses[phase, position] = Unwarmed(phase=phase, bucket=bucket, shape=shape)
 
 
 def _under_traffic(draft: Draft, hit: Hit) -> None:
