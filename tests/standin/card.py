@@ -55,14 +55,14 @@ class Card:
         if known := self._known.get((phase, shape)):
             return known[1]
         launch = self.launch
-        rows, warmed = launch.plan.pad(phase, np.array([shape], dtype=np.int64))
+        rows, warmed = launch.pad(phase, np.array([shape], dtype=np.int64))
         padded, seconds = tuple(rows[0].tolist()), float(forward_seconds(launch, phase, rows)[0])
         launch.check_running(launch.law.workspace_gib(phase, *padded))
         self._known[phase, shape] = padded, seconds
         if (warmed[0] and phase not in self.cold_phases) or (phase, padded) in self.compiled:
             return seconds
         self.compiled.add((phase, padded))
-        self.on_compile(phase, shape, padded)
+        self.on_compile(phase, shape[:3], padded)
         stall = launch.law.stall_seconds(phase, *padded)
         self.stall_seconds += stall
         return seconds + stall

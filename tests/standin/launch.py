@@ -205,6 +205,10 @@ class Launch:
         defragments = truthy(self.env.get("VLLM_DEFRAG", str(self.minor >= 19)))
         return "compacted" if self.is_plugin and defragments else "highest"
 
+    def pad(self, phase, shapes):
+        """The shapes that run in place of the scheduler's, and whether each was warmed."""
+        return self.plan.pad(phase, shapes[:, :3], shapes[:, 3] if shapes.shape[1] > 3 else None)
+
     def may_batch(self, counts, lengths):
         """Whether each of these prompt batches may share a forward, once padded."""
         if not self.is_plugin and self.minor < 20:

@@ -40,7 +40,7 @@ class Recording:
         self.preemptions = scheduler.preemptions
         self.shapes, self.shape_of, self.step_of = {}, {}, {}
         for phase, (shapes, shape_of, step_of) in forwards.items():
-            self.shapes[phase] = np.array(list(shapes), dtype=np.int64).reshape(-1, 3)
+            self.shapes[phase] = np.array(list(shapes) or np.zeros((0, 3)), dtype=np.int64)
             self.shape_of[phase], self.step_of[phase] = np.array(shape_of, int), np.array(step_of, int)
 
     def holds_for(self, launch):

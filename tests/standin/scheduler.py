@@ -48,7 +48,7 @@ class Chunk(NamedTuple):
 
 class Step(NamedTuple):
     prompts: list  # (shape, chunks) for each forward
-    decode: tuple | None
+    decode: tuple | None  # under contiguous attention, the blocks held come after the shape
     started: list  # requests that got their first token
     finished: list
 
@@ -218,6 +218,7 @@ class Scheduler:
             size = self.pool.highest + 1
             if kind == "compacted":
                 size = min(size, self.pool.size - self.pool.free + _DEFRAG_THRESHOLD)
+            return len(self.decoding), 1, size, self.decode_blocks
         return len(self.decoding), 1, size
 
     def _finish_decodes(self, step):

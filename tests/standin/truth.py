@@ -72,7 +72,7 @@ class Truth:
         """Whether any prompt of the workload attends to padding."""
         launch = self.launch(candidate)
         shapes = self._record(launch, self.workload, self.load).shapes["prompt"]
-        padded, _ = launch.plan.pad("prompt", shapes)
+        padded, _ = launch.pad("prompt", shapes)
         return any(map(Slicing(launch).corrupts, shapes.tolist(), padded.tolist()))
 
     def result(self, candidate, probes=(), noise=0.0, seed=0):
@@ -138,7 +138,7 @@ class Truth:
 def _device_seconds(launch, recording, padded):
     total = 0.0
     for phase, shapes in recording.shapes.items():
-        rows = launch.plan.pad(phase, shapes)[0] if padded else shapes
+        rows = launch.pad(phase, shapes)[0] if padded else shapes[:, :3]
         total += launch.law.forward_seconds(phase, *rows.T)[recording.shape_of[phase]].sum()
     return float(total)
 
@@ -151,7 +151,7 @@ def _step_seconds(launch, recording, compiled):
         if not len(shapes):
             continue
         shape_of, step_of = recording.shape_of[phase], recording.step_of[phase]
-        padded, warmed = launch.plan.pad(phase, shapes)
+        padded, warmed = launch.pad(phase, shapes)
         launch.check_running(law.workspace_gib(phase, *padded.T).max())
         busy += np.bincount(step_of, forward_seconds(launch, phase, padded)[shape_of], recording.steps)
         cold = np.flatnonzero(~warmed[shape_of])

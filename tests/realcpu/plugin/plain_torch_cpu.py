@@ -1,7 +1,11 @@
 """Plain torch in place of the CPU kernels that vLLM's CUDA wheel lacks. Enough for GPT-2, and slow."""
 
+import os
+
 
 def platform():
+    # By default vLLM reports its usage to a server, and finds its own address by a route to a public one.
+    os.environ.update(VLLM_NO_USAGE_STATS="1", VLLM_HOST_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo")
     return "vllm.platforms.cpu.CpuPlatform"
 
 

@@ -1,0 +1,69 @@
+"""What `autotune verify` prints."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.text import Text
+
+from autotune.cli.output import console
+from autotune.core.outcome import Check
+from autotune.measure.verify_log import NOT_CHECKED
+from autotune.run.verify import Verdict
+from autotune.study.store import load_study
+
+_WHERE = {"measured": "measured on Gaudi", "cpu": "on the CPU, which says nothing of Gaudi"}
+
+
+@contextmanager
+def phase_line() -> Iterator[Callable[[str], None]]:
+    """One changing line on a terminal. Elsewhere, a line whenever more than a count changes."""
+    err = console(stderr=True)
+    if err.is_terminal:
+        with err.status("") as status:
+            yield lambda phase: status.update(Text(phase))
+        return
+    last = ""
+
+    def show(phase: str) -> None:
+        nonlocal last
+        if (kind := re.sub(r"\d+", "", phase)) != last:
+            last = kind
+            err.print(phase)
+
+    yield show
+
+
+def refresh_report(study: Path) -> Path | None:
+    """Redraw the study's report, if it has one."""
+    if not (study / "report.html").exists():
+        return None
+    from autotune.publish import publish_report
+
+    return publish_report(load_study(study))
+
+
+def print_verdict(verdict: Verdict, pick: str, report: Path | None) -> None:
+    out, verification = console(), verdict.verification
+    width = max(len(check.name) for check in verification.checks)
+    fixes = dict.fromkeys(check.fix for check in verification.checks if check.fix)
+    for check in verification.checks:
+        out.print(_mark(check), f"{check.name:{width}}  {check.detail}")
+    for fix in fixes:
+        out.print(f"Fix: {fix}")
+    if not verdict.stored:
+        out.print(f"\n{pick} could not be verified here, so no verdict was stored.", style="bold red")
+    elif verification.passed:
+        out.print(f"\n{pick} passed ({_WHERE[verification.source]}).", style="bold green")
+    else:
+        out.print(f"\n{pick} FAILED ({_WHERE[verification.source]}).", style="bold red")
+    out.print(f"Logs: {verdict.logs}")
+    if report:
+        out.print(f"Report: {report}")
+
+
+def _mark(check: Check) -> Text:
+    if not check.passed:
+        return Text("FAIL", "bold red")
+    return Text("skip", "yellow") if check.detail.startswith(NOT_CHECKED) else Text("ok  ", "green")

@@ -1,0 +1,97 @@
+"""One real server, shared by the tests that only send it requests."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+
+from autotune.core.candidate import Candidate
+from autotune.core.spec import Launcher
+from autotune.core.traffic import Load, Probe, Workload
+from autotune.engine.settings import default_settings
+from autotune.measure.server import serving
+from autotune.measure.verify_answers import NEAR_TIE
+from autotune.measure.verify_client import Examiner
+from autotune.measure.verify_tokens import Output
+from tests.realcpu.conftest import ENGINE_ARGS, ENGINE_ENV
+
+pytestmark = pytest.mark.slow
+VOCAB = 50257
+REQUESTS, PROMPT_TOKENS, OUTPUT_TOKENS, CONCURRENCY = 10, 100, 16, 2
+
+
+@pytest.fixture(scope="module")
+def server(vllm, tmp_path_factory):
+    sizes = {"max_model_len": 512, "max_num_seqs": 4, "max_num_batched_tokens": 512}
+    settings = default_settings(
+        "plugin-0.26", model=vllm.model, device="cpu", extra_args=ENGINE_ARGS, **sizes
+    )
+    candidate = Candidate(settings=settings, env=ENGINE_ENV)
+    with serving(candidate, Launcher(benchmark="serve"), tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+def own_figures(server):
+    workload = Workload("fixed", np.full(REQUESTS, PROMPT_TOKENS), np.full(REQUESTS, OUTPUT_TOKENS))
+    point = server.send(Probe(Load(kind="concurrency", value=CONCURRENCY), workload), VOCAB)
+    assert (point.source, point.requests) == ("cpu", REQUESTS)
+    return {
+        "output_throughput": point.output_tokens_per_second,
+        "request_throughput": point.requests_per_second,
+        "mean_ttft_ms": point.ttft_ms.mean,
+        "mean_tpot_ms": point.tpot_ms.mean,
+    }
+
+
+def upstream_figures(vllm, server, path):
+    flags = {
+        "model": vllm.model,
+        "base-url": server.url,
+        "dataset-name": "random",
+        "random-input-len": PROMPT_TOKENS,
+        "random-output-len": OUTPUT_TOKENS,
+        "num-prompts": REQUESTS,
+        "max-concurrency": CONCURRENCY,
+        "temperature": 0,
+        "result-filename": path,
+    }
+    command = [vllm.program, "bench", "serve", "--ignore-eos", "--save-result"]
+    command += [f"--{name}={value}" for name, value in flags.items()]
+    subprocess.run(command, env=os.environ | ENGINE_ENV, check=True, capture_output=True, timeout=600)
+    figures = json.loads(path.read_text())
+    assert (figures["completed"], figures["total_output_tokens"]) == (REQUESTS, REQUESTS * OUTPUT_TOKENS)
+    return figures
+
+
+def test_the_load_client_agrees_with_vllm_bench_serve(vllm, server, tmp_path):
+    """The machine's speed drifts, so ours runs before and after theirs, and a disturbed round is repeated."""
+    own_figures(server)
+    for _ in range(3):
+        before, theirs = own_figures(server), upstream_figures(vllm, server, tmp_path / "bench.json")
+        after = own_figures(server)
+        seen = {name: (before[name], theirs[name], after[name]) for name in before}
+        print(seen)
+        if all(0.9 * min(one, two) <= value <= 1.1 * max(one, two) for one, value, two in seen.values()):
+            return
+    pytest.fail(f"ours before, theirs, ours after: {seen}")
+
+
+@pytest.mark.parametrize("as_ids", [True, False], ids=["token ids", "text only, as on the fork"])
+def test_real_log_probabilities_accept_the_right_answer_and_refuse_another_prompts(server, as_ids):
+    examiner = Examiner(server, asks_for_ids=as_ids)
+    phrasebook = examiner.phrasebook(VOCAB)
+    prompts = [phrasebook.prompt(length, "test") for length in (30, 37, 45, 50)]
+    outputs, at_once = examiner.ask(prompts, 24)
+    assert at_once > 1
+    assert all((output.ids is not None) == as_ids and output.text for output in outputs)
+    scores = [examiner.score(prompt, 24) for prompt in prompts]
+
+    def gap(place, output: Output):
+        found = scores[place].divergence(output)
+        return found.gap if found else 0.0
+
+    print(outputs)
+    assert all(gap(place, output) <= 2 * NEAR_TIE for place, output in enumerate(outputs))
+    assert sum(gap(place, outputs[place - 1]) > 2 * NEAR_TIE for place in range(len(prompts))) >= 3
