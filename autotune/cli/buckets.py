@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.options import ENGINE, Options, with_options
+from autotune.cli.options import ENGINE, with_options
 from autotune.cli.output import JsonFlag, print_json, print_notes
+from autotune.core.options import Options
 
 
 @with_options(ENGINE)

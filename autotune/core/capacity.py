@@ -99,7 +99,7 @@ class ReplicaCapacity(Record):
 class CapacityPlan(Record):
     version: int = 1
     source: Source = "predicted"  # the rates come from the replay, also in a measured study
-    calibrated: bool = False
+    calibrated: bool = False  # the speed was learnt from measurements
     request_rate: float
     targets: Targets
     headline: str  # the name of the config that the plan is for

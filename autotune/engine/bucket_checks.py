@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from autotune.core.candidate import PHASES, Phase
+from autotune.core.candidate import PHASES, Bucket, Phase
 from autotune.core.finding import Finding
 from autotune.core.units import format_seconds
 from autotune.engine import reach
@@ -13,7 +13,7 @@ from autotune.engine.axes import axes_of
 from autotune.engine.effects import linear_switch
 from autotune.engine.lists import keeps_prompt
 from autotune.engine.plan import BucketPlan, as_buckets
-from autotune.engine.variables import is_padding_aware, skips_warmup
+from autotune.engine.variables import PROMPT_BATCH, is_padding_aware, skips_warmup
 from autotune.engine.wording import as_printed, counted, some
 
 # Reported warm-up runs from about 1 s a bucket for a small model to 14 s for Llama 4 Maverick.
@@ -25,7 +25,7 @@ _WIDE_GAP_SHARE, _WIDE_GAP_BLOCKS = 0.4, 8
 def bucket_findings(plan: BucketPlan) -> Iterator[Finding]:
     yield from _decode_too_large(plan)
     yield from _prompt_too_large(plan)
-    yield from _dropped(plan)
+    yield from _dropped_from_file(plan) if plan.strategy == "file" else _over_budget(plan)
     if not skips_warmup(plan.candidate):
         for phase in PHASES:
             yield from _never_warmed(plan, phase)
@@ -91,38 +91,39 @@ def _prompt_too_large(plan: BucketPlan) -> Iterator[Finding]:
         )
 
 
-def _dropped(plan: BucketPlan) -> Iterator[Finding]:
-    """Buckets that the user asked for by name or by a stated maximum, and that the filters remove."""
+def _dropped_from_file(plan: BucketPlan) -> Iterator[Finding]:
     given = plan.inputs
-    if plan.strategy == "file":
-        asked = plan.candidate.bucket_list or ()
-        lost = [
-            b
-            for b in asked
-            if (not keeps_prompt(given, b) if b[1] != 1 else b[2] < b[0] and not given.contiguous)
-        ]
-        if lost:
-            yield Finding(
-                code="buckets_dropped",
-                severity="warning",
-                message=f"The engine drops {counted(len(lost), 'bucket')} of the file: {some(plan.release, 'prompt', lost)}.",
-                fix=f"A prompt bucket must fit the token budget ({given.budget}) and the model length "
-                f"({given.length}); a decode bucket needs at least as many blocks as its batch size.",
-            )
+
+    def kept(bucket: Bucket) -> bool:
+        return keeps_prompt(given, bucket) if bucket[1] != 1 else given.contiguous or bucket[0] <= bucket[2]
+
+    if lost := [bucket for bucket in plan.candidate.bucket_list or () if not kept(bucket)]:
+        yield Finding(
+            code="buckets_dropped",
+            severity="warning",
+            message=f"The engine drops {counted(len(lost), 'bucket')} of the file: "
+            f"{some(plan.release, 'prompt', lost)}.",
+            fix=f"A prompt bucket must fit the token budget ({given.budget}) and the model length "
+            f"({given.length}); a decode bucket needs at least as many blocks as its batch size.",
+        )
+
+
+def _over_budget(plan: BucketPlan) -> Iterator[Finding]:
+    """Only where the user asked for prompt batches: the defaults always ask for more than fits."""
+    given = plan.inputs
+    if PROMPT_BATCH not in given.env or plan.max_prompt_batch == 1 or plan.release.decode_in_tokens:
         return
-    axes = axes_of(given, plan.ranges) if "VLLM_PROMPT_BS_BUCKET_MAX" in given.env else None
-    if axes and plan.prompt and not plan.release.decode_in_tokens:
-        batches, queries = list(axes.values())[:2]
-        over = [(b, q, 0) for b in batches for q in queries if b * q > given.budget]
-        if over and over[0] not in plan.prompt:
-            yield Finding(
-                code="buckets_over_token_budget",
-                severity="note",
-                message=f"{counted(len(over), 'pair')} of prompt batch size and length exceed the token budget of "
-                f"{given.budget:,} and get no bucket: {some(plan.release, 'prompt', over)}. Builds that "
-                "kept such buckets failed on them with a ValueError.",
-                fix="To batch that many tokens, raise --max-num-batched-tokens.",
-            )
+    batches, queries = list(axes_of(given, plan.ranges).values())[:2]
+    over = [(batch, query, 0) for batch in batches for query in queries if batch * query > given.budget]
+    if over and over[0] not in plan.prompt:
+        yield Finding(
+            code="buckets_over_token_budget",
+            severity="note",
+            message=f"The token budget of {given.budget:,} drops {counted(len(over), 'pair')} of batch size "
+            f"and length: {some(plan.release, 'prompt', over)}. Early plugin builds kept such buckets, and "
+            "failed on them with a ValueError.",
+            fix="To batch that many tokens, raise --max-num-batched-tokens.",
+        )
 
 
 def _never_warmed(plan: BucketPlan, phase: Phase) -> Iterator[Finding]:
@@ -141,7 +142,8 @@ def _never_warmed(plan: BucketPlan, phase: Phase) -> Iterator[Finding]:
             "steps land in other buckets. A request that lands in one compiles.",
             fix=_how_to_warm(plan, phase),
             evidence=tuple(
-                f"{as_printed(plan.release, phase, bucket)} is warmed as {as_printed(plan.release, phase, run)}"
+                f"{as_printed(plan.release, phase, bucket)} is warmed as "
+                f"{as_printed(plan.release, phase, run)}"
                 for bucket, run in missed[:3]
             ),
         )
@@ -149,7 +151,7 @@ def _never_warmed(plan: BucketPlan, phase: Phase) -> Iterator[Finding]:
 
 def _how_to_warm(plan: BucketPlan, phase: Phase) -> str:
     if plan.release.family != "C":
-        return f"Keep lengths multiples of the block size, {plan.inputs.block}, and each minimum on its step's grid."
+        return f"Keep lengths multiples of {plan.inputs.block}, and set each minimum to its step."
     if phase == "decode":
         return "Keep each decode bucket's blocks between twice its batch size and the cache size."
     return (
@@ -168,7 +170,7 @@ def _many(plan: BucketPlan) -> Iterator[Finding]:
         code="many_buckets",
         severity="warning" if plan.count >= _FAR_TOO_MANY_BUCKETS else "note",
         message=f"Every cold start warms {len(plan.prompt):,} prompt and {len(plan.decode):,} decode buckets "
-        f"({batches} batch sizes, {blocks} sizes of history). At the 1 to 14 s a bucket that others have "
+        f"({batches} batch sizes, {blocks} context sizes). At the 1 to 14 s a bucket that others have "
         f"reported, that is {least} to {most}.",
         fix="Use larger steps, and size the start-up probe for it. `autotune predict` estimates the time for "
         "your model; `autotune sweep --max-warmup 5m` finds buckets that fit.",
@@ -176,16 +178,13 @@ def _many(plan: BucketPlan) -> Iterator[Finding]:
 
 
 def _wide_gaps(plan: BucketPlan) -> Iterator[Finding]:
-    """The default's gaps are wide by design, whatever the traffic."""
-    if plan.strategy != "exp":
-        return
-    given = plan.inputs
-    for phase, column, unit, wide in (
-        ("prompt", 1, "tokens", _WIDE_GAP_BLOCKS * given.block),
-        ("decode", 2, "blocks", _WIDE_GAP_BLOCKS * given.block),
-    ):
-        buckets = plan.buckets("prompt" if column == 1 else "decode")
-        batch = buckets[0, 0] if column == 1 else buckets[-1, 0]
+    """The exp strategy's gaps are wide by design, whatever the traffic."""
+    wide = _WIDE_GAP_BLOCKS * plan.inputs.block
+    for phase in PHASES if plan.strategy == "exp" else ():
+        buckets = plan.buckets(phase)
+        batch, column, unit = (
+            (buckets[0, 0], 1, "tokens") if phase == "prompt" else (buckets[-1, 0], 2, "blocks")
+        )
         values = np.unique(buckets[buckets[:, 0] == batch, column]).tolist()
         steps = [(1 - (low + 1) / high, low, high) for low, high in pairwise(values) if high - low >= wide]
         share, low, high = max(steps, default=(0, 0, 0))
@@ -193,7 +192,7 @@ def _wide_gaps(plan: BucketPlan) -> Iterator[Finding]:
             yield Finding(
                 code="heavy_padding",
                 severity="note",
-                message=f"A {phase} step of {low + 1:,} {unit} pads to {high:,}: {share:.0%} of it is padding.",
+                message=f"A {phase} step of {low + 1:,} {unit} pads to {high:,}: {share:.0%} is padding.",
                 fix="`autotune sweep` places buckets where your traffic is."
                 + (" The pad strategy bounds padding too." if "pad" in plan.release.strategies else ""),
             )

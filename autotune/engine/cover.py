@@ -99,7 +99,7 @@ def _starts(plan: BucketPlan, phase: Phase, column: int, first: int, last: int, 
     ends = [plan.buckets(phase)[:, column], np.array([first - 1, *more], dtype=np.int64)]
     if plan.release.family == "A":
         ends += [_padding_ends(plan, phase, column, last), plan.warmed(phase)[:, column]]
-    starts = np.unique(np.concatenate(ends)) + 1
+    starts: Ints = np.unique(np.concatenate(ends)) + 1
     return starts[(starts >= first) & (starts <= last)]
 
 

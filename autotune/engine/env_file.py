@@ -124,7 +124,7 @@ class _Script:
             and (start == 0 or len(rest[0]) > name.end())
         ):
             raise InputError(
-                f"Line {command.line} of the env file names {name[1]} but gives it no value that can be read.",
+                f"Line {command.line} of the env file names {name[1]} without a readable value.",
                 f"Write it as {name[1]}=VALUE.",
             )
 
@@ -205,7 +205,8 @@ def _model_and_args(script: _Script) -> tuple[str | None, tuple[str, ...]]:
     if script.serve_args is None:
         stated = [(flag, values[name]) for name, flag in _CONTAINER_SETTINGS.items() if values.get(name)]
         return values.get("MODEL") or None, tuple(word for pair in stated for word in pair)
-    model, args = None, []
+    model = None
+    args: list[str] = []
     for index, flag in enumerate(flags(script.serve_args)):
         if flag.name == "--model" or (not flag.name and index == 0):
             model = flag.value

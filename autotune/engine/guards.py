@@ -8,13 +8,13 @@ from autotune.core.candidate import Bucket, Phase
 from autotune.engine import reach
 from autotune.engine.inputs import Inputs
 from autotune.engine.lists import keeps_prompt
-from autotune.engine.lookup import Ints, Mask, fallback, triples
+from autotune.engine.lookup import Ints, Mask, columns, fallback, triples
 from autotune.engine.plan import BucketPlan, as_array, as_buckets
 
 
 def can_warm(plan: BucketPlan, phase: Phase, buckets: Ints) -> Mask:
     """Whether each bucket, on its own, would pass the filters and be formed as listed by warm-up."""
-    given, (batch, query, blocks) = plan.inputs, buckets.T
+    given, (batch, query, blocks) = plan.inputs, columns(buckets)
     release = given.release
     possible: Mask = batch >= 1
     if phase == "prompt":

@@ -18,6 +18,11 @@ def round_up(values: Ints, step: int | Ints) -> Ints:
     return -(-values // step) * step
 
 
+def columns(shapes: Ints) -> tuple[Ints, Ints, Ints]:
+    """Views, so that writing to one changes the shapes."""
+    return shapes[:, 0], shapes[:, 1], shapes[:, 2]
+
+
 def triples(batch: Ints | int, query: Ints | int, blocks: Ints | int) -> Ints:
     shapes = np.empty((np.broadcast(batch, query, blocks).size, 3), dtype=np.int64)
     shapes[:, 0], shapes[:, 1], shapes[:, 2] = batch, query, blocks
@@ -34,7 +39,7 @@ class BucketTable:
         cells = (sizes[0] - 1) * (sizes[1] - 1) * (sizes[2] - 1)
         if cells > MAX_TABLE_CELLS:
             raise InputError(
-                f"The buckets' distinct values form {cells:,} combinations; the limit is {MAX_TABLE_CELLS:,}.",
+                f"The buckets' values form {cells:,} combinations; the limit is {MAX_TABLE_CELLS:,}.",
                 "Use fewer buckets, or let them share batch sizes and lengths.",
             )
         first = np.full(sizes, len(buckets), dtype=np.int32)
@@ -90,10 +95,8 @@ def pad_each_dimension(given: Inputs, ranges: Ranges, table: BucketTable, phase:
 
     if phase == "prompt":
         return triples(pad(0, "PROMPT_BS"), np.maximum(pad(1, "PROMPT_SEQ"), given.block), 0)
-    if given.release.decode_in_tokens:
-        blocks = round_up(shapes[:, 2], given.block)
-    else:
-        blocks = pad(2, "DECODE_BLOCK")
+    in_tokens = given.release.decode_in_tokens
+    blocks = round_up(shapes[:, 2], given.block) if in_tokens else pad(2, "DECODE_BLOCK")
     if given.release.decode_filter == "capped":
         blocks = np.minimum(blocks, given.cache)
     return triples(pad(0, "DECODE_BS"), 1, blocks)
@@ -106,7 +109,8 @@ def _next_listed(values: Ints, listed: Ints) -> Ints:
 
 def _power_of_two(values: Ints) -> Ints:
     exponents = np.frexp(np.maximum(values, 1) - 1)[1].astype(np.int64)
-    return np.left_shift(1, exponents)
+    powers: Ints = np.left_shift(1, exponents)
+    return powers
 
 
 def _pad_linear(rule: str, values: Ints, low: int, step: int) -> Ints:

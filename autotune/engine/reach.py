@@ -4,7 +4,7 @@ import numpy as np
 
 from autotune.core.candidate import Phase
 from autotune.engine.inputs import LONG_CONTEXT, Inputs
-from autotune.engine.lookup import Ints, Mask, round_up, triples
+from autotune.engine.lookup import Ints, Mask, columns, round_up, triples
 from autotune.engine.plan import BucketPlan
 from autotune.engine.spacing import ceil_div
 from autotune.engine.variables import is_padding_aware
@@ -53,7 +53,7 @@ def most_decode_blocks(plan: BucketPlan, bound: int | None = None) -> int:
 
 
 def reachable(plan: BucketPlan, phase: Phase, shapes: Ints, bound: int | None = None) -> Mask:
-    given, (count, query, blocks) = plan.inputs, shapes.T
+    given, (count, query, blocks) = plan.inputs, columns(shapes)
     if phase == "decode":
         fits: Mask = (count <= min(given.seqs, given.cache)) & (blocks <= most_decode_blocks(plan, bound))
         if plan.release.decode_in_tokens:
@@ -123,7 +123,7 @@ def covers_last_chunks(given: Inputs) -> bool:
 
 
 def _coverable_prompts(plan: BucketPlan, shapes: Ints) -> Mask:
-    given, (count, query, context) = plan.inputs, shapes.T
+    given, (count, query, context) = plan.inputs, columns(shapes)
     alone, padded = count == 1, _batch_bucket(plan, shapes)[0]
     batch = np.where(alone, 1, padded[:, 0])
     # In a file, a query of 1 marks a decode bucket.

@@ -109,7 +109,7 @@ def _queries(given: Inputs, low: int, step: int) -> Range:
 def _contexts(given: Inputs, step: int) -> Range:
     most = max(1, given.most_context)
     if given.has_edge:
-        return 0, step, round_up(given.blocks_per_seq + 1, step)
+        return 0, step, round_up(given.length // given.block, step)
     # With overhang, any other context near the model length would be warmed in place of the largest.
     return 0, most if given.release.prompt_overhang else 1, most
 

@@ -40,8 +40,8 @@ def _refused(plan: BucketPlan) -> Iterator[Finding]:
         yield Finding(
             code="kv_cache_too_small",
             severity="error",
-            message=f"One request of {given.length:,} tokens needs {given.blocks_per_seq:,} blocks and the KV "
-            f"cache has {given.cache:,}, so vLLM refuses to start.",
+            message=f"One request of {given.length:,} tokens needs {given.blocks_per_seq:,} blocks and the "
+            f"KV cache has {given.cache:,}, so vLLM refuses to start.",
             fix=f"Pass --max-model-len {given.cache * given.block} or less, lower {names.GRAPH_RESERVE}, or "
             "use more cards.",
         )
@@ -67,7 +67,8 @@ def _reserve(plan: BucketPlan) -> Iterator[Finding]:
         yield Finding(
             code="large_graph_reserve",
             severity="note",
-            message=f"{share:.0%} of usable memory is kept from the KV cache for graphs. Most starts use far less.",
+            message=f"{share:.0%} of usable memory is kept from the KV cache for graphs. "
+            "Most starts use far less.",
             fix=f"Run `autotune explain` on a start's log to see its use, then lower {names.GRAPH_RESERVE}. "
             "Leave room for the compile peak, which no log shows.",
         )
@@ -84,7 +85,8 @@ def _modes(plan: BucketPlan) -> Iterator[Finding]:
         yield Finding(
             code="lazy_collectives_off",
             severity="warning",
-            message=f"With tensor parallelism and HPU graphs, {release.id} needs {_LAZY_COLLECTIVES} and does not set it.",
+            message=f"With tensor parallelism and HPU graphs, {release.id} needs {_LAZY_COLLECTIVES} "
+            "and does not set it.",
             fix=f"Set {_LAZY_COLLECTIVES}=true.",
         )
     if candidate.settings.enable_prefix_caching and not plan.prefix_caching:
@@ -98,7 +100,8 @@ def _modes(plan: BucketPlan) -> Iterator[Finding]:
         yield Finding(
             code="cached_prefixes_unwarmed",
             severity="warning",
-            message=f"{release.id} has no context buckets, so a prompt that hits the prefix cache runs a shape that was not warmed.",
+            message=f"{release.id} has no context buckets, so a prompt that hits the prefix cache "
+            "runs a shape that was not warmed.",
             fix="Turn prefix caching off, or use fork-1.22 or later.",
         )
     if "PT_HPU_RECIPE_CACHE_CONFIG" in candidate.env:
@@ -112,7 +115,8 @@ def _modes(plan: BucketPlan) -> Iterator[Finding]:
         yield Finding(
             code="fp8_by_quant_config",
             severity="note",
-            message="QUANT_CONFIG switches FP8 on. Its scales hold for one device type and tensor-parallel size.",
+            message="QUANT_CONFIG switches FP8 on. Its scales hold for one device type and "
+            "tensor-parallel size.",
             fix="Check that the file's mode is QUANTIZE: in MEASURE mode the engine calibrates instead.",
         )
 
@@ -139,7 +143,8 @@ def _off_grid(plan: BucketPlan) -> Iterator[Finding]:
             yield Finding(
                 code="maximum_off_grid",
                 severity="note",
-                message=f"{name}={high} is no multiple of the step {step}, so the range ends at {high // step * step}.",
+                message=f"{name}={high} is no multiple of the step {step}, "
+                f"so the range ends at {high // step * step}.",
                 fix=f"Set it to {(high // step + 1) * step}.",
             )
 
@@ -164,6 +169,7 @@ def skipped_line_findings(plan: BucketPlan, bucket_text: str | None) -> Iterator
         yield Finding(
             code="bucket_lines_skipped",
             severity="warning",
-            message=f"{plan.release.id} skips line {shown} of the bucket file. Later releases stop on such lines.",
+            message=f"{plan.release.id} skips line {shown} of the bucket file. "
+            "Later releases stop on such lines.",
             fix="Write each line as a tuple of three fields, like (1, [128, 256], 0).",
         )

@@ -33,7 +33,7 @@ def slicing_findings(plan: BucketPlan) -> Iterator[Finding]:
     context_pad = setting("VLLM_PROMPT_CTX_BUCKET_PAD_MAX", ceil_div(given.budget, given.block))
     stops = {
         f"{EXPONENTIAL} is set": EXPONENTIAL in given.env,
-        f"its threshold of {threshold} tokens (by default the token budget) is below 1024 or the block size": (
+        f"its threshold of {threshold} tokens (by default the token budget) is too low; 1024 is the least": (
             threshold < _CHUNK_UNIT or threshold <= given.block
         ),
         f"its chunk size of {chunk} is not between the block size and the threshold": (

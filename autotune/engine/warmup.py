@@ -4,7 +4,7 @@ import numpy as np
 
 from autotune.core.candidate import Phase
 from autotune.engine.inputs import Inputs
-from autotune.engine.lookup import Ints
+from autotune.engine.lookup import Ints, columns
 
 
 def dummy_steps(given: Inputs, phase: Phase, buckets: Ints) -> tuple[Ints, Ints | None]:
@@ -25,7 +25,7 @@ def dummy_steps(given: Inputs, phase: Phase, buckets: Ints) -> tuple[Ints, Ints 
 
 def _prompt_steps(given: Inputs, buckets: Ints) -> Ints:
     steps = buckets.copy()
-    batch, query, context = steps.T
+    batch, query, context = columns(steps)
     if given.release.prompt_overhang:
         np.minimum(context, np.maximum(0, (given.length - query) // given.block), out=context)
     too_many = batch > given.prompt_batch

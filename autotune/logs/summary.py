@@ -119,7 +119,8 @@ def _time_facts(draft: Draft) -> dict[str, Any]:
         "becoming ready": _span(draft, "finished", "ready"),
     }
     timeline = {name: seconds for name, seconds in parts.items() if seconds}
-    startup = _span(draft, "launch", "ready")
+    untimed = draft.facts.get("ready") and "ready" not in draft.times  # the web server prints no time
+    startup = _span(draft, "launch", "finished" if untimed else "ready")
     if startup is not None and startup - sum(timeline.values()) > 1:
         timeline["not itemised"] = startup - sum(timeline.values())
     return {

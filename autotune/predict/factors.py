@@ -23,6 +23,9 @@ class Factors(dict[str, float]):
     def __missing__(self, term: str) -> float:
         return 1.0
 
+    def total(self, terms: Mapping[str, float]) -> float:
+        return sum(value * self[term] for term, value in terms.items())
+
     @classmethod
     def of(cls, fits: Mapping[Group, "Fit"]) -> "Factors":
         return cls({term: value for fit in fits.values() for term, value in fit.factors.items()})

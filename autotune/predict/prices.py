@@ -37,7 +37,7 @@ class BucketPrices:
     def fixed_warmup_seconds(self) -> float:
         terms = warmup.shared_terms(self.deployment, 0)
         terms["first_bucket"] = 2 * warmup.first_bucket_seconds(self.deployment)
-        return warmup.total_seconds(terms, self.factors)
+        return self.factors.total(terms)
 
     @property
     def sampler_warmup_seconds(self) -> float:

@@ -56,7 +56,7 @@ class WarmupWork:
         return terms
 
     def part_seconds(self, part: str, factors: Factors) -> float:
-        return warmup.total_seconds(self.terms[part], factors)
+        return factors.total(self.terms[part])
 
     def seconds(self, factors: Factors) -> float:
         return sum(self.part_seconds(part, factors) for part in self.terms)
@@ -79,9 +79,7 @@ class WarmupWork:
 
     def memory(self, factors: Factors) -> GraphMemory:
         """Prompts are warmed first, and decodes pay only for the workspace that they add."""
-        prompt, decode = (
-            sum(gib * factors[name] for name, gib in self._kept[phase].items()) for phase in PHASES
-        )
+        prompt, decode = (factors.total(self._kept[phase]) for phase in PHASES)
         if self.profiled_tokens:
             held, first = footprint.profile_gib(self.deployment, factors, self.profiled_tokens), 0.0
         else:

@@ -80,10 +80,6 @@ def shared_terms(deployment: Deployment, decode_batch_sizes: int) -> dict[str, f
     return {"fixed_warmup": _constants(deployment).fixed, "sampler": sampler * decode_batch_sizes}
 
 
-def total_seconds(terms: dict[str, float], factors: Factors) -> float:
-    return sum(seconds * factors[name] for name, seconds in terms.items())
-
-
 def stall_seconds(deployment: Deployment, factors: Factors) -> float:
     """An unwarmed shape is compiled like a bucket, and gets no graph."""
     constants = _constants(deployment)

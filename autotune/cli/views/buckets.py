@@ -127,7 +127,8 @@ def _lines(document: Document) -> Iterator[tuple[str, str | None]]:
     if start := document["start"]:
         yield (
             f"Predicted, not measured: warm-up {format_seconds(start['warmup_seconds'])}, ready in "
-            f"{format_seconds(start['startup_seconds'])}, graph memory {format_gib(start['graph_memory_gib'])}",
+            f"{format_seconds(start['startup_seconds'])}, "
+            f"graph memory {format_gib(start['graph_memory_gib'])}",
             None,
         )
     for phase in PHASES:

@@ -73,7 +73,7 @@ def _is_cache(hit: Hit) -> bool:
 
 
 @rule(
-    tuple(f"# {name} blocks:" for name in ("HPU", "hpu", "GPU", "gpu")) + ("Usable num_blocks:",),
+    ("# HPU blocks:", "# hpu blocks:", "# GPU blocks:", "# gpu blocks:", "Usable num_blocks:"),
     rf" ({INT})(?:,|\x20\(|\x20{{0,3}}\n)",
     Stage.MEMORY,
 )

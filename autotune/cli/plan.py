@@ -1,0 +1,68 @@
+"""`autotune plan`: replicas, cards and cost for a request rate."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autotune.cli.output import JsonFlag, print_json, print_notes
+
+
+def plan(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study.")],
+    request_rate: Annotated[float, typer.Option(help="Requests a second, over the whole fleet.")],
+    ttft_p99: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Target time to the first token, such as 2s.")
+    ] = None,
+    tpot_p99: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Target time per output token, such as 50ms.")
+    ] = None,
+    pick: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The pick to plan for, or baseline. Default: recommended.")
+    ] = None,
+    card_price: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PRICE", help="Per card and hour: 1.5, or gaudi2=1,gaudi3=1.5."),
+    ] = None,
+    device: Annotated[
+        list[str] | None, typer.Option(metavar="LIST", help="Devices to compare, such as gaudi2,gaudi3.")
+    ] = None,
+    sizes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tensor-parallel-size", "-tp", metavar="LIST", help="Cards per replica to compare, such as 1,2,4."
+        ),
+    ] = None,
+    save: Annotated[bool, typer.Option("--save", help="Store this plan in the study, for its report.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Plan the replicas, cards and cost that a request rate needs within latency targets."""
+    from autotune.cli.plan_options import parse_devices, parse_prices, parse_sizes, parse_targets
+    from autotune.study.store import load_study, save_capacity
+
+    targets, prices, compared = parse_targets(ttft_p99, tpot_p99), parse_prices(card_price), parse_sizes(sizes)
+    study = load_study(folder)
+
+    from autotune.cli.views.plan import plan_document, print_plan
+    from autotune.run.plan import plan_capacity  # slow to import, so bad input is refused first
+
+    found = plan_capacity(
+        study,
+        request_rate,
+        targets,
+        pick=pick,
+        devices=parse_devices(device),
+        tensor_parallel_sizes=compared,
+        card_price=prices,
+    )
+    if save:
+        save_capacity(study.path, found)
+    if as_json:
+        print_notes([*found.caveats, *filter(None, [found.main.problem])])
+        print_json(plan_document(found))
+    else:
+        print_plan(found)
+    if save:
+        print_notes(["Saved. `autotune report` draws the study again with this plan."])
+    if found.main.problem:
+        raise typer.Exit(1)

@@ -1,0 +1,43 @@
+"""How far a trace's rate can rise while a new replica is still starting."""
+
+import math
+
+import numpy as np
+
+from autotune.core.traffic import Floats
+
+WINDOW_SECONDS = 60.0
+_FEWEST_WINDOWS = 10  # a short trace gets shorter windows
+_FEWEST_REQUESTS = 50
+_LOOKS_PER_WINDOW = 6
+_MOST_LOOKS = 500_000
+_DEVIATIONS = 4.0
+
+
+def burst_factor(arrival_seconds: Floats | None, ready_seconds: float) -> float | None:
+    """1 + the steepest rise of the rate within `ready_seconds`, over the mean rate. None without times.
+
+    The rate per replica already allows for Poisson arrivals, so what chance explains is left out.
+    """
+    times = arrival_seconds
+    if times is None or len(times) < _FEWEST_REQUESTS or times[-1] <= 0:
+        return None
+    span = float(times[-1])
+    window = min(WINDOW_SECONDS, span / _FEWEST_WINDOWS)
+    gap = max(window / _LOOKS_PER_WINDOW, span / _MOST_LOOKS)
+    window = max(window, gap)
+    starts = np.append(np.arange(0, span - window, gap), span - window)
+    counts = np.searchsorted(times, starts + window, side="right") - np.searchsorted(times, starts)
+    peaks = _highest_ahead(counts.astype(np.float64), math.ceil(ready_seconds / gap))
+    rise = peaks - counts - _DEVIATIONS * np.sqrt(peaks + counts)
+    return 1 + max(0.0, float(rise.max())) / (len(times) * window / span)
+
+
+def _highest_ahead(values: Floats, reach: int) -> Floats:
+    """For each value, the highest among it and the next `reach`."""
+    covered, reach = 0, min(reach, len(values) - 1)
+    while covered < reach:
+        shift = min(covered + 1, reach - covered)
+        values[:-shift] = np.maximum(values[:-shift], values[shift:])
+        covered += shift
+    return values

@@ -1,0 +1,84 @@
+"""The cost of a set of buckets on a grid, under the engine's lookup, and of each single change to it.
+
+The engine takes the first bucket, in ascending order, that fits: the grid's row-major order.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.core.traffic import Floats, Ints
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Rows are the outer dimension's values and columns the inner one's, both ascending."""
+
+    weight: Floats  # how often a shape rounds up to this cell
+    seconds: Floats  # of one forward at this bucket
+    price: Floats  # what having this bucket costs, in the budget's unit
+    allowed: Mask
+    forced: Mask  # the guards
+    row_price: float = 0.0  # paid once for each row in use
+
+    @property
+    def miss_seconds(self) -> float:
+        """So dear that covering a shape always pays."""
+        lightest = self.weight[self.weight > 0].min(initial=1.0)
+        return float(4 * self.seconds.max() * max(self.weight.sum(), lightest) / lightest)
+
+
+class Choice:
+    """A set of buckets, with the bucket that each cell lands in."""
+
+    def __init__(self, grid: Grid, chosen: Mask, miss_seconds: float | None = None) -> None:
+        self.grid, self.chosen = grid, chosen
+        self.miss_seconds = grid.miss_seconds if miss_seconds is None else miss_seconds
+        self._seconds = np.append(grid.seconds.ravel(), self.miss_seconds)
+        own = np.where(chosen, np.arange(chosen.size).reshape(chosen.shape), chosen.size)
+        self._in_row: Ints = np.minimum.accumulate(own[:, ::-1], axis=1)[:, ::-1]
+        self.landing: Ints = np.minimum.accumulate(self._in_row[::-1], axis=0)[::-1]
+        self.spent: Floats = grid.weight * self._seconds[self.landing]
+
+    @property
+    def seconds(self) -> float:
+        return float(self.spent.sum())
+
+    @property
+    def count(self) -> int:
+        return int(self.chosen.sum())
+
+    def toggled(self, cell: int) -> "Choice":
+        chosen = self.chosen.copy()
+        chosen.flat[cell] = not chosen.flat[cell]
+        return Choice(self.grid, chosen, self.miss_seconds)
+
+    def savings(self) -> Floats:
+        """Seconds saved by adding each bucket, which can be negative; -inf where none can be added."""
+        rows, columns = self.chosen.shape
+        # A cell passes every row from its own to the one it lands in, and any of them can catch it.
+        after_landing = (np.minimum(self.landing // columns + 1, rows) * columns + np.arange(columns)).ravel()
+        last_chosen = np.maximum.accumulate(np.where(self.chosen, np.arange(columns), -1), axis=1)
+
+        def caught(values: Floats) -> Floats:
+            leaving = np.bincount(after_landing, values.ravel(), (rows + 1) * columns)
+            passing = np.cumsum(values - leaving[: rows * columns].reshape(rows, columns), axis=0)
+            upto = np.cumsum(passing, axis=1)
+            taken = np.where(last_chosen >= 0, upto[np.arange(rows)[:, None], last_chosen], 0.0)
+            return np.asarray(upto - taken)
+
+        saved = caught(self.spent) - caught(self.grid.weight) * self.grid.seconds
+        return np.where(self.grid.allowed & ~self.chosen, saved, -np.inf)
+
+    def losses(self) -> Floats:
+        """Seconds lost by dropping each bucket; inf where none can be dropped."""
+        (rows, columns), size = self.chosen.shape, self.chosen.size
+        next_in_row = np.append(np.hstack([self._in_row[:, 1:], np.full((rows, 1), size)]).ravel(), size)
+        later_rows = np.vstack([self.landing, np.full((2, columns), size)])
+        second = np.minimum(next_in_row[self.landing], later_rows[self.landing // columns + 1, np.arange(columns)])
+        extra = self.grid.weight * self._seconds[second] - self.spent
+        lost = np.bincount(self.landing.ravel(), extra.ravel(), size + 1)[:size].reshape(rows, columns)
+        return np.where(self.chosen & ~self.grid.forced, lost, np.inf)

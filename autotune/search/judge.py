@@ -1,0 +1,143 @@
+"""One candidate's exact figures and safety: a full replay, checked against any real starts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from autotune.core.candidate import Candidate
+from autotune.core.finding import Finding
+from autotune.core.result import Result
+from autotune.core.spec import Spec
+from autotune.core.traffic import Probe
+from autotune.engine.checks import check_plan
+from autotune.engine.plan import BucketPlan
+from autotune.search.evidence import Evidence, speeds
+from autotune.search.light_load import LightLoads
+from autotune.search.oracle import Oracle
+from autotune.search.rules import SLOWEST, Contender
+from autotune.search.setting import decode_block_bound
+from autotune.search.significance import Noise
+
+_ASSUMED_NOISE = Noise(0.03, 30)  # until a config has been started twice
+MAY_NOT_FIT = "warmup_may_not_fit"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    candidate: Candidate
+    predicted: Result  # with the pre-flight findings
+    unsafe: tuple[Finding, ...]
+    fails: bool  # it did not start, or is predicted not to
+    contender: Contender | None = None
+    block_bound: int | None = None
+
+
+class Judge:
+    def __init__(self, oracle: Oracle, spec: Spec, evidence: Evidence, probes: Sequence[Probe] = ()) -> None:
+        self.oracle, self.spec, self.evidence, self.probes = oracle, spec, evidence, probes
+        self._light = LightLoads(oracle, spec)
+        self._assessed: dict[str, Assessment] = {}
+        self._peaks: dict[object, int] = {}
+
+    @cached_property
+    def baseline(self) -> Assessment:
+        return self.assess(self.spec.baseline)
+
+    def assess(self, candidate: Candidate) -> Assessment:
+        if (identity := candidate.id) not in self._assessed:
+            self._assessed[identity] = self._assess(candidate)
+        return self._assessed[identity]
+
+    def slowdown(self, candidate: Candidate) -> float:
+        """Time per token over the baseline's at the worst load: the model's, unless starts showed worse."""
+        if candidate == self.spec.baseline or not self.baseline.predicted.ok:
+            return 1.0
+        own, others = self.evidence.passed(candidate), self.evidence.passed(self.spec.baseline)
+        seen = [
+            fmean(mine) / fmean(theirs)
+            for load in range(len(self.probes))
+            if (mine := [t.mean for trial in own if (t := trial.result.loads[load].tpot_ms)])
+            and (theirs := [t.mean for trial in others if (t := trial.result.loads[load].tpot_ms)])
+        ]
+        if seen and max(seen) > SLOWEST * math.exp(self._margin(len(own), len(others))):
+            return max(seen)
+        return 1.0 if self.spec.unmodelled else self._light.slowdown(candidate)
+
+    def _assess(self, candidate: Candidate) -> Assessment:
+        predicted, failure = self.oracle.evaluate(candidate), self.evidence.failure(candidate)
+        if not predicted.ok:
+            return Assessment(candidate, predicted, (_failed(predicted),), fails=True)
+        plan, seen = self.oracle.plan(candidate), self.evidence.result(candidate)
+        bound = decode_block_bound(plan, self._peak_blocks(plan))
+        findings = [*predicted.findings, *check_plan(plan, decode_block_bound=bound)]
+        ran = seen is not None and seen.ok and seen.source == "measured"
+        findings = [found for found in findings if not (ran and found.code == MAY_NOT_FIT)]
+        unsafe = [found for found in findings if found.severity == "error"]
+        unsafe += _compiles(predicted, findings, seen)
+        if failure:
+            unsafe.insert(0, _failed(failure.result))
+        fails = (failure is not None and not ran) or any(found.code == MAY_NOT_FIT for found in unsafe)
+        contender = self._contender(candidate, predicted, seen if seen and seen.ok else predicted)
+        return Assessment(candidate, predicted.but(findings=tuple(findings)), tuple(unsafe), fails, contender, bound)
+
+    def _peak_blocks(self, plan: BucketPlan) -> int:
+        if not plan.prefix_caching:
+            return 0
+        key = plan.candidate.settings, plan.kv_blocks
+        if key not in self._peaks:
+            self._peaks[key] = self.oracle.replay(plan.candidate).peak_decode_blocks
+        return self._peaks[key]
+
+    def _contender(self, candidate: Candidate, predicted: Result, seen: Result) -> Contender:
+        def figure(name: str) -> float:
+            value = getattr(seen, name) if seen.source != "cpu" else None
+            return float((getattr(predicted, name) if value is None else value) or 0)
+
+        return Contender(
+            candidate=candidate,
+            throughput=(predicted.output_tokens_per_second or 0) * self._surprise(candidate),
+            warmup_seconds=figure("warmup_seconds"),
+            graph_memory_gib=figure("graph_memory_gib"),
+            buckets=int(figure("buckets")),
+            incumbent=candidate == self.spec.baseline or seen is not predicted,
+            misses=predicted.unwarmed_shapes or 0,
+        )
+
+    def _surprise(self, candidate: Candidate) -> float:
+        """How far starts overrule the model. A few cannot resolve 1%, so within the noise they do not."""
+        pairs = [(each, self.evidence.passed(each)) for each in (candidate, self.spec.baseline)]
+        if candidate == self.spec.baseline or not all(trials for _, trials in pairs):
+            return 1.0
+        if not self.baseline.predicted.ok or pairs[0][1][0].result.source == "cpu":
+            return 1.0
+        own, base = (
+            fmean(speeds(trials)) / self.oracle.probe(each, self.probes[0]).output_tokens_per_second
+            for each, trials in pairs
+        )
+        margin = 0.0 if self.spec.unmodelled else self._margin(*(len(trials) for _, trials in pairs))
+        return own / base if abs(math.log(own / base)) > margin else 1.0
+
+    def _margin(self, starts: int, other_starts: int) -> float:
+        noises = filter(None, (self.evidence.noise, _ASSUMED_NOISE))
+        return next(noises).margin(starts, other_starts)
+
+
+def _failed(result: Result) -> Finding:
+    how = "is predicted to fail" if result.source == "predicted" else "failed"
+    return Finding(code=result.status, severity="error", message=f"It {how} ({result.status}). {result.error or ''}".strip())
+
+
+def _compiles(predicted: Result, findings: Sequence[Finding], seen: Result | None) -> list[Finding]:
+    """Shapes of the traffic that are not warmed. Only those that the release cannot warm are forgiven."""
+    forgiven = any(found.code.endswith("_uncoverable") for found in findings)
+    clean = not any(found.severity == "error" for found in findings)
+    expected = predicted.unwarmed_shapes or 0
+    if seen and (seen.unwarmed_shapes or 0) > expected:
+        message = f"{seen.unwarmed_shapes} shapes compiled under traffic in a real start ({seen.source})."
+    elif expected and not (forgiven and clean):
+        message = f"{expected} shapes of this workload are never warmed (predicted): each stalls live traffic to compile."
+    else:
+        return []
+    return [Finding(code="traffic_unwarmed", severity="error", message=message, fix="Use one of the picks.")]

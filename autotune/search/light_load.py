@@ -1,0 +1,47 @@
+"""How much slower per token a config is than the baseline, from one request in flight up."""
+
+from autotune.core.candidate import Candidate
+from autotune.core.result import LoadPoint
+from autotune.core.spec import Spec
+from autotune.search.mix import light_concurrencies, light_probe
+from autotune.search.oracle import Oracle
+from autotune.search.rules import SLOWEST
+
+
+class LightLoads:
+    def __init__(self, oracle: Oracle, spec: Spec) -> None:
+        self.oracle, self.spec = oracle, spec
+        self._usual = light_concurrencies(oracle.workload, spec.baseline.settings.max_num_seqs)
+        self._times: dict[tuple[str, int], tuple[float, float | None]] = {}
+
+    def slowdown(self, candidate: Candidate) -> float:
+        """The worst ratio, or the first that breaks the rule."""
+        # A batch one above a bucket's size is padded most, so those loads are tried first.
+        sizes = {bucket[0] + 1 for bucket in self.oracle.plan(candidate).decode}
+        edges = sorted(size for size in sizes if size <= self._usual[-1])[:: max(1, len(sizes) // 12)]
+        worst, baseline = 0.0, self.spec.baseline
+        identities = candidate.id, baseline.id
+        for concurrency in dict.fromkeys((*edges, *self._usual)):
+            own = self._time(candidate, identities[0], concurrency)
+            theirs = self._time(baseline, identities[1], concurrency)
+            worst = max(worst, *(mine / other for mine, other in zip(own, theirs, strict=True) if mine and other))
+            if worst > SLOWEST:
+                break
+        return worst
+
+    def _time(self, candidate: Candidate, identity: str, concurrency: int) -> tuple[float, float | None]:
+        """Busy seconds, and TPOT unless compile stalls blur it."""
+        if (identity, concurrency) not in self._times:
+            probe = light_probe(self.oracle.workload, concurrency, self.spec.seed)
+            played = self.oracle.replay(candidate, probe.load, probe.workload)
+            tpot = played.point.tpot_ms
+            steady = tpot.mean if tpot and not played.point.unwarmed_shapes else None
+            self._times[identity, concurrency] = played.busy_seconds, steady
+        return self._times[identity, concurrency]
+
+
+def load_curve(oracle: Oracle, spec: Spec, candidate: Candidate) -> tuple[LoadPoint, ...]:
+    """Speed at a few concurrencies, for the report."""
+    most = min(spec.baseline.settings.max_num_seqs, len(oracle.workload))
+    loads = sorted({2**power for power in range(most.bit_length())} | {most})
+    return tuple(oracle.probe(candidate, light_probe(oracle.workload, each, spec.seed)) for each in loads)

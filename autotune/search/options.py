@@ -1,0 +1,110 @@
+"""One phase's buckets as a building block. The phases add up, so each is searched on its own."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from autotune.core.candidate import Bucket, Candidate, Phase, Strategy
+from autotune.core.traffic import Floats
+from autotune.engine.configure import with_bucket_list, with_ranges
+from autotune.engine.cover import uncovered
+from autotune.engine.plan import BucketPlan
+from autotune.search.first_fit import Mask
+from autotune.search.mix import Usage
+from autotune.search.oracle import Oracle
+from autotune.search.setting import Setting, decode_block_bound
+
+
+@dataclass(frozen=True)
+class Half:
+    """What a config says of one phase: range variables, or a list."""
+
+    variables: tuple[tuple[str, int], ...] = ()
+    buckets: tuple[Bucket, ...] = ()
+
+
+def joined(base: Candidate, strategy: Strategy, first: Half, second: Half) -> Candidate:
+    if strategy == "file":
+        return with_bucket_list(base, (*first.buckets, *second.buckets))
+    return with_ranges(base, strategy, dict(sorted((*first.variables, *second.variables), key=_prompts_first)))
+
+
+def _prompts_first(variable: tuple[str, int]) -> bool:
+    return "DECODE" in variable[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    """A half, scored beside the other phase's reference half."""
+
+    half: Half
+    phase: Phase
+    plan: BucketPlan
+    usage: Usage
+    uncovered: int
+    seconds: Floats  # of this phase, per output token, at each load
+    warmup_seconds: float  # of the whole start
+    graph_memory_gib: float
+    fits: bool
+
+    @property
+    def count(self) -> int:
+        return len(self.plan.buckets(self.phase))
+
+    def repriced(self, oracle: Oracle) -> "Option":
+        startup = oracle.startup(self.plan)
+        return dataclasses.replace(
+            self,
+            seconds=self.usage.seconds(oracle.prices(self.plan.candidate), self.phase),
+            warmup_seconds=startup.warmup_seconds,
+            graph_memory_gib=startup.graph_memory_gib,
+            fits=startup.fits,
+        )
+
+
+def score(setting: Setting, strategy: Strategy, phase: Phase, half: Half, other: Half) -> Option:
+    """Raises `InputError` where the engine would not start."""
+    plan = setting.oracle.plan(joined(setting.base, strategy, half, other))
+    usage = setting.held_out.usage(plan, phase)
+    if setting.schedules_by_bucket(phase):
+        usage = dataclasses.replace(usage, missed=0)
+    gaps = uncovered(plan, phase, decode_block_bound(plan, setting.whole.peak_decode_blocks))
+    return Option(half, phase, plan, usage, len(gaps), np.zeros(0), 0.0, 0.0, True).repriced(setting.oracle)
+
+
+def safest(options: Sequence[Option]) -> list[Option]:
+    """Those that cover all they can. Some releases cannot warm every shape of the traffic, so fewest misses win."""
+    covering = [option for option in options if not option.uncovered]
+    fitting = [option for option in covering if option.fits] or covering
+    fewest = min((option.usage.missed for option in fitting), default=0)
+    return [option for option in fitting if option.usage.missed == fewest]
+
+
+def undominated(costs: Floats) -> Mask:
+    """The rows that no other row beats or equals in every column. Of equal rows, the first."""
+    kept = np.zeros(len(costs), dtype=bool)
+    left = np.lexsort(costs.T[::-1])
+    while len(left):
+        kept[left[0]] = True
+        left = left[(costs[left] < costs[left[0]]).any(axis=1)]
+    return kept
+
+
+def front(options: Sequence[Option], totals: Floats) -> list[Option]:
+    """The safe options worth keeping. `totals` are whole seconds per token at each load, for scale."""
+    safe = safest(options)
+    if not safe:
+        return []
+    shares = np.array([option.seconds for option in safe]) / totals
+    excess = shares - shares.min(axis=0)
+    costs = np.column_stack(
+        [
+            np.round(excess[:, 0] / 2e-4),
+            np.round(excess.max(axis=1) / 1e-2),
+            [option.warmup_seconds for option in safe],
+            [round(option.graph_memory_gib / 0.02) for option in safe],
+        ]
+    )
+    return [option for option, kept in zip(safe, undominated(costs), strict=True) if kept]

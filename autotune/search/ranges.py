@@ -1,0 +1,86 @@
+"""The Optuna loop over one phase's ranges: throughput, warm-up and memory, on predictions and in memory."""
+
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import optuna
+
+from autotune.core.errors import InputError
+from autotune.core.traffic import Floats
+from autotune.search.options import Half, Option
+from autotune.search.space import RangeSpace
+
+_POPULATION = 40
+_LIGHT_LOAD_WEIGHT = 0.1
+MOST_PER_PHASE = 2500
+
+
+@dataclass
+class RangeSearch:
+    """Choices that give the same variables are scored once."""
+
+    space: RangeSpace
+    score: Callable[[Half], Option]
+    totals: Floats  # whole seconds per token at each load, for scale
+    scored: dict[Half, Option | None] = field(default_factory=dict)
+
+    @property
+    def options(self) -> list[Option]:
+        """One for each distinct way to warm and pad."""
+        distinct = {}
+        for option in filter(None, self.scored.values()):
+            key = option.plan.buckets(option.phase).tobytes(), option.usage.buckets.tobytes(), option.uncovered
+            distinct.setdefault(key, option)
+        return list(distinct.values())
+
+    def at(self, chosen: Mapping[str, int]) -> Option | None:
+        """None where the engine would refuse the ranges, or the list is too long to consider."""
+        values = self.space.variables(chosen)
+        half = Half(variables=tuple(values.items()))
+        if half not in self.scored:
+            try:
+                small = self.space.estimated_count(values) <= MOST_PER_PHASE
+                self.scored[half] = self.score(half) if small else None
+            except InputError:
+                self.scored[half] = None
+        return self.scored[half]
+
+    def run(self, trials: int, seed: int) -> None:
+        ladders = self.space.ladders
+        free = {
+            name: optuna.distributions.IntDistribution(0, len(values) - 1)
+            for name, values in ladders.items()
+            if len(values) > 1
+        }
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        sampler = optuna.samplers.NSGAIISampler(population_size=_POPULATION, seed=seed)
+        study = optuna.create_study(directions=["minimize"] * 3, sampler=sampler)
+        for start in self._starts(list(free), seed):
+            study.enqueue_trial(start)
+        for _ in range(trials if free else 1):
+            trial = study.ask(dict(free))
+            option = self.at({name: values[trial.params.get(name, 0)] for name, values in ladders.items()})
+            # A failed trial teaches Optuna nothing, so a bad config is a broken constraint instead.
+            trial.set_constraint("unsafe", _violation(option))
+            study.tell(trial, _objectives(option, self.totals))
+
+    def _starts(self, names: list[str], seed: int) -> list[dict[str, int]]:
+        """Half of a first generation that reaches every top, since few random maxima are safe."""
+        draw, ladders = random.Random(seed), self.space.ladders
+        return [
+            {name: len(ladders[name]) - 1 if name.endswith("BUCKET_MAX") else draw.randrange(len(ladders[name])) for name in names}
+            for _ in range(_POPULATION // 2 if names else 0)
+        ]
+
+
+def _violation(option: Option | None) -> float:
+    return 1e6 if option is None else float(option.uncovered + option.usage.missed + (not option.fits))
+
+
+def _objectives(option: Option | None, totals: Floats) -> list[float]:
+    if option is None:
+        return [1e9, 1e9, 1e9]
+    shares = option.seconds / totals
+    seconds = shares[0] + _LIGHT_LOAD_WEIGHT * shares[1:].mean()
+    return [float(seconds), option.warmup_seconds, option.graph_memory_gib]

@@ -1,0 +1,51 @@
+"""What a config's buckets are good for on this workload, and the limits that its preset must state."""
+
+from collections.abc import Iterator
+
+from autotune.core.candidate import PHASES
+from autotune.core.units import format_gib
+from autotune.engine.plan import BucketPlan, as_buckets
+from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share, is_lazy
+from autotune.search.judge import Assessment
+from autotune.search.mix import phase_shapes
+from autotune.search.oracle import Oracle
+from autotune.search.screen import needed_reserve
+
+_NOTABLE_GIB = 0.25
+
+
+def idle_buckets(oracle: Oracle, plan: BucketPlan) -> Iterator[str]:
+    """Warm-up and memory that this workload gets nothing for."""
+    traffic, graphs = oracle.replay(plan.candidate).traffic, oracle.graphs(plan)
+    for phase in PHASES:
+        used = set(as_buckets(plan.pad(phase, phase_shapes(traffic, phase).shapes)[0]))
+        listed, captured = as_buckets(plan.buckets(phase)), as_buckets(graphs[phase])
+        gib = oracle.prices(plan.candidate).graph_memory_gib(phase, graphs[phase]) if captured else 0.0
+        if is_lazy(plan.candidate) and gib >= _NOTABLE_GIB and used.isdisjoint(captured):
+            yield (
+                f"Its {phase} graphs buy no throughput on this workload: no step runs at any of the "
+                f"{len(captured)} that are captured, which hold {format_gib(gib)} (predicted)."
+            )
+        elif 2 * (hit := len(used.intersection(listed))) < len(listed) and len(listed) > 1:
+            yield f"At this load the workload uses {hit} of its {len(listed)} {phase} buckets (predicted)."
+
+
+def limits(oracle: Oracle, assessed: Assessment) -> Iterator[str]:
+    plan = oracle.plan(assessed.candidate)
+    top, cache, inputs = plan.top_decode_blocks, plan.kv_blocks, plan.inputs
+    if plan.contiguous_pa and plan.strategy == "file":
+        yield f"Under contiguous PA this list holds for a cache of exactly {cache:,} blocks."
+    elif not plan.release.decode_in_tokens and top < inputs.seqs * inputs.blocks_per_seq and not plan.contiguous_pa:
+        shared = " With prefix caching a shared block counts once per request." if plan.prefix_caching else ""
+        yield f"Decode batches are warmed up to {top:,} blocks, for a cache of {cache:,}; more would compile.{shared}"
+    for found in assessed.predicted.findings:
+        if found.code.endswith("_uncoverable"):
+            yield " ".join((found.message, *(f"For example, {line}." for line in found.evidence[:1])))
+    if misses := assessed.predicted.unwarmed_shapes:
+        yield f"{misses} shapes of this workload stay unwarmed (predicted): this release cannot warm them."
+    present, needed = graph_reserve_share(assessed.candidate), needed_reserve(oracle, assessed.candidate)
+    if needed < present - 0.02:
+        yield (
+            f"{GRAPH_RESERVE} is {present:g}, and {needed:g} would hold the graphs and the compile peak (predicted). "
+            "A measured sweep lowers it, after a stress run, if the KV cache limits throughput."
+        )
