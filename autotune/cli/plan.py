@@ -18,7 +18,8 @@ def plan(
         str | None, typer.Option(metavar="TIME", help="Target time per output token, such as 50ms.")
     ] = None,
     pick: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The pick to plan for, or baseline. Default: recommended.")
+        str | None,
+        typer.Option(metavar="NAME", help="The pick to plan for, or baseline. Default: recommended."),
     ] = None,
     card_price: Annotated[
         list[str] | None,
@@ -30,17 +31,26 @@ def plan(
     sizes: Annotated[
         list[str] | None,
         typer.Option(
-            "--tensor-parallel-size", "-tp", metavar="LIST", help="Cards per replica to compare, such as 1,2,4."
+            "--tensor-parallel-size",
+            "-tp",
+            metavar="LIST",
+            help="Cards per replica to compare, such as 1,2,4.",
         ),
     ] = None,
-    save: Annotated[bool, typer.Option("--save", help="Store this plan in the study, for its report.")] = False,
+    save: Annotated[
+        bool, typer.Option("--save", help="Store this plan in the study, for its report.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Plan the replicas, cards and cost that a request rate needs within latency targets."""
     from autotune.cli.plan_options import parse_devices, parse_prices, parse_sizes, parse_targets
     from autotune.study.store import load_study, save_capacity
 
-    targets, prices, compared = parse_targets(ttft_p99, tpot_p99), parse_prices(card_price), parse_sizes(sizes)
+    targets, prices, compared = (
+        parse_targets(ttft_p99, tpot_p99),
+        parse_prices(card_price),
+        parse_sizes(sizes),
+    )
     study = load_study(folder)
 
     from autotune.cli.views.plan import plan_document, print_plan

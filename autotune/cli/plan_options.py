@@ -8,7 +8,9 @@ _LONGEST_BARE_SECONDS = {"--ttft-p99": 60, "--tpot-p99": 1}
 
 
 def parse_targets(ttft: str | None, tpot: str | None) -> Targets:
-    return Targets(ttft_p99_ms=_milliseconds(ttft, "--ttft-p99"), tpot_p99_ms=_milliseconds(tpot, "--tpot-p99"))
+    return Targets(
+        ttft_p99_ms=_milliseconds(ttft, "--ttft-p99"), tpot_p99_ms=_milliseconds(tpot, "--tpot-p99")
+    )
 
 
 def parse_devices(values: list[str] | None) -> list[str]:
@@ -30,7 +32,9 @@ def parse_prices(values: list[str] | None) -> float | dict[str, float] | None:
     try:
         if len(items) == 1 and "=" not in items[0]:
             return float(items[0])
-        return {name.strip().lower(): float(price) for name, price in (item.split("=") for item in items)} or None
+        return {
+            name.strip().lower(): float(price) for name, price in (item.split("=") for item in items)
+        } or None
     except ValueError as error:
         raise InputError(
             f"--card-price {','.join(items)!r} is not a price.",

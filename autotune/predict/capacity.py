@@ -109,7 +109,8 @@ class RateSearch:
         if rate not in self._points:
             load = Load(kind="rate", value=rate)
             self._points[rate] = [
-                replay(workload, self.plan, self.law, load, seed=self.seed).point for workload in self.workloads
+                replay(workload, self.plan, self.law, load, seed=self.seed).point
+                for workload in self.workloads
             ]
         return self._points[rate]
 

@@ -78,7 +78,9 @@ def default_capacity(
     return plan.but(notes=(note, *plan.notes))
 
 
-def _plan(study: Study, planner: Planner, headline: str, request_rate: float, targets: Targets) -> CapacityPlan:
+def _plan(
+    study: Study, planner: Planner, headline: str, request_rate: float, targets: Targets
+) -> CapacityPlan:
     configs = _configs(study)
     rows = tuple(
         planner.capacity(name, config.candidate, config.result, request_rate, targets)
@@ -132,7 +134,9 @@ def _variants(
     for device, size in dict.fromkeys(itertools.product(devices or own[:1], sizes or own[1:])):
         if (device, size) != own:
             # A cache size that was pinned or read from a log holds for the study's own set-up only.
-            settings = candidate.settings.but(device=cast(Device, device), tensor_parallel_size=size, kv_blocks=None)
+            settings = candidate.settings.but(
+                device=cast(Device, device), tensor_parallel_size=size, kv_blocks=None
+            )
             yield f"{name} on {size} x {device}", candidate.but(settings=settings)
 
 
@@ -144,7 +148,9 @@ def _validate(
     prices: Mapping[str, float | None],
 ) -> None:
     if not 1 / MAX_RATE <= request_rate <= MAX_RATE:
-        raise InputError(f"--request-rate is {request_rate:g}.", f"Give a rate above 0, up to {MAX_RATE:,.0f}.")
+        raise InputError(
+            f"--request-rate is {request_rate:g}.", f"Give a rate above 0, up to {MAX_RATE:,.0f}."
+        )
     for flag, limit in (("--ttft-p99", targets.ttft_p99_ms), ("--tpot-p99", targets.tpot_p99_ms)):
         if limit is not None and not 0 < limit < math.inf:
             raise InputError(f"{flag} is {limit:g} ms.", "Give a time above 0, such as 50ms or 2s.")
@@ -155,7 +161,9 @@ def _validate(
         if not 1 <= size <= 1024:
             raise InputError(f"--tensor-parallel-size is {size}.", "Give cards per replica, such as 1,2,4,8.")
     if len(set(sizes)) > MAX_COMPARISONS:
-        raise InputError(f"{len(set(sizes))} sizes are too many to compare.", f"Give at most {MAX_COMPARISONS}.")
+        raise InputError(
+            f"{len(set(sizes))} sizes are too many to compare.", f"Give at most {MAX_COMPARISONS}."
+        )
     for price in prices.values():
         if price is not None and not 0 <= price < 1e12:
             raise InputError(f"--card-price is {price:g}.", "Give what one card costs for an hour.")

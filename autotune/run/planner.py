@@ -26,7 +26,9 @@ class _Replica:
 class Planner:
     """Picks are often the same candidate, and then share their replays."""
 
-    def __init__(self, spec: Spec, workload: Workload, calibration: Calibration | None, effort: float) -> None:
+    def __init__(
+        self, spec: Spec, workload: Workload, calibration: Calibration | None, effort: float
+    ) -> None:
         self.workload = within_length(workload, spec.baseline.settings.max_model_len)
         self.replayed, self.notes = planning_workloads(self.workload, effort, spec.seed)
         self._predictor = Predictor(spec.model, self.replayed[0], calibration=calibration, seed=spec.seed)
@@ -60,7 +62,9 @@ class Planner:
         )
         return _with_rates(row, replica.search, replica.predicted, request_rate, targets)
 
-    def _with_start(self, row: ReplicaCapacity, predicted: Result, measured: Result | None) -> ReplicaCapacity:
+    def _with_start(
+        self, row: ReplicaCapacity, predicted: Result, measured: Result | None
+    ) -> ReplicaCapacity:
         start = measured if measured and measured.startup_seconds is not None else predicted
         return row.but(
             ready_seconds=start.startup_seconds,
@@ -87,7 +91,9 @@ def _with_rates(
     rate = search.rate_for_fleet(request_rate, targets)
     if rate is None:
         nearest = search.nearest_targets(targets)
-        problem = f"The targets are impossible, even on a nearly idle replica. The nearest possible: {nearest}."
+        problem = (
+            f"The targets are impossible, even on a nearly idle replica. The nearest possible: {nearest}."
+        )
         return row.but(problem=problem, nearest_targets=nearest)
     speeds, speed = predicted.intervals["output_tokens_per_second"], predicted.output_tokens_per_second or 1.0
     low, high = (search.rate_at_speed(targets, end / speed) for end in (speeds.low, speeds.high))

@@ -52,7 +52,10 @@ class Evidence:
             return failure.result if failure else None
         counted = (self.alone(candidate) if is_baseline else self.repeats(candidate)) or passed
         results = [trial.result for trial in counted]
-        known = {name: [value for each in results if (value := getattr(each, name)) is not None] for name in _AVERAGED}
+        known = {
+            name: [value for each in results if (value := getattr(each, name)) is not None]
+            for name in _AVERAGED
+        }
         return results[-1].but(
             **{name: fmean(values) for name, values in known.items() if values},
             stressed=any(trial.result.stressed for trial in passed),
@@ -64,7 +67,9 @@ class Evidence:
             return None
         fair = self.alone(baseline)
         repeats = speeds(self.repeats(candidate)) if fair else []
-        return measured_gain(speeds(fair or others), speeds(own)[0], repeats, self.noise, own[0].result.source)
+        return measured_gain(
+            speeds(fair or others), speeds(own)[0], repeats, self.noise, own[0].result.source
+        )
 
 
 def speeds(trials: Sequence[Trial]) -> list[float]:

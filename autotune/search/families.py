@@ -58,16 +58,22 @@ def placed_family(setting: Setting, spec: Spec, headroom: float) -> Family | Non
     by_memory = spec.budgets.max_graph_memory_gib is not None
     options = {}
     for phase, other in zip(PHASES, reversed(PHASES), strict=True):
-        lists = place(plan, prices, phase, setting.training, bare[phase].buckets, drift=drift, by_memory=by_memory)
+        lists = place(
+            plan, prices, phase, setting.training, bare[phase].buckets, drift=drift, by_memory=by_memory
+        )
         options[phase] = [score(setting, "file", phase, guarded(phase, each), bare[other]) for each in lists]
     reference = score(setting, "file", "prompt", bare["prompt"], bare["decode"])
     return _family(setting, "file", options["prompt"], options["decode"], reference)
 
 
-def searched_family(setting: Setting, spec: Spec, strategy: Strategy, headroom: float, effort: float) -> Family | None:
+def searched_family(
+    setting: Setting, spec: Spec, strategy: Strategy, headroom: float, effort: float
+) -> Family | None:
     bound = setting.block_bound(headroom)
     spaces = {
-        phase: range_space(setting.plan, strategy, phase, _tops(setting, phase, bound), bound, spec.space.bounds)
+        phase: range_space(
+            setting.plan, strategy, phase, _tops(setting, phase, bound), bound, spec.space.bounds
+        )
         for phase in PHASES
     }
 
@@ -77,7 +83,9 @@ def searched_family(setting: Setting, spec: Spec, strategy: Strategy, headroom: 
         found.run(max(round(_TRIALS[strategy, phase] * effort), _FEWEST_TRIALS), spec.seed)
         return found
 
-    coarsest = spaces["decode"].variables({name: values[-1] for name, values in spaces["decode"].ladders.items()})
+    coarsest = spaces["decode"].variables(
+        {name: values[-1] for name, values in spaces["decode"].ladders.items()}
+    )
     prompts = search("prompt", Half(variables=tuple(coarsest.items())))
     if not (safe := safest(prompts.options)):
         return None
@@ -90,7 +98,11 @@ def searched_family(setting: Setting, spec: Spec, strategy: Strategy, headroom: 
 
 
 def _family(
-    setting: Setting, strategy: Strategy, prompt: Sequence[Option], decode: Sequence[Option], reference: Option
+    setting: Setting,
+    strategy: Strategy,
+    prompt: Sequence[Option],
+    decode: Sequence[Option],
+    reference: Option,
 ) -> Family | None:
     prompts, decodes = (front(options, _totals(setting)) for options in (prompt, decode))
     if not prompts or not decodes:
@@ -103,6 +115,9 @@ def _totals(setting: Setting) -> Floats:
 
 
 def _tops(setting: Setting, phase: Phase, bound: int) -> tuple[int, int, int]:
-    shapes = (reachable_corners(setting.plan, phase, bound), phase_shapes(setting.whole.traffic, phase).shapes)
+    shapes = (
+        reachable_corners(setting.plan, phase, bound),
+        phase_shapes(setting.whole.traffic, phase).shapes,
+    )
     batch, query, blocks = np.concatenate(shapes).max(axis=0).tolist()
     return batch, query, blocks

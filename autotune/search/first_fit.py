@@ -78,7 +78,9 @@ class Choice:
         (rows, columns), size = self.chosen.shape, self.chosen.size
         next_in_row = np.append(np.hstack([self._in_row[:, 1:], np.full((rows, 1), size)]).ravel(), size)
         later_rows = np.vstack([self.landing, np.full((2, columns), size)])
-        second = np.minimum(next_in_row[self.landing], later_rows[self.landing // columns + 1, np.arange(columns)])
+        second = np.minimum(
+            next_in_row[self.landing], later_rows[self.landing // columns + 1, np.arange(columns)]
+        )
         extra = self.grid.weight * self._seconds[second] - self.spent
         lost = np.bincount(self.landing.ravel(), extra.ravel(), size + 1)[:size].reshape(rows, columns)
         return np.where(self.chosen & ~self.grid.forced, lost, np.inf)

@@ -59,7 +59,8 @@ def lay_out(
         weight=weight,
         seconds=prices.forward_seconds(phase, flat).reshape(size),
         price=prices.bucket_warmup_seconds(phase, flat).reshape(size),
-        allowed=(can_warm(plan, phase, flat) & _spares_guards(plan, phase, flat, fixed)).reshape(size) | forced,
+        allowed=(can_warm(plan, phase, flat) & _spares_guards(plan, phase, flat, fixed)).reshape(size)
+        | forced,
         forced=forced,
         row_price=prices.sampler_warmup_seconds if phase == "decode" else 0.0,
     )
@@ -74,7 +75,9 @@ def _spares_guards(plan: BucketPlan, phase: Phase, buckets: Ints, guards: Ints) 
         return np.ones(len(buckets), dtype=bool)
     settings = plan.candidate.settings
     room = (settings.max_model_len - buckets[:, 1]) // settings.block_size
-    return np.asarray((buckets[:, 2] < room) | ((buckets[:, 2] == room) & ~np.isin(buckets[:, 1], guards[:, 1])))
+    return np.asarray(
+        (buckets[:, 2] < room) | ((buckets[:, 2] == room) & ~np.isin(buckets[:, 1], guards[:, 1]))
+    )
 
 
 def _axis(values: Ints, weights: Floats, guarded: Ints, size: int, dimension: int) -> Ints:

@@ -80,7 +80,9 @@ class Judge:
             unsafe.insert(0, _failed(failure.result))
         fails = (failure is not None and not ran) or any(found.code == MAY_NOT_FIT for found in unsafe)
         contender = self._contender(candidate, predicted, seen if seen and seen.ok else predicted)
-        return Assessment(candidate, predicted.but(findings=tuple(findings)), tuple(unsafe), fails, contender, bound)
+        return Assessment(
+            candidate, predicted.but(findings=tuple(findings)), tuple(unsafe), fails, contender, bound
+        )
 
     def _peak_blocks(self, plan: BucketPlan) -> int:
         if not plan.prefix_caching:
@@ -126,7 +128,11 @@ class Judge:
 
 def _failed(result: Result) -> Finding:
     how = "is predicted to fail" if result.source == "predicted" else "failed"
-    return Finding(code=result.status, severity="error", message=f"It {how} ({result.status}). {result.error or ''}".strip())
+    return Finding(
+        code=result.status,
+        severity="error",
+        message=f"It {how} ({result.status}). {result.error or ''}".strip(),
+    )
 
 
 def _compiles(predicted: Result, findings: Sequence[Finding], seen: Result | None) -> list[Finding]:

@@ -41,10 +41,16 @@ def _still(name: str, summary: str) -> Knob:
 def _knob(name: str, span: str, figures: Sequence[Figures]) -> Knob:
     low, high = np.min(figures, axis=0), np.max(figures, axis=0)
     shifts = (float(high[0] / low[0] - 1), float(high[1] - low[1]), float(high[2] - low[2]))
-    words = (f"throughput by {shifts[0]:.1%}", f"warm-up by {format_seconds(shifts[1])}", f"memory by {format_gib(shifts[2])}")
+    words = (
+        f"throughput by {shifts[0]:.1%}",
+        f"warm-up by {format_seconds(shifts[1])}",
+        f"memory by {format_gib(shifts[2])}",
+    )
     moved = [word for word, shift, least in zip(words, shifts, _SMALLEST, strict=True) if shift >= least]
     summary = f"{span}, it shifts {', '.join(moved) or 'nothing'}."
-    return Knob(name=name, throughput=shifts[0], warmup_seconds=shifts[1], graph_memory_gib=shifts[2], summary=summary)
+    return Knob(
+        name=name, throughput=shifts[0], warmup_seconds=shifts[1], graph_memory_gib=shifts[2], summary=summary
+    )
 
 
 def _knee(table: Table, families: Sequence[Family]) -> int:
@@ -61,7 +67,9 @@ def _setting_knobs(table: Table) -> Iterator[Knob]:
     for name, value_of in _SETTINGS.items():
         values = list(dict.fromkeys(map(value_of, table.families)))
         if len(values) > 1:
-            rows = [_knee(table, [each for each in table.families if value_of(each) == value]) for value in values]
+            rows = [
+                _knee(table, [each for each in table.families if value_of(each) == value]) for value in values
+            ]
             span = f"Among {', '.join(str(value).lower() for value in values)}, each tuned"
             yield _knob(name, span, [_figures(table, row) for row in rows])
 
@@ -78,7 +86,9 @@ def _list_knobs(table: Table) -> Iterator[Knob]:
 
 
 def _range_knobs(table: Table) -> Iterator[Knob]:
-    if not (searched := [family for family in table.families if family.searches and family.strategy != "exp"]):
+    if not (
+        searched := [family for family in table.families if family.searches and family.strategy != "exp"]
+    ):
         return
     knee = _knee(table, searched)
     family = table.family(knee)
@@ -91,12 +101,18 @@ def _range_knobs(table: Table) -> Iterator[Knob]:
                 continue
             tried = {value: search.at(chosen | {name: value}) for value in sorted({*ladder, chosen[name]})}
             safe = {
-                value: (1 / (whole + option.seconds[0] - centre.seconds[0]), option.warmup_seconds, option.graph_memory_gib)
+                value: (
+                    1 / (whole + option.seconds[0] - centre.seconds[0]),
+                    option.warmup_seconds,
+                    option.graph_memory_gib,
+                )
                 for value, option in tried.items()
                 if option and not option.uncovered and option.usage.missed <= centre.usage.missed
             }
             if len(safe) > 1:
-                yield _knob(name, f"From {min(safe)} to {max(safe)} under {family.strategy}", list(safe.values()))
+                yield _knob(
+                    name, f"From {min(safe)} to {max(safe)} under {family.strategy}", list(safe.values())
+                )
             elif name in search.space.bounds:
                 yield _still(name, f"Held at {chosen[name]} by the study file.")
             else:

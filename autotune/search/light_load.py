@@ -24,7 +24,9 @@ class LightLoads:
         for concurrency in dict.fromkeys((*edges, *self._usual)):
             own = self._time(candidate, identities[0], concurrency)
             theirs = self._time(baseline, identities[1], concurrency)
-            worst = max(worst, *(mine / other for mine, other in zip(own, theirs, strict=True) if mine and other))
+            worst = max(
+                worst, *(mine / other for mine, other in zip(own, theirs, strict=True) if mine and other)
+            )
             if worst > SLOWEST:
                 break
         return worst

@@ -80,7 +80,9 @@ def thinned(shapes: PhaseShapes, most: int) -> PhaseShapes:
         return shapes
     order = np.lexsort(shapes.shapes.T[::-1])
     running = np.cumsum(shapes.counts[order])
-    drawn, times = np.unique(np.searchsorted(running, (np.arange(most) + 0.5) * running[-1] / most), return_counts=True)
+    drawn, times = np.unique(
+        np.searchsorted(running, (np.arange(most) + 0.5) * running[-1] / most), return_counts=True
+    )
     return PhaseShapes(shapes.shapes[order[drawn]], times * running[-1] / most)
 
 
@@ -130,5 +132,8 @@ def light_probe(workload: Workload, concurrency: int, seed: int) -> Probe:
 def replayed_mix(
     oracle: Oracle, candidate: Candidate, workload: Workload, concurrencies: Sequence[int], seed: int
 ) -> list[Traffic]:
-    probes = [Probe(oracle.load, workload), *(light_probe(workload, each, seed + each) for each in concurrencies)]
+    probes = [
+        Probe(oracle.load, workload),
+        *(light_probe(workload, each, seed + each) for each in concurrencies),
+    ]
     return [oracle.replay(candidate, probe.load, probe.workload).traffic for probe in probes]

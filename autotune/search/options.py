@@ -28,7 +28,9 @@ class Half:
 def joined(base: Candidate, strategy: Strategy, first: Half, second: Half) -> Candidate:
     if strategy == "file":
         return with_bucket_list(base, (*first.buckets, *second.buckets))
-    return with_ranges(base, strategy, dict(sorted((*first.variables, *second.variables), key=_prompts_first)))
+    return with_ranges(
+        base, strategy, dict(sorted((*first.variables, *second.variables), key=_prompts_first))
+    )
 
 
 def _prompts_first(variable: tuple[str, int]) -> bool:

@@ -50,7 +50,8 @@ def _blended(traffics: Sequence[Traffic], phase: Phase, light_share: float) -> P
     shares = [1.0] + [light_share / max(len(traffics) - 1, 1)] * (len(traffics) - 1)
     parts = [phase_shapes(traffic, phase) for traffic in traffics]
     counts = [
-        part.counts * share / traffic.steps for part, share, traffic in zip(parts, shares, traffics, strict=True)
+        part.counts * share / traffic.steps
+        for part, share, traffic in zip(parts, shares, traffics, strict=True)
     ]
     return PhaseShapes(np.concatenate([part.shapes for part in parts]), np.concatenate(counts))
 
@@ -65,7 +66,9 @@ def _drifted(shapes: PhaseShapes, phase: Phase, drift: float) -> PhaseShapes:
         elif drift > 1:
             copy[:, 1] = -(-copy[:, 1] // _COARSE_QUERY) * _COARSE_QUERY
         copies.append(copy)
-    return PhaseShapes(np.concatenate(copies), np.concatenate([shapes.counts * share for share in _DRIFT.values()]))
+    return PhaseShapes(
+        np.concatenate(copies), np.concatenate([shapes.counts * share for share in _DRIFT.values()])
+    )
 
 
 def _layouts(
@@ -90,7 +93,10 @@ def _priced_by_memory(layout: Layout, prices: Prices, phase: Phase) -> Layout:
 
 
 def _solved(layout: Layout) -> list[tuple[float, list[Bucket]]]:
-    return [(choice.seconds, layout.buckets(choice.chosen)) for choice in best_choices(layout.grid, MOST_PER_PHASE)]
+    return [
+        (choice.seconds, layout.buckets(choice.chosen))
+        for choice in best_choices(layout.grid, MOST_PER_PHASE)
+    ]
 
 
 def _joined(fronts: Sequence[list[tuple[float, list[Bucket]]]]) -> list[list[Bucket]]:

@@ -30,7 +30,11 @@ class RangeSearch:
         """One for each distinct way to warm and pad."""
         distinct = {}
         for option in filter(None, self.scored.values()):
-            key = option.plan.buckets(option.phase).tobytes(), option.usage.buckets.tobytes(), option.uncovered
+            key = (
+                option.plan.buckets(option.phase).tobytes(),
+                option.usage.buckets.tobytes(),
+                option.uncovered,
+            )
             distinct.setdefault(key, option)
         return list(distinct.values())
 
@@ -69,7 +73,12 @@ class RangeSearch:
         """Half of a first generation that reaches every top, since few random maxima are safe."""
         draw, ladders = random.Random(seed), self.space.ladders
         return [
-            {name: len(ladders[name]) - 1 if name.endswith("BUCKET_MAX") else draw.randrange(len(ladders[name])) for name in names}
+            {
+                name: len(ladders[name]) - 1
+                if name.endswith("BUCKET_MAX")
+                else draw.randrange(len(ladders[name]))
+                for name in names
+            }
             for _ in range(_POPULATION // 2 if names else 0)
         ]
 

@@ -35,7 +35,11 @@ def limits(oracle: Oracle, assessed: Assessment) -> Iterator[str]:
     top, cache, inputs = plan.top_decode_blocks, plan.kv_blocks, plan.inputs
     if plan.contiguous_pa and plan.strategy == "file":
         yield f"Under contiguous PA this list holds for a cache of exactly {cache:,} blocks."
-    elif not plan.release.decode_in_tokens and top < inputs.seqs * inputs.blocks_per_seq and not plan.contiguous_pa:
+    elif (
+        not plan.release.decode_in_tokens
+        and top < inputs.seqs * inputs.blocks_per_seq
+        and not plan.contiguous_pa
+    ):
         shared = " With prefix caching a shared block counts once per request." if plan.prefix_caching else ""
         yield f"Decode batches are warmed up to {top:,} blocks, for a cache of {cache:,}; more would compile.{shared}"
     for found in assessed.predicted.findings:

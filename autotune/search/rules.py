@@ -55,7 +55,9 @@ def choose(
     picks["max-throughput"] = _max_throughput(safest)
     if ranges := _fewest_misses([each for each in eligible if each.candidate.bucket_list is None]):
         same = picks["recommended"] in ranges
-        picks["ranges"] = picks["recommended"] if same else _recommended("ranges", ranges, baseline, slowdown, notes)
+        picks["ranges"] = (
+            picks["recommended"] if same else _recommended("ranges", ranges, baseline, slowdown, notes)
+        )
     return picks, notes
 
 
@@ -106,7 +108,9 @@ def _recommended(
         return found
     rest = list(filter(responsive, quick))
     if not rest and (rest := list(filter(responsive, eligible))):
-        notes.append(f"No safe config for {name} starts as quickly as the baseline, so that rule was dropped.")
+        notes.append(
+            f"No safe config for {name} starts as quickly as the baseline, so that rule was dropped."
+        )
     if not rest:
         notes.append(f"No safe config for {name} is within 10% of the baseline at every load: rule dropped.")
     return _by_warmup(_near_best(rest or quick or eligible, NEARLY))[0]

@@ -32,7 +32,9 @@ class Knowledge:
 def strategies_of(spec: Spec) -> list[Strategy]:
     known = get_release(spec.baseline.settings.engine).strategies
     # A list placed for the wrong bucket rules would be neither safe nor fast.
-    return [each for each in spec.space.strategies if each in known and not (each == "file" and spec.unmodelled)]
+    return [
+        each for each in spec.space.strategies if each in known and not (each == "file" and spec.unmodelled)
+    ]
 
 
 def screen(
@@ -84,10 +86,14 @@ def _better_reserve(families: list[Family], knowledge: Knowledge) -> float | Non
     present, needed = graph_reserve_share(typical), needed_reserve(setting.oracle, typical)
     if not present:
         return None
-    if knowledge.ran_out_of_memory or not all(each.prompt[0].fits and each.decode[0].fits for each in families):
+    if knowledge.ran_out_of_memory or not all(
+        each.prompt[0].fits and each.decode[0].fits for each in families
+    ):
         raised = min(max(needed, present + _AFTER_OUT_OF_MEMORY), _LARGEST_RESERVE)
         return raised if raised > present else None
-    cache_is_full = setting.whole.preemptions or setting.whole.peak_decode_blocks > 0.9 * setting.plan.kv_blocks
+    cache_is_full = (
+        setting.whole.preemptions or setting.whole.peak_decode_blocks > 0.9 * setting.plan.kv_blocks
+    )
     resizable = knowledge.can_stress and knowledge.cache_seen and setting.base.settings.kv_blocks is None
     return needed if resizable and cache_is_full and needed < present - 0.02 else None
 

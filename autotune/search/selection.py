@@ -25,7 +25,11 @@ class Selection:
 def yardstick(judge: Judge) -> Contender | None:
     """The baseline, unless it fails or breaks a budget."""
     contender = judge.baseline.contender
-    return contender if contender and not judge.baseline.fails and within(judge.spec.budgets, contender) else None
+    return (
+        contender
+        if contender and not judge.baseline.fails and within(judge.spec.budgets, contender)
+        else None
+    )
 
 
 def needs_stress(judge: Judge, candidate: Candidate) -> bool:
@@ -73,7 +77,14 @@ def _behaviour(judge: Judge, candidate: Candidate) -> object:
     plan = judge.oracle.plan(candidate)
     padding = [values[:2] for values in plan.ranges.values()] if plan.release.family == "A" else []
     rest = sorted(without_bucketing(candidate.env).items())
-    return candidate.settings, plan.prompt, plan.decode, plan.max_prompt_batch, plan.strategy == "file", str((padding, rest))
+    return (
+        candidate.settings,
+        plan.prompt,
+        plan.decode,
+        plan.max_prompt_batch,
+        plan.strategy == "file",
+        str((padding, rest)),
+    )
 
 
 def _ruled_out(judge: Judge, table: Table) -> Mask:
@@ -108,5 +119,7 @@ def _as_hungry(judge: Judge, table: Table, crashed: Candidate) -> Mask:
     # Where a start with the same need worked, memory does not explain the crash.
     if any(known >= need for known in proven):
         return np.zeros(len(table), dtype=bool)
-    tight = table.of([family for family in table.families if graph_reserve_share(family.setting.base) <= share])
+    tight = table.of(
+        [family for family in table.families if graph_reserve_share(family.setting.base) <= share]
+    )
     return tight & (table.graph_memory_gib > max([0.95 * need, *proven]))

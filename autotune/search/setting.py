@@ -38,7 +38,9 @@ class Setting:
 
     @cached_property
     def training(self) -> list[Traffic]:
-        return replayed_mix(self.oracle, self.base, split(self.oracle.workload)[0], self.concurrencies, self.seed)
+        return replayed_mix(
+            self.oracle, self.base, split(self.oracle.workload)[0], self.concurrencies, self.seed
+        )
 
     @cached_property
     def held_out(self) -> Mix:
@@ -84,7 +86,9 @@ def bases(baseline: Candidate, space: Space) -> Iterator[Candidate]:
 def _with_prompt_batch(base: Candidate, batch: int) -> Candidate:
     if get_release(base.settings.engine).prompt_batch == "variable":
         return base.but(env=base.env | {PROMPT_BATCH: str(batch)})
-    kept = [word for flag in flags(base.settings.extra_args) if flag.name != _PREFILL_SEQS for word in flag.words]
+    kept = [
+        word for flag in flags(base.settings.extra_args) if flag.name != _PREFILL_SEQS for word in flag.words
+    ]
     return base.but(settings=base.settings.but(extra_args=(*kept, _PREFILL_SEQS, str(batch))))
 
 

@@ -28,12 +28,16 @@ class Shortlist:
             return
         quick = rows & (self.table.warmup_seconds <= baseline.warmup_seconds) if baseline else rows
         if not self._cheapest(quick, NEARLY * best.throughput, responsive=True):
-            for allowed, responsive in ((quick, True), (rows, True), (quick, False)) if baseline else ((rows, False),):
+            for allowed, responsive in (
+                ((quick, True), (rows, True), (quick, False)) if baseline else ((rows, False),)
+            ):
                 if top := self._best(allowed, responsive=responsive):
                     self._cheapest(allowed, NEARLY * top.throughput, responsive=responsive)
                     break
         floor = NEARLY * baseline.throughput if baseline else USABLE * best.throughput
-        self._cheapest(rows, floor if floor <= best.throughput else NEARLY * best.throughput, responsive=False)
+        self._cheapest(
+            rows, floor if floor <= best.throughput else NEARLY * best.throughput, responsive=False
+        )
 
     def _try(self, row: int) -> Contender | None:
         contender = self._admit(self.table.candidate(row))

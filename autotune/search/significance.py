@@ -52,7 +52,9 @@ def measured_gain(
     if not repeats:
         low = min(low, 0.0)
     value = math.expm1(difference)
-    return Gain(value=value, low=low, high=high, significant=low > 0 and value >= SMALLEST_GAIN, source=source)
+    return Gain(
+        value=value, low=low, high=high, significant=low > 0 and value >= SMALLEST_GAIN, source=source
+    )
 
 
 def predicted_gain(whole: float, held_out: float) -> Gain:

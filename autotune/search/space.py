@@ -48,7 +48,9 @@ class RangeSpace:
         """Known before the list is built, which takes long for a huge one."""
         if self.strategy != "lin":
             return 1
-        spans = ([values[range_variable(each, field)] for field in ("MAX", "STEP")] for each in self.dimensions)
+        spans = (
+            [values[range_variable(each, field)] for field in ("MAX", "STEP")] for each in self.dimensions
+        )
         return math.prod(high // step + 1 for high, step in spans if high > 1)
 
 
@@ -80,17 +82,23 @@ def _fields(plan: BucketPlan, strategy: Strategy, dimension: str, tops: tuple[in
     block, kind = plan.inputs.block, dimension.split("_")[1]
     if kind == "BS":
         top = plan.max_prompt_batch if plan.release.v1 and dimension == "PROMPT_BS" else tops[0]
-        fields = _batch_fields(top, exact=strategy == "lin", may_cut=dimension == "PROMPT_BS" and not plan.release.v1)
+        fields = _batch_fields(
+            top, exact=strategy == "lin", may_cut=dimension == "PROMPT_BS" and not plan.release.v1
+        )
     elif kind == "QUERY":
         fields = _length_fields(tops[1], QUERY_MULTIPLE, exact=strategy == "lin", may_cut=False)
     elif kind == "SEQ":
-        fields = _length_fields(tops[1] if dimension == "PROMPT_SEQ" else tops[2], block, exact=False, may_cut=True)
+        fields = _length_fields(
+            tops[1] if dimension == "PROMPT_SEQ" else tops[2], block, exact=False, may_cut=True
+        )
     else:
         fields = _block_fields(max(tops[2], 1), from_zero=kind == "CTX")
     top = fields["MAX"][-1]
     if strategy == "pad":
         unit = QUERY_MULTIPLE if kind == "QUERY" else 1
-        fields["PAD_MAX"] = sorted({max(unit, ceil_div(top, parts * unit) * unit) for parts in (1, 2, 4, 8, 16)})
+        fields["PAD_MAX"] = sorted(
+            {max(unit, ceil_div(top, parts * unit) * unit) for parts in (1, 2, 4, 8, 16)}
+        )
         fields["PAD_PERCENT"] = _PAD_PERCENTS if top > 1 else [25]
     return fields
 

@@ -49,7 +49,10 @@ def _regret(wanted: Contender, had: Contender | None) -> float:
     if had is None:
         return 1e6
     throughput = abs(wanted.throughput / had.throughput - 1) / SMALLEST_GAIN
-    return throughput + abs(math.log((had.warmup_seconds + 1) / (wanted.warmup_seconds + 1))) / _WARMUP_WORTH_ONE_PERCENT
+    return (
+        throughput
+        + abs(math.log((had.warmup_seconds + 1) / (wanted.warmup_seconds + 1))) / _WARMUP_WORTH_ONE_PERCENT
+    )
 
 
 def _spread(judge: Judge, table: Table) -> Iterator[int]:
@@ -69,13 +72,19 @@ def confirmation(judge: Judge, *, times_throughput: bool) -> Start | None:
     """The next repeat, or None when more starts would change nothing."""
     evidence, baseline = judge.evidence, judge.spec.baseline
     picks = select(judge, None).picks
-    order = [picks[name] for name in ("recommended", "max-throughput", "ranges", "fastest-start") if name in picks]
+    order = [
+        picks[name] for name in ("recommended", "max-throughput", "ranges", "fastest-start") if name in picks
+    ]
     finalists = [pick for pick in order if pick.candidate != baseline]
     wanted: list[tuple[Candidate, int]] = []  # a config, and the fair starts that it should have
     if times_throughput and evidence.passed(baseline) and not evidence.failure(baseline):
         for rank, pick in enumerate(finalists):
             if rank == 0 or _may_gain(judge, pick):
-                wanted += [(pick.candidate, 1), (baseline, 2), (pick.candidate, 2 if _may_gain(judge, pick) else 1)]
+                wanted += [
+                    (pick.candidate, 1),
+                    (baseline, 2),
+                    (pick.candidate, 2 if _may_gain(judge, pick) else 1),
+                ]
         wanted += _until_decided(judge, finalists)
     for candidate, count in wanted:
         if len(evidence.alone(candidate) if candidate == baseline else evidence.repeats(candidate)) < count:
@@ -99,6 +108,14 @@ def _until_decided(judge: Judge, finalists: Sequence[Contender]) -> list[tuple[C
     pick = finalists[0]
     gain = judge.evidence.gain(pick.candidate, baseline.candidate)
     reachable = 2 * noise.deviation * math.sqrt(2 / _MOST_REPEATS)
-    if gain is None or gain.significant or pick.throughput / baseline.throughput - 1 < max(reachable, SMALLEST_GAIN):
+    if (
+        gain is None
+        or gain.significant
+        or pick.throughput / baseline.throughput - 1 < max(reachable, SMALLEST_GAIN)
+    ):
         return []
-    return [(each, count) for count in range(3, _MOST_REPEATS + 1) for each in (baseline.candidate, pick.candidate)]
+    return [
+        (each, count)
+        for count in range(3, _MOST_REPEATS + 1)
+        for each in (baseline.candidate, pick.candidate)
+    ]

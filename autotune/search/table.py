@@ -64,11 +64,18 @@ def _pairings(index: int, family: Family, oracle: Oracle, baseline_seconds: Floa
     def current(options: Sequence[Option]) -> list[Option]:
         return [option if oracle is family.setting.oracle else option.repriced(oracle) for option in options]
 
-    prompts, decodes, (reference,) = current(family.prompt), current(family.decode), current([family.reference])
+    prompts, decodes, (reference,) = (
+        current(family.prompt),
+        current(family.decode),
+        current([family.reference]),
+    )
     first, second = np.indices((len(prompts), len(decodes))).reshape(2, -1)
 
     def added(figure: str) -> Floats:
-        prompt, decode = (np.array([getattr(option, figure) for option in half], dtype=np.float64) for half in (prompts, decodes))
+        prompt, decode = (
+            np.array([getattr(option, figure) for option in half], dtype=np.float64)
+            for half in (prompts, decodes)
+        )
         return np.asarray(prompt[first] + decode[second], dtype=np.float64)
 
     fixed = family.setting.held_out.fixed_seconds(oracle.prices(family.setting.base))

@@ -17,7 +17,9 @@ def spec_changes(stored: Spec, wanted: Spec) -> list[str]:
         del before["model"], after["model"]
     changes = list(_differences("", before, after))
     if not same_requests:
-        then, now = (f"{spec.workload.name} ({spec.workload.requests:,} requests)" for spec in (stored, wanted))
+        then, now = (
+            f"{spec.workload.name} ({spec.workload.requests:,} requests)" for spec in (stored, wanted)
+        )
         changes.append(f"the workload was {then} and is now {now}, with other contents")
     return changes
 

@@ -23,7 +23,9 @@ def read_document(path: Path, kind: type[R]) -> R:
     try:
         document = json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path and its rights.") from error
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}.", "Check the path and its rights."
+        ) from error
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON.", damaged) from error
     version = document.get("format_version") if isinstance(document, dict) else None
@@ -31,7 +33,8 @@ def read_document(path: Path, kind: type[R]) -> R:
         raise InputError(f"{path} was not written by autotune: it has no format version.", damaged)
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format {version}, and this autotune reads up to {FORMAT_VERSION}.", "Upgrade autotune."
+            f"{path} has format {version}, and this autotune reads up to {FORMAT_VERSION}.",
+            "Upgrade autotune.",
         )
     try:
         return kind.model_validate(document)

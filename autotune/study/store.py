@@ -39,7 +39,8 @@ def is_study(folder: Path) -> bool:
 def read_header(folder: Path) -> Header:
     if not is_study(folder):
         raise InputError(
-            f"{folder} is not a study: it has no study.json.", "Give the folder that `autotune sweep` printed."
+            f"{folder} is not a study: it has no study.json.",
+            "Give the folder that `autotune sweep` printed.",
         )
     return read_document(folder / "study.json", Header)
 
@@ -94,7 +95,9 @@ def load_study_workload(path: str | Path) -> Workload:
 
 def load_probes(folder: Path) -> tuple[Probe, ...]:
     loads = enumerate(read_header(folder).probe_loads)
-    return tuple(Probe(load, read_stored_workload(folder / "probes" / f"{index}.npz")) for index, load in loads)
+    return tuple(
+        Probe(load, read_stored_workload(folder / "probes" / f"{index}.npz")) for index, load in loads
+    )
 
 
 def read_calibration(path: str | Path, name: str = CALIBRATION) -> str | None:
@@ -147,7 +150,8 @@ def locked(folder: Path) -> Iterator[None]:
         lock.acquire(timeout=0)
     except Timeout as error:
         raise RunError(
-            f"Another sweep is running on the study {folder}.", "Wait for it, or choose another --study folder."
+            f"Another sweep is running on the study {folder}.",
+            "Wait for it, or choose another --study folder.",
         ) from error
     except OSError as error:
         raise InputError(

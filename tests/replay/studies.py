@@ -40,7 +40,9 @@ def make_study(folder, workload, *, model=LLAMA_8B, baseline_result=None, with_p
 
     baseline = config("baseline", {}, "exp", baseline_result)
     picks = {"recommended": config("recommended", FINE, "lin")} if with_pick else {}
-    spec = Spec(mode="predict", baseline=baseline.candidate, model=predictor.model, workload=summarize(workload))
+    spec = Spec(
+        mode="predict", baseline=baseline.candidate, model=predictor.model, workload=summarize(workload)
+    )
     create_study(folder, spec, workload, (), ())
     save_outcome(folder, Outcome(source=baseline.result.source, verdict="", baseline=baseline, picks=picks))
     return load_study(folder)

@@ -27,7 +27,8 @@ def plan_document(plan: CapacityPlan) -> dict[str, Any]:
         "pick": plan.headline,
         **configs[plan.headline],
         "configs": {
-            row.name: {**configs[row.name], "caveats": row.caveats, "curve": row.curve} for row in plan.configs
+            row.name: {**configs[row.name], "caveats": row.caveats, "curve": row.curve}
+            for row in plan.configs
         },
         "requests_replayed": plan.requests_replayed,
         "notes": plan.notes,
@@ -71,7 +72,9 @@ def print_plan(plan: CapacityPlan) -> None:
     out.print("\n".join(_verdict(plan.main, plan.main.fleet(plan.request_rate))))
     if any(row.requests_per_second for row in plan.configs):
         out.print(_table(plan), soft_wrap=False)
-        out.print("Brackets hold the prediction's range. Nodes have 8 cards. Nodes and cost include the spares.")
+        out.print(
+            "Brackets hold the prediction's range. Nodes have 8 cards. Nodes and cost include the spares."
+        )
     for row in plan.configs:
         if row.problem and row is not plan.main:
             out.print(f"{row.name}: {row.problem}")
@@ -111,7 +114,9 @@ def _latencies(row: ReplicaCapacity) -> str:
 
 def _table(plan: CapacityPlan) -> Table:
     priced = any(row.card_price is not None for row in plan.configs)
-    costs = ("Cost\nper hour", "Cost per 1M\noutput tokens") if priced else ("Card-hours per\n1M output tokens",)
+    costs = (
+        ("Cost\nper hour", "Cost per 1M\noutput tokens") if priced else ("Card-hours per\n1M output tokens",)
+    )
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("Config", overflow="fold")
     for title in ("Requests/s\nper replica", "Replicas", "Spares", "Cards", "Nodes", "Ready in", *costs):
