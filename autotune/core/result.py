@@ -1,6 +1,6 @@
 """A candidate's figures and their source, or why it failed. An unknown figure is None, never 0."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from autotune.core.candidate import Bucket
 from autotune.core.finding import Finding
@@ -67,6 +67,17 @@ class BucketLists(Record):
     decode: tuple[Bucket, ...] = ()
 
 
+class WarmupMark(NamedTuple):
+    """A progress line of the warm-up: the engine is about to begin one bucket of a pass."""
+
+    label: str  # the engine's own, such as Graph/Prompt
+    number: int  # from 1
+    total: int
+    seconds: float | None  # only differences mean something
+    bucket: Bucket | None = None  # a progress bar names none
+    free_gib: float | None = None
+
+
 class Result(Record):
     source: Source
     status: Status = "ok"
@@ -88,6 +99,7 @@ class Result(Record):
     warm_restart_seconds: float | None = None  # launch to ready with the recipe cache filled
     memory: Memory = Memory()
     bucket_lists: BucketLists | None = None
+    warmup_marks: tuple[WarmupMark, ...] = ()  # of one process; a calibration learns bucket prices from them
     loads: tuple[LoadPoint, ...] = ()  # the study's own load first
     stressed: bool = False  # the largest buckets ran with the cache full
     sources: dict[str, Source] = {}  # figures whose source is not `source`
