@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 
 from autotune.core.candidate import Bucket, Phase
+from autotune.core.result import WarmupMark
 from autotune.logs.prefix import seconds_between
 from autotune.logs.start import Progress
+
+_MOST_MARKS = 4096
 
 
 def phase_of(label: str) -> Phase | None:
@@ -29,12 +32,24 @@ class _Pass:
 class Passes:
     current: _Pass | None = None
     earlier_seconds: float = 0.0
+    marks: list[WarmupMark] = field(default_factory=list)
     _seconds: dict[Phase, float] = field(default_factory=dict)
     _partly_seen: set[Phase | None] = field(default_factory=set)
     _closed: bool = False
 
-    def enter(self, label: str, index: int, total: int, time: float | None, bucket: Bucket | None) -> None:
+    def enter(
+        self,
+        label: str,
+        index: int,
+        total: int,
+        time: float | None,
+        bucket: Bucket | None,
+        free_gib: float | None = None,
+    ) -> None:
         """The process begins bucket `index` of a pass."""
+        redrawn = self.marks and self.marks[-1][:2] == (label, index)
+        if not redrawn and len(self.marks) < _MOST_MARKS:
+            self.marks.append(WarmupMark(label, index, total, time, bucket, free_gib))
         now = self.current
         if now is None or now.label != label or self._closed:
             if now is not None:

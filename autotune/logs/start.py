@@ -6,7 +6,7 @@ from pydantic import Field
 
 from autotune.core.candidate import Bucket, Phase, Strategy
 from autotune.core.record import Record
-from autotune.core.result import BucketLists, Memory
+from autotune.core.result import BucketLists, Memory, WarmupMark
 
 Failure = Literal["out_of_memory", "device_unavailable", "kv_cache_too_small", "bad_buckets", "other"]
 Activity = Literal["loading", "profiling", "warmup", "serving"]
@@ -103,6 +103,7 @@ class Start(Record):
     output_tokens_per_second: float | None = None
 
     # Working material for findings and release detection, left out of the JSON.
+    warmup_marks: tuple[WarmupMark, ...] = Field((), exclude=True)  # of the process that printed most
     defaults: dict[str, int] = Field({}, exclude=True)  # of range variables, as the engine printed them
     clues: frozenset[str] = Field(frozenset(), exclude=True)  # wordings that only some releases use
     numbers: dict[str, float] = Field({}, exclude=True)  # from error messages

@@ -38,6 +38,7 @@ def summarize(draft: Draft) -> Start:
         captured_share=draft.captured_share,
         unwarmed_shapes=len(draft.miss_keys) or (0 if _would_log_a_miss(draft) else None),
         unwarmed=_misses(draft),
+        warmup_marks=tuple(max((passes.marks for passes in (draft.bars, *draft.passes.values())), key=len)),
         defaults=draft.defaults,
         clues=frozenset(draft.clues),
         numbers=draft.numbers,

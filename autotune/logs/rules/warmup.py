@@ -27,7 +27,8 @@ def bucket_line(draft: Draft, hit: Hit) -> None:
     label, phase = hit[1], phase_of(hit[1])
     numbers = tuple(map(int, _DIMENSION.findall(hit[4])))
     bucket = triple(phase, numbers) if phase and len(numbers) > 1 else None
-    _passes(draft, hit).enter(label, max(1, int(hit[2])), int(hit[3]), hit.time, bucket)
+    free = gib(hit[5]) if hit[5] else None
+    _passes(draft, hit).enter(label, max(1, int(hit[2])), int(hit[3]), hit.time, bucket, free)
     draft.features.update({name: None for word, name in _FEATURES.items() if word in label.lower()})
     draft.lines["progress"] = hit.quote()
     if bucket:
