@@ -133,11 +133,9 @@ def _why_unavoidable(plan: BucketPlan, phase: Phase) -> tuple[str, str]:
         if given.strategy != "file" and release.prompt_overhang:
             return (
                 "No ranges can warm the last chunk of the longest prompts, or a length off the block grid.",
-                (
-                    f"A bucket file can, with {some(release, phase, guard_buckets(plan)[:1])}. Otherwise keep "
-                    f"--max-model-len and --max-num-batched-tokens multiples of {given.block}, and prompts a "
-                    "block short of the model length."
-                ),
+                f"A bucket file can, with {some(release, phase, guard_buckets(plan)[:1])}. Otherwise keep "
+                f"--max-model-len and --max-num-batched-tokens multiples of {given.block}, and prompts a "
+                "block short of the model length.",
             )
         return (
             f"{release.id} filters out the buckets that would cover the last chunk of the longest prompts.",

@@ -29,6 +29,7 @@ def can_warm(plan: BucketPlan, phase: Phase, buckets: Ints) -> Mask:
         return possible & (blocks <= given.cache) & (blocks >= batch)
     if not given.contiguous:
         return possible & (blocks >= batch) & (blocks <= batch * given.blocks_per_seq)
+    possible &= ~reach.loses_dummy_batch(given, batch)
     return (
         possible & (blocks <= given.cache) & (blocks >= (2 * batch if release.contiguous_at_least_sum else 1))
     )
@@ -98,6 +99,8 @@ def _decode_guards(plan: BucketPlan, listed: list[Bucket], bound: int | None) ->
         return [] if covered else [(batch, 1, min(blocks, batch * given.blocks_per_seq))]
     if given.release.contiguous_at_least_sum:
         batch = max(1, min(batch, given.cache // 2))
+    elif reach.loses_dummy_batch(given, batch):
+        batch = given.seqs
     # The batch size is fixed before the highest block id is looked up, so each one needs the top.
     batches = {batch, *(bucket[0] for bucket in listed)}
     blocks = min(max(blocks, 2 * max(batches)), given.cache)

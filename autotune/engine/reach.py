@@ -100,6 +100,18 @@ def coverable(plan: BucketPlan, phase: Phase, shapes: Ints) -> Mask:
     return possible
 
 
+def loses_dummy_batch(given: Inputs, batch: Ints | int) -> Mask:
+    """Whether warm-up runs a decode bucket at a fallback's batch size instead of its own.
+
+    The dummy sequences hold two blocks each. Above the cache size that misses the list, unless the
+    lookup cuts the count first, and the fallback comes back to the bucket only at the batch limit.
+    """
+    release, sizes = given.release, np.asarray(batch)
+    applies = given.contiguous and release.fallback_batch_capped and release.fallback_blocks != "by_phase"
+    lost: Mask = applies & (2 * sizes > given.cache) & (sizes != given.seqs)
+    return lost
+
+
 def most_coverable_blocks(plan: BucketPlan) -> int:
     given, release = plan.inputs, plan.release
     if release.decode_in_tokens:

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from autotune.engine import reach
 from autotune.engine.inputs import Inputs
 from autotune.engine.plan import BucketPlan
 from autotune.engine.ranges import LIN_FIELDS, Range, dimensions
-from autotune.engine.spacing import ceil_div, doublings, round_up
+from autotune.engine.spacing import ceil_div, doublings, linear, round_up
 from autotune.engine.variables import range_variable
 
 
@@ -67,7 +69,11 @@ def _decode_batches(given: Inputs, low: int, step: int) -> Range:
     if given.release.family == "A":
         return _up_to(given, low, step, most)
     step = ceil_div(most, ceil_div(most, step))
-    return _up_to(given, low, step if round_up(most, step) <= max(most, given.cache // 2) else most, most)
+    fine = _up_to(given, low, step if round_up(most, step) <= max(most, given.cache // 2) else most, most)
+    for choice in (fine, _up_to(given, low, given.seqs, given.seqs)):
+        if not reach.loses_dummy_batch(given, np.array(linear(*choice, False))).any():
+            return choice
+    return given.seqs, given.seqs, given.seqs
 
 
 def _prompt_batches(plan: BucketPlan, low: int, step: int, high: int | None) -> Range:
