@@ -10,6 +10,7 @@ from autotune.core.result import Result
 from autotune.search.significance import Noise, measured_gain, pooled_noise
 
 HOST_FAULTS = ("device_unavailable", "cpu_fallback", "not_applied")  # they say nothing of the config
+PASSING_FAULTS = ("crash", "hang")  # once can be bad luck
 _AVERAGED = ("output_tokens_per_second", "warmup_seconds", "startup_seconds", "warm_restart_seconds")
 
 
@@ -31,7 +32,11 @@ class Evidence:
         return [trial for trial in self.of(candidate) if trial.result.ok]
 
     def failure(self, candidate: Candidate) -> Trial | None:
-        return next((trial for trial in self.of(candidate) if not trial.result.ok), None)
+        """The start that rules it out."""
+        failed = [trial for trial in self.of(candidate) if not trial.result.ok]
+        if len(failed) == 1 and failed[0].result.status in PASSING_FAULTS and self.passed(candidate):
+            return None
+        return failed[-1] if failed else None
 
     def alone(self, candidate: Candidate) -> list[Trial]:
         """Compiling competes for the host's CPUs, so only these starts are timed fairly."""
@@ -40,6 +45,10 @@ class Evidence:
     def repeats(self, candidate: Candidate) -> list[Trial]:
         """The starts, alone on their host, after the one that made it a finalist."""
         return [trial for trial in self.passed(candidate)[1:] if not trial.shared_host]
+
+    def counted(self, candidate: Candidate, *, is_baseline: bool = False) -> list[Trial]:
+        """The starts that its figures are taken from."""
+        return (self.alone(candidate) if is_baseline else self.repeats(candidate)) or self.passed(candidate)
 
     @cached_property
     def noise(self) -> Noise | None:
@@ -50,8 +59,7 @@ class Evidence:
         if not (passed := self.passed(candidate)):
             failure = self.failure(candidate)
             return failure.result if failure else None
-        counted = (self.alone(candidate) if is_baseline else self.repeats(candidate)) or passed
-        results = [trial.result for trial in counted]
+        results = [trial.result for trial in self.counted(candidate, is_baseline=is_baseline)]
         known = {
             name: [value for each in results if (value := getattr(each, name)) is not None]
             for name in _AVERAGED

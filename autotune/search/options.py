@@ -16,6 +16,8 @@ from autotune.search.mix import Usage
 from autotune.search.oracle import Oracle
 from autotune.search.setting import Setting, decode_block_bound
 
+_MOST_WORTH_WARMING = 400  # in one phase: thousands buy a fraction of a percent for an hour of warm-up
+
 
 @dataclass(frozen=True)
 class Half:
@@ -99,6 +101,8 @@ def front(options: Sequence[Option], totals: Floats) -> list[Option]:
     safe = safest(options)
     if not safe:
         return []
+    most = max(_MOST_WORTH_WARMING, 2 * min(option.count for option in safe))
+    safe = [option for option in safe if option.count <= most]
     shares = np.array([option.seconds for option in safe]) / totals
     excess = shares - shares.min(axis=0)
     costs = np.column_stack(

@@ -28,7 +28,7 @@ class RangeSearch:
     @property
     def options(self) -> list[Option]:
         """One for each distinct way to warm and pad."""
-        distinct = {}
+        distinct: dict[object, Option] = {}
         for option in filter(None, self.scored.values()):
             key = (
                 option.plan.buckets(option.phase).tobytes(),

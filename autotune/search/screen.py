@@ -25,6 +25,7 @@ class Knowledge:
     """What real starts have shown, as far as it changes which configs are worth listing."""
 
     cache_seen: bool = False
+    speed_seen: bool = False
     can_stress: bool = False  # a start can prove a lower graph reserve
     ran_out_of_memory: bool = False
 

@@ -23,7 +23,7 @@ class Noise:
     deviation: float
     freedom: int
 
-    def margin(self, starts: int, other_starts: int) -> float:
+    def margin(self, starts: float, other_starts: float) -> float:
         """Half the interval of a difference between two means."""
         quantile = float(stdtrit(self.freedom, (1 + CONFIDENCE) / 2))
         return quantile * self.deviation * math.sqrt(1 / starts + 1 / other_starts)

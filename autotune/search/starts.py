@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from autotune.core.candidate import Candidate
+from autotune.search.evidence import PASSING_FAULTS
 from autotune.search.judge import Judge
 from autotune.search.rules import Contender
 from autotune.search.selection import Selection, needs_stress, open_rows, select
@@ -25,14 +26,28 @@ class Start:
     candidate: Candidate
     purpose: Purpose
     stress: bool = False
+    alone: bool = False  # no other trial may run beside it
+    spare: bool = False  # it only fills a card that would idle
 
 
 def starts_kept_for_repeats(max_starts: int) -> int:
     return min(3, max(0, (max_starts - 2) // 2))
 
 
+def retry(judge: Judge) -> Start | None:
+    """A second chance after a crash or a hang, unless another config has already had that fault twice."""
+    evidence = judge.evidence
+    starts = [evidence.of(candidate) for candidate in evidence.candidates.values()]
+    lasting = {trials[0].result.status for trials in starts if len(trials) > 1 and not trials[1].result.ok}
+    for first, *later in starts:
+        if not later and first.result.status in set(PASSING_FAULTS) - lasting:
+            stress = needs_stress(judge, first.candidate)
+            return Start(first.candidate, first.purpose, stress, alone=not first.shared_host)
+    return None
+
+
 def explorations(judge: Judge, table: Table, wanted: Selection, *, spare_cards: bool) -> Iterator[Start]:
-    """The unstarted picks, first the one whose started stand-in falls shortest. Idle cards get the rest of the front."""
+    """The unstarted picks, by how much a start could gain. Idle cards get the rest of the front."""
     had = select(judge, None).picks
     unstarted = [name for name, pick in wanted.picks.items() if not judge.evidence.of(pick.candidate)]
     ranked = sorted(unstarted, key=lambda name: -_WEIGHTS[name] * _regret(wanted.picks[name], had.get(name)))
@@ -42,7 +57,7 @@ def explorations(judge: Judge, table: Table, wanted: Selection, *, spare_cards: 
     if spare_cards or judge.spec.unmodelled:
         for candidate in map(table.candidate, _spread(judge, table)):
             if not judge.evidence.of(candidate) and not judge.assess(candidate).unsafe:
-                yield Start(candidate, "explore", needs_stress(judge, candidate))
+                yield Start(candidate, "explore", needs_stress(judge, candidate), spare=True)
 
 
 def _regret(wanted: Contender, had: Contender | None) -> float:
@@ -88,10 +103,10 @@ def confirmation(judge: Judge, *, times_throughput: bool) -> Start | None:
         wanted += _until_decided(judge, finalists)
     for candidate, count in wanted:
         if len(evidence.alone(candidate) if candidate == baseline else evidence.repeats(candidate)) < count:
-            return Start(candidate, "confirm")
+            return Start(candidate, "confirm", alone=True)
     for candidate in (*(pick.candidate for pick in finalists), baseline):
         if evidence.passed(candidate) and not evidence.alone(candidate) and not evidence.failure(candidate):
-            return Start(candidate, "confirm")
+            return Start(candidate, "confirm", alone=True)
     return None
 
 

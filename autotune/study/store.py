@@ -20,6 +20,8 @@ from autotune.workload.stored import read_stored_workload, workload_bytes
 
 CALIBRATION = "calibration.json"
 STARTING_CALIBRATION = "starting-calibration.json"
+LOCK = ".lock"
+_RESULTS = ("trials", "outcome.json", "capacity.json", "report.html", CALIBRATION)
 
 
 class Header(Record):
@@ -34,6 +36,15 @@ class Header(Record):
 
 def is_study(folder: Path) -> bool:
     return (folder / "study.json").is_file()
+
+
+def require_no_foreign_files(folder: Path) -> None:
+    """Before a study is made in a folder that exists."""
+    if taken := [name for name in _RESULTS if (folder / name).exists()]:
+        raise InputError(
+            f"{folder} is not a study, and a study would overwrite its {', '.join(taken)}.",
+            "Give --study a new or empty folder.",
+        )
 
 
 def read_header(folder: Path) -> Header:
@@ -144,7 +155,7 @@ def locked(folder: Path) -> Iterator[None]:
     """One sweep at a time. The system drops the lock when its holder dies, on NFS too."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(folder / ".lock")
+    lock = FileLock(folder / LOCK)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=0)

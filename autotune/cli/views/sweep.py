@@ -1,0 +1,130 @@
+"""A sweep's result, for people and for scripts."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from autotune.cli.output import console
+from autotune.core.outcome import Config, Gain
+from autotune.core.study import Study
+from autotune.core.units import format_seconds
+from autotune.report import wording
+from autotune.report.summary import study_argument
+from autotune.run.sweep.conclude import source_of
+from autotune.run.sweep.dry_run import DryRun
+from autotune.run.sweep.request import Request
+from autotune.run.sweep.run import Swept
+
+_FIGURES = (wording.WARMUP, wording.GRAPH_MEMORY, wording.BUCKETS)
+_FOOTNOTE = "*"
+
+
+def announcement(request: Request) -> str:
+    how = f"up to {request.max_starts} engine starts, under the {request.spec.launcher.benchmark} benchmark."
+    return {
+        "predicted": "Predicted mode: no engine is started, and every figure comes from the cost model.",
+        "measured": f"Measured mode: {how}",
+        "cpu": f"A rehearsal on the CPU, which says nothing about a Gaudi: {how}",
+    }[source_of(request.spec)]
+
+
+def document(swept: Swept, report: Path) -> dict[str, Any]:
+    study, outcome = swept.study, swept.study.outcome
+    return {
+        "source": source_of(study.spec),
+        "study": str(study.path),
+        "verdict": outcome and outcome.verdict,
+        "engine_starts": sum(trial.attempts for trial in study.trials),
+        "baseline": outcome and _config(outcome.baseline),
+        "picks": {name: _config(pick) for name, pick in outcome.picks.items()} if outcome else {},
+        "configs": {each.name: _config(each) for each in _named(study)},
+        "trials": [
+            trial.result.model_dump(mode="json")
+            | trial.model_dump(mode="json", exclude={"result", "candidate", "predicted"})
+            for trial in study.trials
+        ],
+        "notes": outcome.notes if outcome else (),
+        "report": str(report),
+        **({"error": swept.error.cause, "fix": swept.error.fix} if swept.error else {}),
+    }
+
+
+def _config(config: Config) -> dict[str, Any]:
+    own = config.model_dump(
+        mode="json", include={"strategy", "gain", "unsafe", "remarks", "starts", "checked"}
+    )
+    return config.result.model_dump(mode="json") | own
+
+
+def _named(study: Study) -> list[Config]:
+    return [each for each in study.outcome.others if each.name in study.spec.configs] if study.outcome else []
+
+
+def print_study(study: Study, report: Path) -> None:
+    out, outcome = console(), study.outcome
+    if outcome:
+        configs = [outcome.baseline, *outcome.picks.values(), *_named(study)]
+        rows = [list(_cells(config)) for config in configs]
+        headers = ("Source", "Tokens/s", "Gain (range)", *(figure.label for figure in _FIGURES))
+        table = Table("", *(Column(each, justify="right") for each in headers), box=None, pad_edge=False)
+        for row in rows:
+            table.add_row(*map(Text, row))
+        out.print(f"\n{outcome.verdict}\n", style="bold")
+        out.print(table)
+        if any(cell.endswith(_FOOTNOTE) for row in rows for cell in row[1:]):
+            out.print(f"{_FOOTNOTE} predicted")
+        unsafe = [f"{each.name} is unsafe: {each.unsafe[0].message}" for each in configs if each.unsafe]
+        caveats = outcome.picks.get("recommended", outcome.baseline).result.caveats
+        out.print("\n".join(["", *map(wording.printable, (*unsafe, *outcome.notes, *caveats))]))
+    out.print(f"\nReport: {report}")
+    if outcome and outcome.picks:
+        out.print(f"Preset: autotune export {study_argument(study)} --pick recommended --format shell")
+
+
+def _cells(config: Config) -> Iterator[str]:
+    result = config.result
+
+    def cell(figure: wording.Figure) -> str:
+        foreign = result.source_of(figure.field) != result.source
+        return figure.write(getattr(result, figure.field)) + _FOOTNOTE * foreign
+
+    yield from (wording.shortened(config.name, 30), result.source)
+    if not result.ok:
+        yield result.status
+        return
+    yield cell(wording.THROUGHPUT)
+    yield _gain(config.gain) + _FOOTNOTE * (config.gain.source != result.source) if config.gain else ""
+    yield from map(cell, _FIGURES)
+
+
+def _gain(gain: Gain) -> str:
+    if gain.value is None:
+        return wording.UNKNOWN
+    if (
+        gain.low is None
+        or gain.high is None
+        or not (gain.significant or (gain.high < 0 and gain.value <= -0.01))
+    ):
+        return "no measurable difference"
+    return f"{gain.value:+.1%} ({gain.low:+.1%} to {gain.high:+.1%})"
+
+
+def print_dry_run(plan: DryRun) -> None:
+    out = console()
+    if plan.mode == "predict":
+        out.print("A predicted sweep starts no engine. Add --mode measure to see what a measured one takes.")
+        return
+    headers = (Column(each, justify="right") for each in ("Buckets", "Warm-up", "Whole start"))
+    table = Table("Start (all predicted)", *headers, box=None, pad_edge=False)
+    for start in plan.starts:
+        times = map(format_seconds, (start.warmup_seconds, start.seconds))
+        table.add_row(*map(Text, (wording.shortened(start.name, 30), wording.number(start.buckets), *times)))
+    out.print(table)
+    out.print(f"\nEach start is sent: {'; '.join(plan.loads)}.")
+    low, typical, high = map(
+        format_seconds, (plan.card_seconds_low, plan.card_seconds, plan.card_seconds_high)
+    )
+    out.print(f"Card time, predicted: {typical} ({low} to {high}). Each start can change the later ones.")

@@ -1,0 +1,1 @@
+"""A sweep, from the options to a stored outcome."""

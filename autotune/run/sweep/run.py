@@ -1,0 +1,190 @@
+"""One run of a sweep on its study folder: start it or resume it, and store what it finds."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune.core.errors import AutotuneError, InputError, RunError
+from autotune.core.outcome import Checkup
+from autotune.core.study import Study
+from autotune.run.plan import default_capacity
+from autotune.run.sweep.campaign import Campaign
+from autotune.run.sweep.conclude import conclude
+from autotune.run.sweep.progress import Progress
+from autotune.run.sweep.request import Request, require_same_study
+from autotune.run.sweep.scout import Scout, View
+from autotune.run.sweep.verdict import nothing_fits
+from autotune.study import store
+
+_INTERIM_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Swept:
+    """`error` ended the study early, or left it without a pick. What it had found is stored all the same."""
+
+    study: Study
+    error: AutotuneError | None = None
+
+
+def run_sweep(request: Request, progress: Progress) -> Swept:
+    with _own_folder(request.folder):
+        if store.is_study(request.folder):
+            require_same_study(request)
+            progress.note(f"Resuming the study {request.folder}.")
+        scout = Scout(request.spec, request.predictor(), request.probes, progress.working)
+        error = (_measure if request.spec.mode == "measure" else _predict)(request, scout, progress)
+        return Swept(store.load_study(request.folder), error)
+
+
+@contextlib.contextmanager
+def _own_folder(folder: Path) -> Iterator[None]:
+    """A sweep that ends before it has a study leaves nothing behind."""
+    made = [place for place in (folder, *folder.parents) if not place.exists()]
+    if not made and folder.is_dir() and not store.is_study(folder):
+        store.require_no_foreign_files(folder)
+    with store.locked(folder):
+        try:
+            yield
+        finally:
+            if not store.is_study(folder):
+                with contextlib.suppress(OSError):
+                    (folder / store.LOCK).unlink()
+                    for place in made:
+                        place.rmdir()
+
+
+def _predict(request: Request, scout: Scout, progress: Progress) -> AutotuneError | None:
+    view = scout.view()
+    if not view.picked.picks and not request.spec.unmodelled:
+        raise nothing_fits(request.spec, view.table)
+    _open_study(request)
+    _finish(request, view, progress)
+    return None
+
+
+def _measure(request: Request, scout: Scout, progress: Progress) -> AutotuneError | None:
+    from autotune.measure.cleanup import stop_leftovers
+
+    folder = request.folder
+    for note in stop_leftovers(folder / "trials"):
+        progress.note(note)
+    store.set_aside_unfinished(folder)
+    campaign = Campaign(
+        request, scout, store.load_trials(folder), lambda trial: store.save_trial(folder, trial), progress
+    )
+    error: AutotuneError | None = None
+    if campaign.wants_a_start():
+        try:
+            _start_engines(request, campaign, progress)
+        except BaseException as stop:
+            if not campaign.trials:
+                raise
+            with contextlib.suppress(RunError):  # a full disk may be what stopped it
+                _save(request, campaign.view, finished=False)
+            if not isinstance(stop, RunError):
+                raise
+            return stop
+    elif not campaign.trials:
+        raise InputError(
+            f"--time-limit allows no engine start: {campaign.ending}.", "Raise it, or leave it out."
+        )
+    notes = [f"The time limit ended the study: {campaign.ending}."] if campaign.ending else []
+    view = campaign.view
+    _finish(request, view, progress, notes)
+    if not any(trial.result.ok for trial in campaign.trials):
+        error = campaign.stopped_by(campaign.trials[-1], "No engine start worked")
+    elif not view.picked.picks and not view.wanted.picks:
+        found = nothing_fits(request.spec, view.table)
+        error = RunError(found.cause, found.fix)
+    return error
+
+
+def _start_engines(request: Request, campaign: Campaign, progress: Progress) -> None:
+    from autotune.measure.runner import open_runner
+
+    runner = open_runner(
+        request.spec,
+        request.probes,
+        secrets=request.secrets,
+        on_phase=progress.phase,
+        ray_address=request.ray,
+        max_parallel=request.parallel,
+    )
+    with contextlib.closing(runner):
+        checkup = _examine(request, progress)
+        if not campaign.trials:
+            _refuse_impossible_budgets(campaign.view)
+        _open_study(request, checkup)
+        saved = time.monotonic()
+
+        def save_now_and_then(view: View) -> None:
+            nonlocal saved
+            if view.evidence.trials and time.monotonic() - saved > _INTERIM_SECONDS:
+                _save(request, view, finished=False)
+                saved = time.monotonic()
+
+        campaign.run(runner, save_now_and_then)
+
+
+def _examine(request: Request, progress: Progress) -> Checkup:
+    from autotune.measure.doctor import check_setup
+
+    progress.working("checking the cards and the engine")
+    checkup = check_setup(
+        request.spec.baseline, request.spec.launcher, request.folder, remote=bool(request.ray)
+    )
+    for check in checkup.checks:
+        # The engine of an interrupted run may still be giving its card back, and a trial waits for that.
+        if not check.passed and not (check.name == "free cards" and store.is_study(request.folder)):
+            raise RunError(f"The check of {check.name} failed: {check.detail}", check.fix)
+        if check.fix:
+            progress.note(f"Check of {check.name}: {check.detail} {check.fix}")
+    return checkup
+
+
+def _refuse_impossible_budgets(view: View) -> None:
+    """Only what no calibration could change: an uncalibrated figure can be many times too high."""
+    spec, predicted = view.spec, view.judge.baseline.predicted
+
+    def allowing_for_error(budget: float | None, name: str) -> float | None:
+        span, value = predicted.intervals.get(name), getattr(predicted, name)
+        return budget * value / span.low if budget and span and span.low else None
+
+    lenient = spec.budgets.but(
+        max_warmup_seconds=allowing_for_error(spec.budgets.max_warmup_seconds, "warmup_seconds"),
+        max_graph_memory_gib=allowing_for_error(spec.budgets.max_graph_memory_gib, "graph_memory_gib"),
+    )
+    limited = spec.space.bounds or any(limit is not None for _, limit in lenient)
+    if limited and not spec.unmodelled and not view.table.within(lenient).any():
+        raise nothing_fits(spec, view.table)
+
+
+def _open_study(request: Request, checkup: Checkup | None = None) -> None:
+    folder = request.folder
+    if store.is_study(folder):
+        header = store.read_header(folder)
+    else:
+        if request.calibration:
+            store.save_calibration(folder, request.calibration.model_dump_json(), store.STARTING_CALIBRATION)
+        header = store.create_study(folder, request.spec, request.workload, request.probes, request.command)
+    store.save_header(folder, header.but(checkup=checkup or header.checkup, max_starts=request.max_starts))
+
+
+def _save(request: Request, view: View, notes: Sequence[str] = (), *, finished: bool) -> None:
+    if (calibration := view.predictor.calibration) and calibration.fits:
+        store.save_calibration(request.folder, calibration.model_dump_json())
+    store.save_outcome(request.folder, conclude(view, notes, finished=finished))
+
+
+def _finish(request: Request, view: View, progress: Progress, notes: Sequence[str] = ()) -> None:
+    before = store.load_study(request.folder)
+    progress.working("comparing the picks")
+    _save(request, view, notes, finished=True)
+    study = store.load_study(request.folder)
+    # A plan that the user saved stays for as long as it describes these picks.
+    if (study.capacity is None or study.outcome != before.outcome) and not request.spec.unmodelled:
+        progress.working("planning capacity")
+        store.save_capacity(request.folder, default_capacity(study, request.workload, view.predictor))
