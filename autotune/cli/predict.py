@@ -18,10 +18,18 @@ def predict(
     save_calibration: Annotated[
         str | None, typer.Option(metavar="FILE", help="Save what --calibrate learnt, for later runs.")
     ] = None,
+    drift: Annotated[
+        bool | None,
+        typer.Option(
+            "--drift/--no-drift",
+            help="Say whether the config fits this traffic, and what a sweep gains. Default: for a preset.",
+            show_default=False,
+        ),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Predict one config's throughput, latency, warm-up and memory. Needs no card."""
-    from autotune.run.predict import check_outputs, predict_setup, write_outputs
+    from autotune.run.predict import check_outputs, is_preset, predict_setup, write_outputs
     from autotune.run.resolve import resolve
 
     check_outputs(options, steps, save_calibration)
@@ -30,9 +38,16 @@ def predict(
     print_notes(setup.notes)
     result = predict_setup(setup)
     print_notes(write_outputs(setup, steps, save_calibration))
+    found = None
+    if drift or (drift is None and is_preset(options)):
+        from autotune.run.drift import drift_of
+
+        found = drift_of(setup)
     if as_json:
-        print_json(result)
+        print_json(result.model_dump(mode="json") | ({"drift": found} if found else {}))
     else:
         from autotune.cli.views.predict import print_prediction
 
         print_prediction(setup, result)
+        if found:
+            print("\n" + "\n  ".join([found.summary, *found.problems]))

@@ -9,6 +9,7 @@ from autotune.core.result import Result
 from autotune.engine.checks import check_plan
 from autotune.predict.calibration_files import save_calibration
 from autotune.predict.replay.run import write_steps
+from autotune.presets.read import preset_engine
 from autotune.run.resolve import Setup
 
 _SEVERITIES = ("error", "warning", "note")
@@ -24,6 +25,10 @@ def predict_setup(setup: Setup) -> Result:
         (*result.findings, *check_plan(plan)), key=lambda found: _SEVERITIES.index(found.severity)
     )
     return result.but(findings=tuple(findings))
+
+
+def is_preset(options: Options) -> bool:
+    return options.env_file is not None and preset_engine(options.env_file) is not None
 
 
 def check_outputs(options: Options, steps: str | None, calibration: str | None) -> None:

@@ -1,4 +1,4 @@
-"""The engine's settings and env, gathered from the shell, a log, an env file and the flags. Later ones win."""
+"""The engine's settings and env, from the shell, a log, an env file and the flags. Later ones win."""
 
 import dataclasses
 import os
@@ -65,7 +65,7 @@ def gather(options: Options, *, measuring: bool = False) -> Stated:
 
 
 def _inherit(stated: Stated, *, own_config: bool, measuring: bool) -> None:
-    """The shell's variables are today's config, unless a file is. A real engine still needs the image's own."""
+    """The shell's variables are today's config, unless a file is. A real engine still needs the image's."""
     shell = {
         name: value
         for name, value in sorted(os.environ.items())

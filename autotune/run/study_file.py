@@ -40,6 +40,11 @@ def read_study_file(path: str | Path) -> tuple[Options, SweepOptions]:
         )
     if not stated:
         raise InputError(f"The study file {path} is empty.", 'Start it with a line such as model = "NAME".')
+    return options_from(stated, str(path), Path(path).expanduser().parent)
+
+
+def options_from(stated: dict[str, Any], path: str, folder: Path = Path()) -> tuple[Options, SweepOptions]:
+    """`path` names the source in errors, and relative paths count from `folder`."""
     sweep_keys, other_keys = (
         {field.name for field in dataclasses.fields(kind)} for kind in (SweepOptions, Options)
     )
@@ -47,7 +52,7 @@ def read_study_file(path: str | Path) -> tuple[Options, SweepOptions]:
         near = difflib.get_close_matches(key, sweep_keys | other_keys, 1)
         fix = f"Did you mean {near[0]}?" if near else "The keys are the flags of `autotune sweep --help`."
         raise InputError(f"{path} has an unknown key, {key}.", fix)
-    values = {key: _tidied(key, value, Path(path)) for key, value in stated.items()}
+    values = {key: _tidied(key, value, folder) for key, value in stated.items()}
     return (
         _validated(Options, {key: value for key, value in values.items() if key not in sweep_keys}, path),
         _validated(SweepOptions, {key: value for key, value in values.items() if key in sweep_keys}, path),
@@ -95,16 +100,16 @@ def _keys(document: dict[str, Any], path: str | Path) -> dict[str, Any]:
     return stated
 
 
-def _tidied(key: str, value: Any, file: Path) -> Any:
+def _tidied(key: str, value: Any, folder: Path) -> Any:
     if key in _LISTS:
         listed = re.split(r"\s*[,;]\s*", value.strip().lower()) if isinstance(value, str) else value
         return listed if isinstance(listed, list) else [listed]
     if key in _TEXTS:
         return str(value)
     if key == "calibrate":
-        return [_located(key, item, file) for item in (value if isinstance(value, list) else [value])]
+        return [_located(key, item, folder) for item in (value if isinstance(value, list) else [value])]
     if key in _PATHS | _NAMES_OR_PATHS:
-        return _located(key, value, file)
+        return _located(key, value, folder)
     if key in _WORDS and isinstance(value, str):
         return value.strip().lower()
     if not isinstance(value, dict):
@@ -125,17 +130,17 @@ def _variables(table: Any) -> Any:
     }
 
 
-def _located(key: str, value: Any, file: Path) -> Any:
+def _located(key: str, value: Any, folder: Path) -> Any:
     """A path counts from the study file's folder, unless it exists only from the current one."""
     if not isinstance(value, str):
         return value
     if re.search(r"[\x00-\x1f]", value) and not Path(value).exists():
         raise InputError(
-            f"{file}: {key} = {value!r} holds a control character, since TOML reads a backslash as an escape.",
+            f"{key} = {value!r} holds a control character: TOML reads a backslash as an escape.",
             "Write the path with forward slashes.",
         )
-    beside = file.expanduser().parent / Path(value.strip()).expanduser()
-    if beside.exists() or (key in _PATHS and not Path(value).exists()):
+    beside = folder / Path(value.strip()).expanduser()
+    if key == "study" or beside.exists() or (key in _PATHS and not Path(value).exists()):
         return str(beside)
     return value.strip()
 

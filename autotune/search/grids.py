@@ -70,7 +70,7 @@ def lay_out(
 
 
 def _spares_guards(plan: BucketPlan, phase: Phase, buckets: Ints, guards: Ints) -> Mask:
-    """Warm-up cuts a context that passes the model length, so a bucket at that edge could take a guard's turn."""
+    """Warm-up cuts a context that passes the model length, so a bucket there could take a guard's turn."""
     if phase == "decode":
         return np.ones(len(buckets), dtype=bool)
     settings = plan.candidate.settings

@@ -143,7 +143,7 @@ def _compiles(predicted: Result, findings: Sequence[Finding], seen: Result | Non
     if seen and (seen.unwarmed_shapes or 0) > expected:
         message = f"{seen.unwarmed_shapes} shapes compiled under traffic in a real start ({seen.source})."
     elif expected and not (forgiven and clean):
-        message = f"{expected} shapes of this workload are never warmed (predicted): each stalls live traffic to compile."
+        message = f"{expected} shapes of this workload are never warmed (predicted): each stalls traffic."
     else:
         return []
     return [Finding(code="traffic_unwarmed", severity="error", message=message, fix="Use one of the picks.")]

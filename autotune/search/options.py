@@ -79,7 +79,7 @@ def score(setting: Setting, strategy: Strategy, phase: Phase, half: Half, other:
 
 
 def safest(options: Sequence[Option]) -> list[Option]:
-    """Those that cover all they can. Some releases cannot warm every shape of the traffic, so fewest misses win."""
+    """Those that cover all they can. Some releases cannot warm every shape, so fewest misses win."""
     covering = [option for option in options if not option.uncovered]
     fitting = [option for option in covering if option.fits] or covering
     fewest = min((option.usage.missed for option in fitting), default=0)

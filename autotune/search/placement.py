@@ -34,7 +34,7 @@ def place(
     drift: float = 1.0,
     by_memory: bool = False,
 ) -> list[list[Bucket]]:
-    """`traffics` holds the study's own load first. `drift` is 0 for a fixed shape and 2 for binned lengths."""
+    """`traffics` holds the study's own load first. `drift` is 0 for a fixed shape, 2 for binned lengths."""
     lists = []
     for light_share in _LIGHT_SHARES[phase]:
         shapes = _drifted(_blended(traffics, phase, light_share), phase, drift)

@@ -41,7 +41,7 @@ def limits(oracle: Oracle, assessed: Assessment) -> Iterator[str]:
         and not plan.contiguous_pa
     ):
         shared = " With prefix caching a shared block counts once per request." if plan.prefix_caching else ""
-        yield f"Decode batches are warmed up to {top:,} blocks, for a cache of {cache:,}; more would compile.{shared}"
+        yield f"Decode is warmed up to {top:,} blocks, for a cache of {cache:,}; more would compile.{shared}"
     for found in assessed.predicted.findings:
         if found.code.endswith("_uncoverable"):
             yield " ".join((found.message, *(f"For example, {line}." for line in found.evidence[:1])))
@@ -50,6 +50,6 @@ def limits(oracle: Oracle, assessed: Assessment) -> Iterator[str]:
     present, needed = graph_reserve_share(assessed.candidate), needed_reserve(oracle, assessed.candidate)
     if needed < present - 0.02:
         yield (
-            f"{GRAPH_RESERVE} is {present:g}, and {needed:g} would hold the graphs and the compile peak (predicted). "
-            "A measured sweep lowers it, after a stress run, if the KV cache limits throughput."
+            f"{GRAPH_RESERVE} is {present:g}, and {needed:g} would hold the graphs and the compile peak "
+            "(predicted). A measured sweep lowers it, after a stress run, if the KV cache limits throughput."
         )

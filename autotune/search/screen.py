@@ -80,7 +80,7 @@ def _families(
 
 
 def _better_reserve(families: list[Family], knowledge: Knowledge) -> float | None:
-    """A larger reserve where warm-up would not fit, or a smaller one where the cache holds throughput back."""
+    """A larger reserve where warm-up would not fit, or a smaller one where the cache limits throughput."""
     family = min(families, key=lambda each: each.decode[0].graph_memory_gib)
     setting = family.setting
     typical = family.candidate(len(family.prompt) // 2, len(family.decode) // 2)

@@ -58,7 +58,7 @@ class Setting:
 
 
 def decode_block_bound(plan: BucketPlan, peak_blocks: int, headroom: float = 1.0) -> int:
-    """The most decode blocks that a safe config covers. `headroom` allows for a cache that turns out larger."""
+    """The most decode blocks that a safe config covers. `headroom` allows for a larger cache."""
     if plan.contiguous_pa:
         return plan.kv_blocks
     shared = SHARED_BLOCK_HEADROOM * peak_blocks if plan.prefix_caching else 0

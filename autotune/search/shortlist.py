@@ -16,7 +16,7 @@ Admit = Callable[[Candidate], Contender | None]
 
 
 class Shortlist:
-    """Walks towards each rule's answer. `admit` replays a candidate, and refuses one that cannot be picked."""
+    """Walks towards each rule's answer. `admit` replays a candidate, and refuses one unfit to pick."""
 
     def __init__(self, table: Table, admit: Admit, slowdown: Slowdown) -> None:
         self.table, self._admit, self._slowdown = table, admit, slowdown

@@ -42,7 +42,7 @@ def pooled_noise(groups: Iterable[Sequence[float]]) -> Noise | None:
 def measured_gain(
     baseline: Sequence[float], first: float, repeats: Sequence[float], noise: Noise | None, source: Source
 ) -> Gain:
-    """`first` is the start that made the config a finalist. It was chosen for looking good, so it proves nothing."""
+    """`first` made the config a finalist. It was chosen for looking good, so it proves nothing."""
     used = repeats or [first]
     difference = float(np.log(used).mean() - np.log(baseline).mean())
     if noise is None:

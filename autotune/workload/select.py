@@ -30,6 +30,11 @@ def take(workload: Workload, indices: Ints | Sequence[int]) -> Workload:
     )
 
 
+def too_long(max_model_len: int) -> str:
+    """The reason under which `within_length` counts what it skips."""
+    return f"longer than {max_model_len} tokens"
+
+
 def within_length(workload: Workload, max_model_len: int) -> Workload:
     """The requests that the engine would accept. The others are counted in `skipped`."""
     totals = workload.prompt_tokens + workload.output_tokens
@@ -43,7 +48,7 @@ def within_length(workload: Workload, max_model_len: int) -> Workload:
             f"Raise --max-model-len ({totals.max()} holds them all), or use shorter requests.",
         )
     skipped = Counter(workload.skipped)
-    skipped[f"longer than {max_model_len} tokens"] += len(workload) - len(fitting)
+    skipped[too_long(max_model_len)] += len(workload) - len(fitting)
     return replace(take(workload, fitting), skipped=dict(skipped))
 
 

@@ -70,7 +70,7 @@ def _notes(view: View, picks: dict[str, Config]) -> Iterator[str]:
         why = "fails, or is predicted to" if baseline.fails else "breaks a budget"
         yield f"The baseline {why}, so the rules that are relative to it were dropped."
     if picks and "ranges" not in picks:
-        yield "There is no ranges pick: no config without a bucket file was safe, within the budgets and tried."
+        yield "There is no ranges pick: no config without a bucket file was safe, in budget and tried."
     if spec.mode == "measure" and not times_throughput(spec):
         shape = view.scout.probes[0].workload.name
         yield f"Each start timed one batch ({shape}), so the workload's own throughput is predicted."

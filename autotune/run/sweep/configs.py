@@ -42,7 +42,7 @@ class Describer:
             strategy=_strategy(candidate),
             result=result,
             predicted=predicted if seen else None,
-            gain=self._gain(candidate) if result.ok else None,
+            gain=self.gain(candidate) if result.ok else None,
             unsafe=assessed.unsafe,
             remarks=self._remarks(candidate) if predicted.ok else (),
             starts=sum(trial.attempts for trial in view.evidence.of(candidate)),
@@ -68,7 +68,7 @@ class Describer:
             caveats=() if self.timed else predicted.caveats,
         )
 
-    def _gain(self, candidate: Candidate) -> Gain:
+    def gain(self, candidate: Candidate) -> Gain:
         view, baseline = self.view, self.spec.baseline
         seen = view.evidence.result(candidate) if self.timed else None
         source = seen.source if seen else "predicted"

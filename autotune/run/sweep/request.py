@@ -46,8 +46,14 @@ class Request:
     ray: str | None = None
 
     def predictor(self) -> Predictor:
-        replayed = sample(self.workload, MOST_REPLAYED, self.spec.seed)
-        return Predictor(self.spec.model, replayed, self.spec.load, self.calibration, self.spec.seed)
+        return search_predictor(self.spec, self.workload, self.calibration)
+
+
+def search_predictor(spec: Spec, workload: Workload, calibration: Calibration | None) -> Predictor:
+    """A search replays its workload dozens of times, so a long one is sampled."""
+    return Predictor(
+        spec.model, sample(workload, MOST_REPLAYED, spec.seed), spec.load, calibration, spec.seed
+    )
 
 
 def make_request(study_file: str | None, options: Options, asked: SweepOptions) -> Request:

@@ -17,14 +17,15 @@ _LEADS = {"predicted": "Predicted", "measured": "Measured", "cpu": "Rehearsed on
 def verdict(spec: Spec, baseline: Config, picks: Mapping[str, Config]) -> str:
     if not (pick := picks.get("recommended")):
         if spec.unmodelled and spec.mode == "predict":
-            return f"No pick: predictions do not model {', '.join(spec.unmodelled)}, so this needs --mode measure."
+            features = ", ".join(spec.unmodelled)
+            return f"No pick: predictions do not model {features}, so this needs --mode measure."
         return "No pick: no config that is safe and within the budgets has been found."
     lead = _LEADS[pick.result.source]
     if pick.candidate == baseline.candidate:
         return f"{lead}: keep the baseline, since no config beats it within the rules."
     if not baseline.result.ok:
-        warmup = format_seconds(pick.result.warmup_seconds)
-        return f"{lead}: the baseline fails ({baseline.result.status}), and the recommended preset warms up in {warmup}."
+        warmup, fault = format_seconds(pick.result.warmup_seconds), baseline.result.status
+        return f"{lead}: the baseline fails ({fault}), and the recommended preset warms up in {warmup}."
     parts = [_throughput(pick.gain, pick.result), *_warmup(pick.result, baseline.result)]
     ending = "; the baseline is also unsafe" if baseline.unsafe else ""
     return f"{lead}: against the baseline, the recommended preset {' and '.join(parts)}{ending}."
