@@ -18,7 +18,6 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from autotune.core.candidate import Candidate
-from autotune.core.evaluator import Observation
 from autotune.core.traffic import Load, Probe
 from autotune.engine.configure import range_dimensions, with_bucket_list, with_ranges
 from autotune.engine.cover import guard_buckets
@@ -29,6 +28,7 @@ from autotune.predict.models import load_model
 from autotune.predict.predictor import Predictor
 from autotune.workload.load import load_workload
 from autotune.workload.select import sample, take, within_length
+from tests.cost.starts import observe
 from tests.standin.truth import Truth
 
 LENGTH, SEQUENCES, NOISE = 8192, 128, 0.01
@@ -117,9 +117,7 @@ def study(scenario: Scenario, seed: int, judged: int = 12) -> tuple[dict[str, di
     )
     others = other_configs(predictor.plan(scenario.baseline), np.random.default_rng(seed))
     started = [scenario.baseline, *(next(others) for _ in range(3))]
-    observations = [
-        Observation(config, truth.result(config, probes, NOISE, seed), probes) for config in started
-    ]
+    observations = [observe(truth, config, probes, NOISE, seed) for config in started]
     predictors = {0: predictor}
     for starts in (1, 4):
         began = time.process_time()

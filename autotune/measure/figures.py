@@ -38,6 +38,7 @@ def measured_result(
         unwarmed_shapes=start.unwarmed_under_traffic,
         memory=start.memory,
         bucket_lists=start.bucket_lists,
+        warmup_marks=start.warmup_marks,
         loads=tuple(points),
         findings=(*findings, *_misses(start)),
     )

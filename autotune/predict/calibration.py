@@ -17,6 +17,8 @@ from autotune.predict.predictor import Predictor
 
 __all__ = ["Calibration", "calibrate", "calibration_from_files"]
 
+_MOST_ROUNDS = 3
+
 
 def calibrate(predictor: Predictor, observations: Sequence[Observation]) -> Calibration:
     """Refit on top of `predictor.calibration`, which must not already hold these observations.
@@ -74,10 +76,18 @@ def _refit(
 ) -> Calibration:
     earlier = predictor.fits_for(deployment)
     fits = dict(earlier)
-    for group, prior in PRIORS.items():
-        if figures := [figure for start in starts for figure in start.figures(group)]:
-            fits[group] = fit_factors(figures, prior, earlier.get(group))
+    for _ in range(_MOST_ROUNDS):
+        for group, prior in PRIORS.items():
+            if figures := [figure for start in starts for figure in start.figures(group)]:
+                fits[group] = fit_factors(figures, prior, earlier.get(group))
+        before, starts = _graph_counts(starts), [start.under(Factors.of(fits)) for start in starts]
+        if _graph_counts(starts) == before:
+            break
     return Calibration(scope=deployment.scope, fits=fits | _fit_speed(predictor, deployment, loads, fits))
+
+
+def _graph_counts(starts: Sequence[MeasuredStart]) -> list[int]:
+    return [len(graphs) for start in starts for graphs in start.work.graphs.values()]
 
 
 def _fit_speed(

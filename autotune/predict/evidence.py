@@ -31,10 +31,9 @@ def measured_start(
         reserve = split_memory(candidate, free_gib, prices.deployment.block_bytes)[0].graph_reserve
     else:
         reserve = predictor.memory(candidate).graph_reserve
-    work = warmup_work(
-        as_logged, prices.deployment, prices.factors, result.memory.graph_reserve or reserve or 0.0
-    )
-    return MeasuredStart(number, work, result, free_gib), plan
+    reserve = result.memory.graph_reserve or reserve or 0.0
+    work = warmup_work(as_logged, prices.deployment, prices.factors, reserve)
+    return MeasuredStart(number, work, result, free_gib, as_logged, reserve), plan
 
 
 def measured_loads(number: int, plan: BucketPlan, observation: Observation) -> list[MeasuredLoad]:

@@ -60,7 +60,7 @@ class Fit(Record):
     factors: dict[str, float]
     covariance: tuple[tuple[float, ...], ...]
     starts: int
-    scatter: float  # the root mean square of the log errors that the fit left
+    scatter: float  # the root mean square of the log errors that the fit left, by weight
 
 
 class Calibration(Record):

@@ -13,6 +13,7 @@ import numpy as np
 from autotune.core.traffic import Floats
 from autotune.predict.factors import Factors, Fit
 
+_FAMILY = 1.0
 _STEP = 1e-4
 _ITERATIONS = 40
 _LONGEST_MOVE = 1.0
@@ -27,9 +28,14 @@ class Prior:
     level: float  # shared by every term
     terms: Mapping[str, float]  # each term's own
     start_noise: float  # shared by the figures of one engine start
+    families: Sequence[Sequence[str]] = ()  # terms that move together, by `_FAMILY` more
 
     def covariance(self) -> Floats:
-        return np.diag(np.square(list(self.terms.values()))) + self.level**2
+        covariance = np.diag(np.square(list(self.terms.values()))) + self.level**2
+        for family in self.families:
+            member = np.isin(list(self.terms), family)
+            covariance += _FAMILY**2 * np.outer(member, member)
+        return covariance
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ def fit_factors(figures: Sequence[Figure], prior: Prior, earlier: Fit | None = N
         factors=_factors(names, logs),
         covariance=tuple(map(tuple, np.linalg.inv(precision).tolist())),
         starts=len(set(starts.tolist())) + (earlier.starts if earlier else 0),
-        scatter=float(np.sqrt(np.mean(np.square(errors(logs))))),
+        scatter=float(np.sqrt(np.average(np.square(errors(logs)), weights=1 / own_noise))),
     )
 
 

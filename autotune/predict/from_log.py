@@ -116,6 +116,7 @@ def _learn_startup(
             decode_warmup_seconds=start.decode_warmup_seconds,
             startup_seconds=start.startup_seconds if start.version else None,  # an excerpt has no banner
             graph_memory_gib=start.warmup_memory_gib,
+            warmup_marks=start.warmup_marks,
             bucket_lists=BucketLists(**{phase: _warmed(start, computed, phase) for phase in PHASES}),
         )
         if not start.ranges and not any(_count(start, phase) for phase in PHASES):

@@ -1,31 +1,37 @@
 """What an engine start says of warm-up time, launch time, cache size and graph memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from autotune.core.result import Result
+from autotune.engine.plan import BucketPlan
 from autotune.predict import footprint
 from autotune.predict.cache_size import free_gib
 from autotune.predict.factors import Factors, Group
 from autotune.predict.fitting import Figure, Prior
-from autotune.predict.startup import WarmupWork, launch_seconds
+from autotune.predict.learn_marks import memory_figures, time_figures
+from autotune.predict.startup import WarmupWork, launch_seconds, warmup_work
+from autotune.predict.warmup import band_names
 
+_BANDS = [band_names(term) for term in ("prompt_size", "prompt_context", "decode_size")]
 PRIORS: dict[Group, Prior] = {
     "warmup": Prior(
         level=1.0,
         terms={
             "fixed_warmup": 1.0,
             "sampler": 0.7,
-            "first_bucket": 0.7,
+            "first_bucket": 1.5,
             "prompt_bucket": 0.5,
-            "prompt_size": 1.0,
-            "prompt_context": 1.0,
             "decode_bucket": 0.5,
             "decode_batch": 1.0,
-            "decode_size": 1.0,
+            "prompt_capture": 0.7,
+            "prompt_capture_size": 1.0,
+            "decode_capture": 0.7,
+            **{name: 0.7 for family in _BANDS for name in family},
         },
         start_noise=0.02,
+        families=_BANDS,
     ),
     "launch": Prior(level=1.0, terms={"launch": 0.1}, start_noise=0.05),
     "cache": Prior(level=0.0, terms={"device_memory": 0.02, "weights": 0.1, "profile": 0.7}, start_noise=0.0),
@@ -35,11 +41,11 @@ PRIORS: dict[Group, Prior] = {
             "prompt_workspace": 0.7,
             "context_workspace": 1.0,
             "decode_workspace": 1.0,
-            "prompt_graph": 1.0,
-            "prompt_graph_size": 1.0,
-            "decode_graph": 1.0,
-            "decode_graph_size": 1.0,
-            "decode_graph_blocks": 1.0,
+            "prompt_graph": 2.0,
+            "prompt_graph_size": 2.0,
+            "decode_graph": 2.0,
+            "decode_graph_size": 2.0,
+            "decode_graph_blocks": 2.0,
             "compile_peak": 1.5,
         },
         start_noise=0.01,
@@ -55,6 +61,12 @@ class MeasuredStart:
     work: WarmupWork
     result: Result
     free_gib: float | None  # after the weights and the profile run
+    plan: BucketPlan  # with the buckets that the log lists
+    reserve_gib: float
+
+    def under(self, factors: Factors) -> "MeasuredStart":
+        """The graphs' sizes decide which of them the fork's budget held."""
+        return replace(self, work=warmup_work(self.plan, self.work.deployment, factors, self.reserve_gib))
 
     def figures(self, group: Group) -> list[Figure]:
         source = {
@@ -80,6 +92,7 @@ class MeasuredStart:
         if not total or not self._warmed:
             return
         yield Figure(self.number, total, self.work.seconds, 0.01, _LOGGED_SECONDS)
+        yield from time_figures(self.number, self.work, self.result.warmup_marks)
         prompt, decode = self._known("prompt_warmup_seconds"), self._known("decode_warmup_seconds")
         if prompt is not None and decode is not None and prompt + decode <= total + 2 * _LOGGED_SECONDS:
             for part, seconds in (
@@ -115,6 +128,7 @@ class MeasuredStart:
         total, memory = self._known("graph_memory_gib"), self.result.memory
         if total is None or not self._warmed:
             return
+        yield from memory_figures(self.number, self.work, self.result.warmup_marks)
         for part, gib in (
             ("total", total),
             ("prompt", memory.prompt_graphs),

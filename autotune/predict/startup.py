@@ -50,9 +50,7 @@ class WarmupWork:
         batch_sizes = len(set(self.buckets["decode"][:, 0].tolist()))
         terms = {"shared": warmup.shared_terms(self.deployment, batch_sizes) if batch_sizes else {}}
         for phase in PHASES:
-            terms[phase] = warmup.phase_terms(
-                self.deployment, phase, self.buckets[phase], len(self.graphs[phase])
-            )
+            terms[phase] = warmup.phase_terms(self.deployment, phase, self.buckets[phase], self.graphs[phase])
         return terms
 
     def part_seconds(self, part: str, factors: Factors) -> float:
@@ -64,10 +62,7 @@ class WarmupWork:
     @cached_property
     def _kept(self) -> dict[Phase, dict[str, float]]:
         return {
-            phase: {
-                name: float(each.sum())
-                for name, each in footprint.graph_terms(self.deployment, phase, self.graphs[phase]).items()
-            }
+            phase: warmup.summed(footprint.graph_terms(self.deployment, phase, self.graphs[phase]))
             for phase in PHASES
         }
 
