@@ -9,8 +9,8 @@ from autotune.core.candidate import PHASES, Bucket, Phase
 from autotune.core.finding import Finding
 from autotune.core.units import format_seconds
 from autotune.engine import reach
+from autotune.engine.advice import how_to_cover
 from autotune.engine.axes import axes_of
-from autotune.engine.effects import linear_switch
 from autotune.engine.lists import keeps_prompt
 from autotune.engine.plan import BucketPlan, as_buckets
 from autotune.engine.variables import PROMPT_BATCH, is_padding_aware, skips_warmup
@@ -47,11 +47,7 @@ def _decode_too_large(plan: BucketPlan) -> Iterator[Finding]:
     elif plan.strategy == "file":
         fix = f"Cap the file's decode blocks at the cache size, {given.cache}."
     else:
-        switch = f"{linear_switch(release)} " if plan.strategy == "exp" else ""
-        fix = (
-            f"Cap decode blocks near the cache size, {given.cache}. {switch}Set VLLM_DECODE_BLOCK_BUCKET_MAX "
-            "to the next multiple of its step. Or lower --max-model-len or --max-num-seqs."
-        )
+        fix = f"Cap decode blocks near the cache size, {given.cache}. {how_to_cover(plan, 'decode')}"
     yield Finding(
         code="decode_bucket_above_cache",
         severity="error" if far_above and not release.decode_in_tokens else "warning",

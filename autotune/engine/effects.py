@@ -48,6 +48,21 @@ _KNOWN = (
 )
 # Real variables that look like slips of those above.
 _LOOKALIKES = ("VLLM_FULL_WARMUP", "PT_HPU_LAZY_ACC_PAR_MODE", "VLLM_MULTIMODAL_BUCKETS", "VLLM_DEBUG")
+_SYNONYMS = {
+    "_PREFILL_": "_PROMPT_",
+    "_BATCH_SIZE_": "_BS_",
+    "_CONTEXT_": "_CTX_",
+    "DECODE_CTX_": "DECODE_BLOCK_",
+    "PROMPT_BLOCK_": "PROMPT_CTX_",
+}
+
+
+def _gist(name: str) -> tuple[str, ...]:
+    """The name without the words that people leave out or add."""
+    return tuple(word for word in name.split("_") if word not in ("VLLM", "PT", "HPU", "BUCKET"))
+
+
+_BY_GIST = {_gist(name): name for name in _KNOWN}
 
 
 class Effect(NamedTuple):
@@ -78,8 +93,10 @@ def meant_variable(name: str) -> str | None:
     if name in _KNOWN or name in _LOOKALIKES:
         return None
     tidy = name.upper().replace("-", "_")[:80]
-    if f"VLLM_{tidy}" in _KNOWN:
-        return f"VLLM_{tidy}"
+    for word, engines in _SYNONYMS.items():
+        tidy = tidy.replace(word, engines)
+    if meant := _BY_GIST.get(_gist(tidy)):
+        return meant
     close = get_close_matches(tidy, _KNOWN, n=1, cutoff=0.75 if "_BUCKET" in tidy else 0.9)
     return close[0] if close else None
 

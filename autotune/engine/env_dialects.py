@@ -37,19 +37,22 @@ def as_shell(text: str) -> str:
     text = re.sub(r"\r\n?|\x00", "\n", text.translate(_TYPOGRAPHY))
     if text.lstrip().startswith("{") and (flat := _from_json(text)) is not None:
         return flat
-    lines, pod_name = [], None
+    lines: list[str] = []
+    pod_name, named_at = None, 0
     for raw in text.split("\n"):
         line = raw.strip()
         if pod_name and (value := _POD_VALUE.fullmatch(line)):
-            raw = _assignment(pod_name, value[1])
+            lines[named_at], raw = "", _assignment(pod_name, value[1])
         elif _PROSE.fullmatch(line):
             raw = ""
         elif literal := _LITERAL.fullmatch(line):
             raw = f"{literal['name']}={shlex.quote(literal['value'])}"
         elif match := next(filter(None, (form.fullmatch(line) for form in _ONE_PER_LINE)), None):
             raw = _assignment(match["name"], match["value"])
-        named = _POD_NAME.fullmatch(line)
-        pod_name = named[1] if named else pod_name if not line or line.startswith("#") else None
+        if named := _POD_NAME.fullmatch(line):
+            pod_name, named_at = named[1], len(lines)
+        elif line and not line.startswith("#"):
+            pod_name = None
         lines.append(raw)
     return "\n".join(lines)
 

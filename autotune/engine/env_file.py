@@ -48,6 +48,7 @@ class EnvFile:
     engine_args: tuple[str, ...] = ()
     model: str | None = None
     bucket_text: str | None = None  # of the file that `env` names, if it was found
+    notes: tuple[str, ...] = ()
 
 
 @dataclass
@@ -191,7 +192,19 @@ def read_env_file(path: str | Path) -> EnvFile:
     env = {name: value for name, value in script.values.items() if _concerns_engine(name, value)}
     model, args = _model_and_args(script)
     named = env.get(FROM_FILE)
-    return EnvFile(env, args, model, _bucket_text(script, named, Path(path)) if named else None)
+    bucket_text = _bucket_text(script, named, Path(path)) if named else None
+    return EnvFile(env, args, model, bucket_text, _notes(script, path, blank=not text.strip()))
+
+
+def _notes(script: _Script, path: str | Path, *, blank: bool) -> tuple[str, ...]:
+    if blank:
+        return (f"The env file {path} is empty, so the engine's defaults apply.",)
+    if script.serve_args is None and script.values.get("MODEL"):
+        return (
+            f"If {path} feeds the entrypoint of Intel's image, that computes its own ranges, graph reserve "
+            "and token budget. Run it with DRY_RUN=1, and give --env-file the vllm_server.sh that it writes.",
+        )
+    return ()
 
 
 def _concerns_engine(name: str, value: str) -> bool:
@@ -204,7 +217,8 @@ def _model_and_args(script: _Script) -> tuple[str | None, tuple[str, ...]]:
     values = script.values
     if script.serve_args is None:
         stated = [(flag, values[name]) for name, flag in _CONTAINER_SETTINGS.items() if values.get(name)]
-        return values.get("MODEL") or None, tuple(word for pair in stated for word in pair)
+        words = [word for pair in stated for word in pair] + values.get("EXTRA_ARGS", "").split()
+        return values.get("MODEL") or None, tuple(words)
     model = None
     args: list[str] = []
     for index, flag in enumerate(flags(script.serve_args)):

@@ -7,8 +7,8 @@ import numpy as np
 from autotune.core.candidate import PHASES, Phase
 from autotune.core.finding import Finding, Severity
 from autotune.engine import reach
-from autotune.engine.cover import complete_bucket_list, covering_ranges, gaps, guard_buckets
-from autotune.engine.effects import linear_switch
+from autotune.engine.advice import how_to_cover
+from autotune.engine.cover import gaps, guard_buckets
 from autotune.engine.lookup import Ints
 from autotune.engine.plan import BucketPlan
 from autotune.engine.variables import SKIP_WARMUP, enforces_eager, is_padding_aware, skips_warmup
@@ -82,40 +82,10 @@ def _avoidable(plan: BucketPlan, phase: Phase, shapes: Ints, runs: Ints, bound: 
         )
     if not plan.release.logs_misses:
         message += f" {plan.release.id} logs nothing when this happens."
-    fix = _how_to_cover(plan, phase, bound)
+    fix = how_to_cover(plan, phase, bound)
     return Finding(
         code=code, severity="error", message=message, fix=fix, evidence=_examples(plan, phase, shapes, runs)
     )
-
-
-def _how_to_cover(plan: BucketPlan, phase: Phase, bound: int | None) -> str:
-    if plan.strategy == "file":
-        listed = set(plan.prompt + plan.decode)
-        whole = complete_bucket_list(plan, listed, bound)
-        edits = {"add": sorted(set(whole) - listed), "remove": sorted(listed.difference(whole))}
-        edits = {
-            verb: [b for b in edit if (b[1] == 1) == (phase == "decode")] for verb, edit in edits.items()
-        }
-        steps = [
-            f"{verb} {', '.join(map(str, edit[:20]))}{' and so on' * (len(edit) > 20)}"
-            for verb, edit in edits.items()
-            if edit
-        ]
-        return f"In the bucket file, {'; '.join(steps)}."
-    stated = {
-        f"VLLM_{name}_BUCKET_{field}": value
-        for name, values in plan.ranges.items()
-        for field, value in zip(("MIN", "STEP", "MAX"), values, strict=False)
-        if plan.strategy == "lin"
-    }
-    needed = covering_ranges(plan, stated, bound)
-    changes = " ".join(
-        f"{name}={value}"
-        for name, value in needed.items()
-        if name.startswith(f"VLLM_{phase.upper()}") and stated.get(name) != value
-    )
-    switch = "" if plan.strategy == "lin" else f"{linear_switch(plan.release)} "
-    return f"Let `autotune sweep` choose, or by hand: {switch}Set {changes}."
 
 
 def _why_unavoidable(plan: BucketPlan, phase: Phase) -> tuple[str, str]:

@@ -15,7 +15,10 @@ def summarize(draft: Draft) -> Start:
     facts = _memory_facts(draft) | _time_facts(draft) | _benchmark_facts(draft)
     if draft.fault:
         facts.update(failure=draft.fault.kind, failure_line=draft.fault.line, failed_while=draft.fault.during)
-    stated = dict(draft.stated)
+    stated, lines = dict(draft.stated), draft.lines
+    # A benchmark's client names its platform too, so that counts only once a model loads.
+    if "cpu_platform" in lines and "loading" in draft.times and not facts.get("device_total_gib"):
+        facts["on_cpu"], lines = True, {"cpu": lines["cpu_platform"]} | lines
     if "token_budget" in draft.numbers:
         stated.setdefault("max_num_batched_tokens", int(draft.numbers["token_budget"]))
     if facts.get("on_cpu"):
@@ -42,7 +45,7 @@ def summarize(draft: Draft) -> Start:
         defaults=draft.defaults,
         clues=frozenset(draft.clues),
         numbers=draft.numbers,
-        lines=draft.lines,
+        lines=lines,
     )
 
 

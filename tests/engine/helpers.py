@@ -2,6 +2,7 @@ from autotune.core.candidate import Candidate
 from autotune.engine.checks import check_plan
 from autotune.engine.plan import plan_buckets
 from autotune.engine.settings import default_settings
+from tests.support import autotune
 
 
 def candidate(engine="plugin-0.26", env=None, buckets=None, *, length=4096, args=(), **settings):
@@ -38,3 +39,16 @@ def errors(checked, **options):
 
 def env_flags(env):
     return [f"--env={name}={value}" for name, value in env.items()]
+
+
+def buckets(*args, engine="plugin-0.26", env=None):
+    """The command, on 4,096 blocks and tokens unless later arguments say otherwise."""
+    usual = ("--engine", engine, "--device", "gaudi3", "--kv-blocks", 4096, "--max-model-len", 4096)
+    return autotune("buckets", "--json", *usual, *env_flags(env or {}), *args)
+
+
+def said(ran):
+    return {
+        finding["code"]: " ".join([finding["message"], *finding["evidence"], finding["fix"]])
+        for finding in ran.json["findings"]
+    }

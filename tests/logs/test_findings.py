@@ -226,3 +226,17 @@ def test_lines_dropped_reordered_or_zeroed_never_crash_the_explanation(draw):
     text = "\n".join(lines).replace(draw.choice("123456789"), "0")
     starts = parse_log(text)
     assert len(explain_starts(starts).starts) == len(starts) > 0
+
+
+def test_a_run_on_the_cpu_is_told_without_a_banner_but_a_client_is_not_one():
+    platform = at(0, "Automatically detected platform cpu.")
+    assert "ran_on_cpu" in findings(platform + at(5, "Starting to load model m"))
+    assert "ran_on_cpu" in findings(at(5, "Starting to load model m", source="cpu_model_runner.py:58"))
+    assert "ran_on_cpu" not in findings(platform + "Avg latency: 1.5 seconds\n")
+    assert "ran_on_cpu" not in findings(platform + healthy())
+
+
+def test_a_missing_bucket_file_is_named_as_such():
+    traceback = '  File "/x/bucketing/file_strategy.py", line 20, in get_buckets\n    with open(name) as f:\n'
+    found = findings(banner() + memory() + traceback + "FileNotFoundError: [Errno 2] No such file: '/b'\n")
+    assert "VLLM_BUCKETING_FROM_FILE" in found["bad_buckets"].fix

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from autotune.core.units import format_gib
 from autotune.engine.effects import linear_switch
-from autotune.engine.variables import GRAPH_RESERVE, range_variable
+from autotune.engine.variables import FROM_FILE, GRAPH_RESERVE, SLICING, range_variable
 from autotune.logs.config import logged_kv_blocks
 from autotune.logs.findings.case import Case, Costed, found
 
@@ -20,6 +20,7 @@ _WHILE = {
 _MORE_ROOM = "Use more cards (--tensor-parallel-size) or FP8 weights"
 _ROUNDING_GIB = 0.005  # vLLM prints the two sizes to two decimals
 _BLOCK = 128
+_OF_THE_HOST = re.compile(r"(?i)OOMKilled|oom[-_]kill|host ?memory|bad_alloc|\bMemoryError|Errno 12\b")
 
 
 def failure(case: Case) -> Iterator[Costed]:
@@ -62,7 +63,7 @@ def _more_reserve(case: Case) -> str:
 
 def _out_of_memory(case: Case) -> tuple[str, str, str]:
     start, progress = case.start, case.start.progress
-    if re.search(r"(?i)OOMKilled|oom[-_]kill|host memory|bad_alloc|\bMemoryError", start.failure_line or ""):
+    if _OF_THE_HOST.search(start.failure_line or ""):
         message = f"The host, not the card, ran out of memory{_where(case)}."
         return "out_of_memory", message, "Raise the memory limit of the container or the job."
     message = f"The card ran out of memory{_where(case)}."
@@ -136,7 +137,12 @@ def _bad_buckets(case: Case) -> tuple[str, str, str]:
         "Check the env with `autotune buckets --env-file FILE`: "
         "each range needs MIN <= MAX, and a bucket within the token budget."
     )
-    if "strategy" in (case.start.failure_line or "").lower() and case.release:
+    line = (case.start.failure_line or "").lower()
+    if "fusedsdpa" in line or "query padding" in line:
+        fix = f"The pad strategy turns on attention slicing, which refused them. Set {SLICING}=false."
+    elif "filenotfound" in line:
+        fix = f"Mount the file that {FROM_FILE} names where the engine runs, and give its absolute path."
+    elif "strategy" in line and case.release:
         fix = f"Unset VLLM_BUCKETING_STRATEGY. For linear buckets: {linear_switch(case.release)}"
     return "bad_buckets", "The engine refused its bucket settings.", fix
 
@@ -167,7 +173,7 @@ def _crash(case: Case) -> tuple[str, str, str]:
     return (
         "crash",
         f"The engine died{_where(case)}. "
-        "The error is not one of memory, the card or the bucket settings, by its text.",
+        "The error's text does not point to memory, the card or the bucket settings.",
         "Read the traceback at this line, and check that vLLM, its Gaudi plugin and the Gaudi software "
         "are a matching set.",
     )

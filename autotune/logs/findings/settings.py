@@ -121,11 +121,17 @@ def release(case: Case) -> Iterator[Costed]:
         )
     differing = [phase for phase, same in identity.regenerated.items() if not same]
     if differing and identity.settings_known:
+        stated = start.stated.get("max_num_batched_tokens")
+        used = start.defaults.get(range_variable("PROMPT_QUERY", "MAX"))
+        why = ""
+        if stated and used and stated != used:
+            why = f" The engine built them for a token budget of {used:,}, not the stated {stated:,}."
         yield found(
             0.02,
             "note",
             "buckets_differ",
-            f"No known release makes the logged {' and '.join(differing)} buckets from the logged settings.",
+            f"No known release makes the logged {' and '.join(differing)} buckets from the logged settings."
+            + why,
             "Trust the log's lists. Predictions for this build are approximate.",
             start.evidence(*(f"{phase}_list" for phase in differing)),
         )

@@ -16,16 +16,19 @@ _KINDS: dict[Failure, str] = {
     ),
     "out_of_memory": (
         r"Allocation failed|out of (?:device |host )?memory|OutOfMemory|\bOOM\b|OOMKilled|oom[-_]kill"
-        r"|failed to allocate|Not? enough memory|\bMemoryError|bad_alloc"
+        r"|failed to allocate|Not? enough (?:free |device )?memory|\bMemoryError|bad_alloc"
+        r"|Allocation of size[\s:\d]{1,30}failed|OutOf(?:Device|Host)Memory|Cannot allocate memory"
     ),
     "device_unavailable": (
         r"Device acquire failed|Device not found|Device-type mismatch|Device already acquired"
         r"|\bno (?:\w+ )?(?:HPU|Habana|Gaudi)s? (?:\w+ ){0,2}(?:found|available)"
         r"|Failed to infer device type|No available (?:Habana|HPU) modules|HPU is not available"
+        r"|not enough devices|synDeviceAcquire\w* failed"
     ),
     "bad_buckets": (
         r"^(?:Assertion|Value|Runtime)Error: .*"
-        r"(?:\bbucket(?:s|ing|_\w+)?\b|_BUCKET(?:_|ING)|Min\. batch size cannot)"
+        r"(?:\bbucket(?:s|ing|_\w+)?\b|_BUCKET(?:_|ING)|Min\. batch size cannot"
+        r"|pad_percent must|FusedSDPA slic|max query padding)"
     ),
 }
 _PATTERNS = {kind: re.compile(pattern, re.IGNORECASE) for kind, pattern in _KINDS.items()}
@@ -37,6 +40,10 @@ _LAST_NAME = re.compile(r"(?:\w+(?:Error|Exception)[:(] ?|\[Rank:\d+\] )[^\n]*$"
 # An exception that an ERROR line names in passing, as in "Failed to import x. ImportError: ...".
 _MENTIONED = re.compile(r"\bERROR [\d:. -]+\[?[\w./]+:\d+\] +(?!Traceback|File )[A-Z][^\]]* [\w.]+$")
 _OF_A_REQUEST = re.compile(r"(?:serving\w*|chat_utils|protocol)\.py:\d+\]")
+_BUCKET_READER = re.compile(
+    r'[^"\n]*(?:bucketing/file_strategy\.py"|", line \d+, in (?:read_bucket_settings|warmup_range))'
+)
+_LONGEST_FRAME = 800
 _FRAMES: dict[str, Activity] = {
     "load_model": "loading",
     "profile_run": "profiling",
@@ -57,6 +64,12 @@ def _kind_of(message: str) -> Failure:
     return "other"
 
 
+def _raised_in_bucketing(hit: Hit) -> bool:
+    """A number or a file that cannot be read fails with Python's words, so only the last frame tells."""
+    _, found, frame = hit.text[max(0, hit.at - _LONGEST_FRAME) : hit.at].rpartition('File "')
+    return bool(found and _BUCKET_READER.match(frame)) and "Error" not in frame.rpartition("\n")[0]
+
+
 def _report(draft: Draft, hit: Hit, back: int) -> None:
     """Keep the first error, unless a later one says more."""
     known = draft.fault
@@ -64,6 +77,8 @@ def _report(draft: Draft, hit: Hit, back: int) -> None:
         return
     message = hit.message(back)
     kind = _kind_of(message)
+    if kind == "other" and _raised_in_bucketing(hit):
+        kind = "bad_buckets"
     secondary = kind == "other" and bool(_SECONDARY.search(message))
     if known is None or kind != "other" or (known.secondary and not secondary):
         draft.fault = Fault(kind, hit.quote(back), draft.frame or _STAGES.get(draft.stage), secondary)

@@ -74,6 +74,8 @@ def platform(draft: Draft, hit: Hit) -> None:
     if draft.stage == Stage.NONE and (gap is None or abs(gap) > _IMPORT_SECONDS):
         draft.mark("launch", hit)
     draft.mark("imported", hit)
+    if hit.text.startswith("cpu.", hit.match.end()):
+        draft.lines["cpu_platform"] = hit.quote()
 
 
 def _launched(draft: Draft, hit: Hit) -> None:
@@ -103,7 +105,9 @@ def banner(draft: Draft, hit: Hit) -> None:
     _read_pairs(draft, hit)
     _launched(draft, hit)
     draft.mark("banner", hit)
-    if draft.arguments.pop("device_config", None) == "cpu":
+    if (device := draft.arguments.pop("device_config", None)) is not None:
+        draft.lines.pop("cpu_platform", None)
+    if device == "cpu":
         draft.facts["on_cpu"] = True
         draft.lines["cpu"] = f"{draft.lines['banner']} with config: ... device_config=cpu"
 
@@ -177,12 +181,19 @@ def mode(draft: Draft, hit: Hit) -> None:
     draft.arguments["contiguous_pa" if "PA" in hit.anchor else "inc"] = True
 
 
+@rule(("cpu_model_runner.py:", "cpu_worker.py:"), r"\d+\]", telling=False)
+def cpu_worker(draft: Draft, hit: Hit) -> None:
+    if not draft.fault:
+        _on_cpu(draft, hit)
+
+
 @rule("vllm_gaudi/", telling=False)
 def plugin_path(draft: Draft, hit: Hit) -> None:
     draft.clues.add("plugin")
 
 
 RULES = (
+    cpu_worker,
     plugin_path,
     platform,
     server_version,

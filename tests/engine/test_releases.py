@@ -1,0 +1,71 @@
+"""Telling releases apart, and the memory rules that differ between them."""
+
+import pytest
+
+from autotune.engine.detect import release_from_versions
+from autotune.engine.memory import captured_graphs, profile_shape, split_memory
+from autotune.engine.releases import RELEASES
+from tests.engine.helpers import candidate, plan, ranges
+from tests.support import LLAMA_8B, autotune
+
+
+@pytest.mark.parametrize(
+    ("versions", "release", "guessed"),
+    [
+        ({"vllm": "0.5.3.post1+gaudi117"}, "fork-1.17", False),
+        ({"vllm": "0.5.3.post1", "habana-torch-plugin": "1.18.0.524"}, "fork-1.18", False),
+        ({"vllm": "0.5.3.post1"}, "fork-1.18", True),
+        ({"vllm": "0.9.0.1+gaudi122"}, "fork-1.22", False),
+        ({"vllm": "0.8.5"}, "fork-1.21", True),
+        ({"vllm_gaudi": "0.14.1", "vllm": "0.14.1+empty"}, "plugin-0.14", False),
+        ({"vllm_gaudi": "0.14.1", "vllm": "0.15.0"}, "plugin-0.14", True),
+        ({"vllm_gaudi": "0.0.1.dev5", "vllm": "0.17.1"}, "plugin-0.17", False),
+        ({"vllm_gaudi": "0.20.0"}, "plugin-0.19", True),
+        ({"vllm_gaudi": "1.2.0"}, "plugin-0.26", True),
+        ({}, None, False),
+    ],
+)
+def test_installed_versions_name_the_release_and_a_guess_says_so(versions, release, guessed):
+    found, note = release_from_versions(versions)
+    assert (found, note is not None) == (release, guessed)
+
+
+@pytest.mark.parametrize(
+    ("engine", "args", "reserve", "blocks"),
+    [("fork-1.18", (), 28.8, 2764), ("fork-1.19", (), 7.2, 4147), ("plugin-0.17", (), 7.2, 4146),
+     ("fork-1.18", ("--enforce-eager",), 0, 4608)],
+)  # fmt: skip
+def test_free_memory_is_split_by_the_releases_defaults(engine, args, reserve, blocks):
+    memory, count = split_memory(candidate(engine, args=args), 80, 16 * 2**20)
+    assert (memory.graph_reserve, memory.margin, count) == pytest.approx((reserve, 8, blocks))
+
+
+@pytest.mark.parametrize(
+    ("engine", "shape"),
+    [("fork-1.17", (64, 1024, 0)), ("fork-1.18", (64, 64, 0)), ("fork-1.20", (4, 1024, 0)),
+     ("plugin-0.26", None)],
+)  # fmt: skip
+def test_the_fork_profiles_with_its_largest_prompt(engine, shape):
+    assert profile_shape(plan(engine)) == shape
+
+
+def test_the_fork_captures_the_smallest_prompts_within_its_budget_and_the_plugin_all():
+    def size(phase, bucket):
+        return bucket[1] / 128 if phase == "prompt" else 0.0
+
+    env = ranges(prompt_bs=(1, 1, 1), prompt_seq=(128, 128, 1024)) | {"PT_HPU_LAZY_MODE": 1}
+    assert list(captured_graphs(plan("fork-1.20", env), 7, size)["prompt"]) == [
+        (1, length, 0) for length in (128, 256, 384)
+    ]
+    plugin = plan("plugin-0.17", env)
+    assert set(captured_graphs(plugin, 7, size)["prompt"]) == set(plugin.prompt)
+
+
+@pytest.mark.parametrize("engine", RELEASES)
+def test_every_release_can_be_predicted(engine):
+    shape = ("--input-len", 300, "--output-len", 8, "--batch-size", 4)
+    result = autotune(
+        "predict", "--engine", engine, "--device", "gaudi3", "--model", LLAMA_8B, *shape, "--json"
+    ).json
+    assert (result["status"], result["source"]) == ("ok", "predicted")
+    assert result["output_tokens_per_second"] > 0
