@@ -16,13 +16,12 @@ _LONGEST_QUOTE = 400
 
 
 class EngineFailure(RunError):
-    """A fault of one engine start. `passing` says whether another try may go better."""
+    """A fault of one engine start."""
 
-    def __init__(self, status: Status, cause: str, fix: str = "", passing: bool = False) -> None:
+    def __init__(self, status: Status, cause: str, fix: str = "") -> None:
         super().__init__(cause, fix)
-        self.args = (status, cause, fix, passing)
+        self.args = (status, cause, fix)
         self.status = status
-        self.passing = passing
 
 
 class Stopped(RunError):
@@ -37,7 +36,7 @@ def logged_failure(start: Start) -> EngineFailure | None:
     status = _LOGGED_KINDS.get(start.failure)
     if status is None:
         return None
-    return EngineFailure(status, quote(start.failure_line or status), passing=status == "device_unavailable")
+    return EngineFailure(status, quote(start.failure_line or status))
 
 
 def exit_failure(code: int, start: Start, last_line: str) -> EngineFailure:
@@ -47,7 +46,7 @@ def exit_failure(code: int, start: Start, last_line: str) -> EngineFailure:
         return EngineFailure("crash", cause, "Check --engine and the arguments after `--`.")
     killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL)
     fix = "If nobody killed it, the host ran out of memory: see dmesg." if killed else ""
-    return EngineFailure("crash", cause, fix, passing=True)
+    return EngineFailure("crash", cause, fix)
 
 
 def describe_exit(code: int) -> str:

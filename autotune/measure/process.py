@@ -102,7 +102,7 @@ class EngineProcess:
                 raise cpu_fallback()
             if reason := self._watchdog.judge(now, self.transcript.news + self.answers, self._meter.read()):
                 fix = "If it only needs longer, raise --stall-timeout."
-                raise self.explain(EngineFailure("hang", f"{reason} ({phase}).", fix, passing=True))
+                raise self.explain(EngineFailure("hang", f"{reason} ({phase}).", fix))
 
     def require_running(self) -> None:
         self.watch()

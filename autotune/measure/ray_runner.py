@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,11 @@ from autotune.core.secrets import redact
 from autotune.core.spec import Spec
 from autotune.core.units import format_seconds
 from autotune.measure.failure import Stopped, quote
+from autotune.measure.launch import LOG_NAME
 from autotune.measure.ray_cluster import HPU, card_groups_in, join_cluster
 from autotune.measure.ray_worker import Report, run_on_worker
 from autotune.measure.sharing import HostLedger
-from autotune.measure.trial import Procedure, set_log_aside
+from autotune.measure.trial import Procedure
 
 _POLL_SECONDS = 0.5
 _MOST_LOSSES = 3
@@ -66,7 +67,8 @@ class RayRunner:
             try:
                 return self._run_once(job)
             except _WorkerLost:
-                set_log_aside(job.folder, f"lost-{loss}")
+                with suppress(OSError):
+                    (job.folder / LOG_NAME).replace(job.folder / f"engine.lost-{loss}.log")
                 self._on_phase(job.number, "its worker was lost; running it again")
         raise RunError(
             f"Trial {job.number} lost its Ray worker {_MOST_LOSSES} times.",

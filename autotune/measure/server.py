@@ -123,9 +123,7 @@ class Server:
             return self.engine.died()
         alive = self._get("/health") is not None
         cause = f"A request failed: {quote(self.engine.transcript.redact(str(failed)))}"
-        return self.engine.explain(
-            EngineFailure("bad_output" if alive else "crash", cause, passing=not alive)
-        )
+        return self.engine.explain(EngineFailure("bad_output" if alive else "crash", cause))
 
     def _count_answer(self, now: float) -> None:
         self.engine.answers += 1

@@ -1,12 +1,10 @@
-"""One trial: take cards, start the engine, retry passing faults, and keep every log."""
+"""One trial: take cards, start the engine, and turn what happens into a result. The sweep retries."""
 
-import contextlib
 import socket
 import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from autotune.core.evaluator import TrialJob, TrialRun
 from autotune.core.finding import Finding
@@ -16,12 +14,9 @@ from autotune.core.traffic import Probe
 from autotune.measure import latency_trial, serve_trial
 from autotune.measure.failure import EngineFailure
 from autotune.measure.figures import failed_result
-from autotune.measure.launch import LOG_NAME, Launch
+from autotune.measure.launch import Launch
 from autotune.measure.pool import CardPool
 from autotune.measure.scratch import scratch_folder
-
-_MOST_TRIES = {"device_unavailable": 3}
-_USUAL_TRIES = 2  # a hang or crash that comes twice is the config's, and each try costs a warm-up
 
 
 @dataclass(frozen=True)
@@ -45,11 +40,6 @@ def run_trial(
     return _Trial(job, procedure, pool, on_phase, stop).run()
 
 
-def set_log_aside(folder: Path, label: str) -> None:
-    with contextlib.suppress(OSError):
-        (folder / LOG_NAME).replace(folder / f"engine.{label}.log")
-
-
 @dataclass
 class _Trial:
     job: TrialJob
@@ -62,33 +52,18 @@ class _Trial:
 
     def run(self) -> TrialRun:
         began = time.monotonic()
-        result = self._retry_passing_faults()
+        try:
+            result = self._measure()
+        except EngineFailure as failure:
+            result = failed_result(self.job.candidate, failure)
         seconds = time.monotonic() - began
         return TrialRun(result, seconds, socket.gethostname(), self.cards, attempts=max(1, self.starts))
-
-    def _retry_passing_faults(self) -> Result:
-        retried: list[Finding] = []
-        while True:
-            try:
-                result = self._attempt()
-            except EngineFailure as failure:
-                tries = len(retried) + 1
-                if (
-                    failure.passing
-                    and tries < _MOST_TRIES.get(failure.status, _USUAL_TRIES)
-                    and self._may_start
-                ):
-                    set_log_aside(self.job.folder, f"try-{tries}")
-                    retried.append(_retry_note(failure, tries))
-                    continue
-                result = failed_result(self.job.candidate, failure)
-            return result.but(findings=(*result.findings, *retried))
 
     @property
     def _may_start(self) -> bool:
         return self.starts < self.job.max_attempts
 
-    def _attempt(self) -> Result:
+    def _measure(self) -> Result:
         job, procedure = self.job, self.procedure
         self.on_phase("waiting for a free card")
         size = job.candidate.settings.tensor_parallel_size
@@ -140,12 +115,3 @@ class _Trial:
             message=f"The warm restart was not measured: {problem}",
         )
         return result.but(findings=(*result.findings, finding))
-
-
-def _retry_note(failure: EngineFailure, number: int) -> Finding:
-    return Finding(
-        code="retried",
-        severity="note",
-        message=f"Try {number} ended as {failure.status} and was repeated (engine.try-{number}.log).",
-        evidence=(failure.cause,),
-    )

@@ -67,18 +67,21 @@ class Verifier:
 
     def _examine_baseline(self, exam: Exam, sitting: Sitting) -> Reference | None:
         if reason := self._why_no_baseline():
-            return self._without_baseline(reason)
+            self._without_baseline(reason)
+            return None
         try:
             with self._serving(self.baseline, "baseline") as server:
                 own = sit(server, self._examiner(server), exam, sitting.replies)
         except EngineFailure as failure:
             if failure.status in _FAULTS_OF_THE_CONFIG:
-                return self._without_baseline(f"the baseline ended as {failure.status}")
-            self.checks.append(self._failed("baseline", "baseline", failure))
+                self._without_baseline(f"the baseline ended as {failure.status}")
+            else:
+                self.checks.append(self._failed("baseline", "baseline", failure))
             return None
         reference = self._reference(own, "the baseline's")
         if not reference.is_sound:
-            return self._without_baseline("the baseline's own answers are broken or contradict each other")
+            self._without_baseline("the baseline's own answers are broken or contradict each other")
+            return None
         self.checks.append(
             Check(name="baseline", passed=True, detail="It answered the same prompts soundly.")
         )

@@ -115,6 +115,6 @@ def test_a_renamed_log_is_sent_again_under_its_new_name(tmp_path):
     tail, log = LogTail(tmp_path), tmp_path / "engine.log"
     log.write_text("one")
     assert tail.read() == (("engine.log", 0, b"one"),) and tail.read() == ()
-    log.rename(tmp_path / "engine.try-1.log")
+    log.rename(tmp_path / "engine.other.log")
     log.write_text("second")
-    assert tail.read() == (("engine.log", 0, b"second"), ("engine.try-1.log", 0, b"one"))
+    assert tail.read() == (("engine.log", 0, b"second"), ("engine.other.log", 0, b"one"))

@@ -75,13 +75,6 @@ def test_secrets_that_the_engine_echoes_reach_no_file_and_no_result(host, tmp_pa
     assert not any(secret in written + repr(run) for secret in ("an-inherited-token", "a-given-key"))
 
 
-def test_a_passing_fault_is_retried_and_its_log_kept(host, tmp_path):
-    host(faults=[Fault("device_unavailable", starts=(1,))])
-    run = trial(tmp_path)
-    assert (run.result.status, run.attempts) == ("ok", 2) and "retried" in codes(run.result)
-    assert "acquire failed" in (tmp_path / "trials/0/engine.try-1.log").read_text()
-
-
 def test_measuring_without_a_card_or_an_engine_names_the_fix(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match="--mode predict or --device cpu"):
@@ -93,27 +86,27 @@ def test_measuring_without_a_card_or_an_engine_names_the_fix(tmp_path, monkeypat
 @pytest.mark.slow
 @pytest.mark.parametrize("benchmark", ["latency", "serve"])
 @pytest.mark.parametrize(
-    ("fault", "status", "starts"),
+    ("fault", "status"),
     [
-        ("out_of_memory", "out_of_memory", 1),
-        ("out_of_memory_under_load", "out_of_memory", 1),
-        ("kv_cache_too_small", "kv_cache_too_small", 1),
-        ("hang", "hang", 2),
-        ("hang_under_load", "hang", 2),
-        ("crash", "crash", 2),
-        ("crash_under_load", "crash", 2),
-        ("device_unavailable", "device_unavailable", 3),
-        ("cpu_fallback", "cpu_fallback", 1),
-        ("drop_env", "not_applied", 1),
+        ("out_of_memory", "out_of_memory"),
+        ("out_of_memory_under_load", "out_of_memory"),
+        ("kv_cache_too_small", "kv_cache_too_small"),
+        ("hang", "hang"),
+        ("hang_under_load", "hang"),
+        ("crash", "crash"),
+        ("crash_under_load", "crash"),
+        ("device_unavailable", "device_unavailable"),
+        ("cpu_fallback", "cpu_fallback"),
+        ("drop_env", "not_applied"),
     ],
 )
-def test_each_fault_gets_its_kind_and_no_score(host, tmp_path, benchmark, fault, status, starts):
+def test_each_fault_gets_its_kind_and_no_score(host, tmp_path, benchmark, fault, status):
     rig = host(faults=[Fault(fault)])
     options = SERVE if benchmark == "serve" else {}
     run = trial(
         tmp_path, candidate(env=LINEAR), stall_timeout_seconds=1.5 if status == "hang" else 60, **options
     )
-    assert (run.result.status, run.attempts, len(rig.starts())) == (status, starts, starts)
+    assert (run.result.status, run.attempts, len(rig.starts())) == (status, 1, 1)
     assert run.result.error and run.result.output_tokens_per_second is None
     assert (tmp_path / "trials/0/engine.log").stat().st_size
 
@@ -133,9 +126,11 @@ def test_a_silent_engine_that_is_busy_is_not_hung(host, tmp_path):
 
 
 @pytest.mark.slow
-def test_retries_stay_within_the_starts_that_are_left(host, tmp_path):
-    rig = host(faults=[Fault("crash")])
-    assert trial(tmp_path, max_attempts=1).attempts == len(rig.starts()) == 1
+def test_further_starts_stay_within_those_that_are_left(host, tmp_path):
+    rig = host()
+    run = trial(tmp_path, max_attempts=1, stress=True, warm_restart=True)
+    assert (run.attempts, len(rig.starts()), run.result.stressed) == (1, 1, False)
+    assert run.result.ok and "no_warm_restart" in codes(run.result)
 
 
 @pytest.mark.slow
