@@ -1,5 +1,7 @@
 """A Deployment with its Service, and a patch for a Deployment that already exists."""
 
+from typing import Any
+
 from autotune.engine.flags import flag_value
 from autotune.presets import pod
 from autotune.presets.container import BUCKET_FOLDER, CARD_CHOICE, Container, container_of
@@ -90,7 +92,7 @@ def render_patch(preset: Preset) -> dict[str, str]:
     env = {key: value for key, value in container.env.items() if key != "HF_HOME" or key in preset.env}
     stale = [CARD_CHOICE, *switches_to_clear(env), *ranges_to_clear(preset.release, env)]
     entries = pod.env_entries(env) + [Inline({"name": variable, "$patch": "delete"}) for variable in stale]
-    engine = {"name": name, **({"image": container.image} if preset.target.image else {})}
+    engine: dict[str, Any] = {"name": name, **({"image": container.image} if preset.target.image else {})}
     engine |= _engine(preset, container, entries, volumes)
     # A probe has one handler, and the present one may be of another kind.
     engine["startupProbe"] |= {"exec": None, "grpc": None, "tcpSocket": None}

@@ -11,6 +11,8 @@ from autotune.workload.limits import MAX_TOKENS
 from autotune.workload.prefixes import chained, common_prefix, infer_chunk_tokens, offsets_of, take_prefixes
 from autotune.workload.rows import Rows
 
+_FEWEST_FOR_ORDER = 10
+
 
 def assemble(name: str, files: Sequence[Rows]) -> Workload:
     rows = files[0] if len(files) == 1 else _joined(files)
@@ -20,6 +22,8 @@ def assemble(name: str, files: Sequence[Rows]) -> Workload:
     notes = list(rows.notes)
     times = None if rows.seconds is None else _filled(rows.seconds[kept], notes)
     if times is not None:
+        if 0.3 < np.mean(np.diff(times, append=np.inf) < 0) < 0.7 and len(times) >= _FEWEST_FOR_ORDER:
+            notes.append("The times are in no order. If they are not arrivals, add --column time=none.")
         order = np.argsort(times, kind="stable")
         kept, times = kept[order], np.round(times[order] - times[order[0]], 6)
     prompts = rows.prompt[kept].astype(np.int64)

@@ -12,30 +12,47 @@ IGNORED = "none"
 _SHOWN_NAMES = 12
 
 
-def _lengths(*sides: str) -> tuple[str, ...]:
-    shapes = ("{}tokens", "num{}tokens", "{}tokencount", "{}length", "{}len", "{}lens", "{}lengths")
-    shapes += ("n{}tokens", "{}token", "{}toks", "tokens{}", "{}tokenscount", "{}tokenlength", "{}size")
+def _tokens(*sides: str) -> tuple[str, ...]:
+    shapes = ["{}tokens", "num{}tokens", "{}tokencount", "n{}tokens", "{}token", "{}toks", "tokens{}"]
+    shapes += ["{}tokenscount", "{}tokenlength", "{}tokenids"]
     return tuple(shape.format(side) for shape in shapes for side in sides)
 
 
-# Letters and digits only, the surest first.
+def _lengths(*sides: str) -> tuple[str, ...]:
+    return tuple(side + ending for ending in ("length", "len", "lens", "lengths") for side in sides)
+
+
+# Letters and digits only, the surest first: a context length is more often the model's than the request's.
 _NAMES: dict[str, tuple[str, ...]] = {
-    "prompt": (*_lengths("prompt", "input", "context", "prefill", "request", "in"), "isl", "promptevalcount"),
+    "prompt": (
+        *_tokens("prompt", "input", "context", "prefill", "request", "in"),
+        *_lengths("prompt", "input", "prefill", "in"),
+        *("isl", "promptevalcount", "promptsize", "inputsize", "prefillsize"),
+        *_lengths("context", "request"),
+    ),
     "output": (
-        *_lengths("output", "completion", "generated", "generation", "decode", "response", "out", "gen"),
-        *("osl", "candidatestokencount", "evalcount"),
+        *_tokens("output", "completion", "generated", "generation", "decode", "response", "out", "gen"),
+        *_lengths("output", "completion", "generated", "generation", "decode", "out", "gen"),
+        *("osl", "candidatestokencount", "evalcount", "outputsize", "completionsize", "decodesize"),
+        *_lengths("response"),
     ),
     "time": (
         *("arrivaltime", "arrivedat", "arrival", "arrivaltimestamp", "timestamp", "starttime", "starttimes"),
         *("startedat", "created", "createdat", "datetime", "time", "ts", "timegenerated", "date"),
     ),
     "prefix": ("hashids", "blockhashes", "prefixids"),
-    "cached": ("cachedtokens", "numcachedtokens", "cachedprompttokens", "cachedinputtokens"),
+    "cached": (
+        *("cachedtokens", "numcachedtokens", "cachedprompttokens", "cachedinputtokens"),
+        "cachereadinputtokens",
+    ),
     "error": ("error", "errors", "errormessage", "failed"),
     "status": ("statuscode", "httpstatus", "status", "success"),
 }
-# In a table these may hold counts; in a JSON log they hold the text itself.
+# These may hold counts, or the text itself.
 _VAGUE_NAMES = {"prompt": ("prompt", "input"), "output": ("output", "completion")}
+_TOTALS = ("totaltokens", "totaltokencount")  # less the prompt, for a log that has no output count
+_REPEATS = ("count", "frequency", "freq", "weight", "numrequests", "requestcount", "requests")
+_FILLER = ("usage", "llm", "number", "num", "n", "of", "expected", "actual", "seq", "sequence")
 ROLES = tuple(_NAMES)
 _TIME_UNITS = {
     **dict.fromkeys(("milliseconds", "millis", "msec", "ms"), "ms"),
@@ -78,28 +95,57 @@ def squeezed(name: str) -> str:
 
 def time_unit_in(label: str) -> str | None:
     """The unit that a label such as arrival_ms, timestampMs or Time (s) ends in."""
-    words = re.findall(r"[a-zµ]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).lower())
+    words = _words(label)
     return _TIME_UNITS.get(words[-1]) if words else None
+
+
+def _words(label: str) -> list[str]:
+    return re.findall(r"[a-zµ]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).lower())
 
 
 @lru_cache(maxsize=4096)
 def _spellings(name: str) -> frozenset[str]:
-    """A name as it is, without its unit, and without its parents (usage.prompt_tokens)."""
-    forms = {name, _BRACKETED.sub("", name)}
+    """A name as it is, and without its unit, its parents (usage.prompt_tokens) or its filler words."""
+    forms = {name, _BRACKETED.sub("", name).removesuffix(".value")}
     forms |= {form.rpartition(".")[2] for form in forms}
     spellings = {squeezed(form) for form in forms}
+    spellings |= {"".join(word for word in _words(form) if word not in _FILLER) for form in forms} - {""}
     if time_unit_in(name):
         spellings |= {form.removesuffix(unit) for form in spellings for unit in _TIME_UNITS}
     return frozenset(spellings)
 
 
-def matching(role: str, names: Sequence[str], choices: Choices, *, table: bool = True) -> list[int]:
+def is_vague(name: str) -> bool:
+    return any(_spellings(name).intersection(names) for names in _VAGUE_NAMES.values())
+
+
+def is_total(name: str) -> bool:
+    return bool(_spellings(name).intersection(_TOTALS))
+
+
+def doubts_about(names: Sequence[str], used: Mapping[str, str]) -> list[str]:
+    """Notes on the columns of a table that may change what its rows mean."""
+    notes = [
+        f"Each row was read as one request: the column {name!r} was not used."
+        for name in map(str.strip, names)
+        if squeezed(name) in _REPEATS and name not in used.values()
+    ]
+    if "cachereadinputtokens" in _spellings(used.get("cached", "")):
+        notes.append(f"{used['prompt']!r} was taken to include the cached tokens, which some APIs leave out.")
+    return notes
+
+
+def matching(role: str, names: Sequence[str], choices: Choices) -> list[int]:
     """The positions of the names that can play this role, the surest first."""
     if role in choices.names:
         return _named(choices.names[role], names)
-    known = _NAMES[role] + (_VAGUE_NAMES.get(role, ()) if table else ())
+    tiers = (_NAMES[role], _VAGUE_NAMES.get(role, ()), _TOTALS if role == "output" else ())
+    return next(filter(None, (_ranked(known, names) for known in tiers)), [])
+
+
+def _ranked(known: tuple[str, ...], names: Sequence[str]) -> list[int]:
     ranked = [
-        (name.count("."), min(map(known.index, found)), position)
+        (name.count("."), min(map(known.index, found)), len(name), position)
         for position, name in enumerate(names)
         if (found := _spellings(name).intersection(known))
     ]

@@ -103,7 +103,7 @@ def _top_edge(lower: int, upper: float) -> float:
 def _shares(counts: Floats, size: int) -> Ints:
     """`size` draws split in proportion. A rare bin keeps one, since the longest requests set the length."""
     edges = np.rint(np.cumsum(counts) * size / counts.sum()).astype(np.int64)
-    shares = np.diff(edges, prepend=0)
+    shares: Ints = np.diff(edges, prepend=0)
     for empty in np.flatnonzero(shares == 0):
         if shares.max() > 1:
             shares[shares.argmax()] -= 1
@@ -121,7 +121,7 @@ def _draw(bins: Bins, mean: float, size: int, rng: np.random.Generator) -> Ints:
 
     def lengths(tilt: float) -> Floats:
         tilted = np.log1p(places * math.expm1(tilt)) / tilt if abs(tilt) > 1e-9 else places
-        return np.clip(np.ceil(lower + tilted * (upper - lower)), lower + 1, upper)
+        return np.asarray(np.clip(np.ceil(lower + tilted * (upper - lower)), lower + 1, upper))
 
     tilt = _solve(lambda tilt: lengths(tilt).mean(), mean, -_STEEPEST_TILT, _STEEPEST_TILT) if mean else 0.0
     return rng.permutation(lengths(tilt)).astype(np.int64)

@@ -32,7 +32,7 @@ def _numbered_by_first_use(ids: Ints) -> Ints:
     if not len(ids):
         return ids
     first = _first_uses(ids)
-    return (np.cumsum(first == np.arange(len(ids))) - 1)[first].astype(np.int64, copy=False)
+    return np.asarray((np.cumsum(first == np.arange(len(ids))) - 1)[first], dtype=np.int64)
 
 
 def _first_uses(ids: Ints) -> Ints:

@@ -1,30 +1,35 @@
 """JSON records: Mooncake traces, OpenAI-style usage logs and `vllm bench serve` results."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, zip_longest
+from itertools import islice
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.workload.columns import ROLES, Choices, matching, require_columns, stated_time_unit
-from autotune.workload.json_values import json_values
+from autotune.workload.columns import (
+    ROLES,
+    Choices,
+    is_total,
+    is_vague,
+    matching,
+    require_columns,
+    stated_time_unit,
+)
+from autotune.workload.json_records import json_records
 from autotune.workload.rows import CHUNK_ROWS, Reading, RowCollector, Rows
 from autotune.workload.source import Source
 
 KeyPath = tuple[str, ...]
 _SURVEYED_RECORDS = 1000
 _DEEPEST = 5
-_LIST_KEYS = ("data", "requests", "records", "rows", "results", "items", "logs", "trace")
+_BESIDE_INPUT_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")  # Anthropic's API
 
 
 def read_records(source: Source, reading: Reading) -> Rows:
-    records = chain.from_iterable(
-        _records_in(value, source, reading.choices) for value in json_values(source)
-    )
     fields = _Fields(reading.choices)
     # The survey is a pass of its own, so that records, which may hold whole prompts, are never held.
-    for count, record in enumerate(records):
+    for count, record in enumerate(json_records(source, reading.choices)):
         fields.learn(record)
-        if count >= _SURVEYED_RECORDS and fields.paths["prompt"]:
+        if count >= _SURVEYED_RECORDS and fields.has_both_counts:
             break
     if not fields.names:
         raise InputError(
@@ -37,10 +42,7 @@ def read_records(source: Source, reading: Reading) -> Rows:
         unit = "s"
     collector = RowCollector(source.name, names, reading, unit)
     roles = list(dict.fromkeys([*names, "error", "status"]))
-    records = chain.from_iterable(
-        _records_in(value, source, reading.choices) for value in json_values(source)
-    )
-    rows = _rows(records, fields, roles, collector)
+    rows = _rows(json_records(source, reading.choices), fields, roles, collector)
     while chunk := list(islice(rows, CHUNK_ROWS)):
         collector.add(dict(zip(roles, zip(*chunk, strict=True), strict=True)))
     return collector.finish()
@@ -68,16 +70,28 @@ class _Fields:
         self._choices = choices
         self._seen: set[KeyPath] = set()
 
+    @property
+    def has_both_counts(self) -> bool:
+        return bool(self.paths["prompt"] and self.paths["output"]) and not is_total(
+            self.paths["output"][0][-1]
+        )
+
     def learn(self, record: Any) -> bool:
         """Whether the record has a key that no earlier one had."""
-        new = [path for path in _key_paths(record) if path not in self._seen]
-        if not new:
+        unseen = {path: value for path, value in _leaves(record) if path not in self._seen}
+        if not unseen:
             return False
-        self._seen.update(new)
-        self.names += [".".join(path) for path in new]
+        self._seen.update(unseen)
+        self.names += [".".join(path) for path in unseen]
+        named = self._choices.names.values()
+        new = [
+            path
+            for path, value in unseen.items()
+            if isinstance(value, int | float) or not is_vague(path[-1]) or ".".join(path) in named
+        ]
         for role, known in self.paths.items():
             paths = known + new
-            order = matching(role, [".".join(path) for path in paths], self._choices, table=False)
+            order = matching(role, [".".join(path) for path in paths], self._choices)
             # Two clocks would not agree, but any field that holds the count will do.
             self.paths[role] = [paths[position] for position in order[: 1 if role == "time" else None]]
         return True
@@ -86,52 +100,27 @@ class _Fields:
         for path in self.paths[role]:
             value: Any = record
             for key in path:
-                value = value.get(key) if isinstance(value, dict) else None
+                parent, value = value, value.get(key) if isinstance(value, dict) else None
             if value is not None:
-                return value
+                return _count(parent, key) if role in ("prompt", "output") else value
         return None
 
 
-def _key_paths(value: Any, parents: KeyPath = ()) -> Iterator[KeyPath]:
+def _count(parent: dict[str, Any], key: str) -> Any:
+    value = parent[key]
+    if isinstance(value, list) and all(isinstance(token, int) for token in value):
+        return len(value)
+    if key == "input_tokens" and isinstance(value, int):
+        return value + sum(
+            extra for name in _BESIDE_INPUT_TOKENS if isinstance(extra := parent.get(name), int)
+        )
+    return value
+
+
+def _leaves(value: Any, parents: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     if isinstance(value, dict) and len(parents) < _DEEPEST:
         for key, inner in value.items():
             if not isinstance(inner, dict) or key == "error":
-                yield (*parents, key)
+                yield (*parents, key), inner
             else:
-                yield from _key_paths(inner, (*parents, key))
-
-
-def _records_in(value: Any, source: Source, choices: Choices) -> Iterable[Any]:
-    """A value is one request, or holds many: under a key, or as one list per column."""
-    if not isinstance(value, dict):
-        return (value,)
-    if "input_lens" not in value and {"total_input_tokens", "completed"} <= value.keys():
-        raise InputError(
-            f"{source.name} is a benchmark result with totals only.",
-            "Run `vllm bench serve` again with --save-result --save-detailed.",
-        )
-    if any(isinstance(inner, int | float) for inner in value.values()) and "input_lens" not in value:
-        return _listed(value) or (value,)
-    keys = list(value)
-    for position in matching("prompt", keys, choices, table=False):
-        if isinstance(value[keys[position]], list | dict):
-            return _transposed(value)
-    return _listed(value) or (value,)
-
-
-def _listed(value: dict[str, Any]) -> list[Any]:
-    if "usage" in value or "prompt_tokens" in value:  # an embedding response keeps its vectors in `data`
-        return []
-    lists = (value[key] for key in _LIST_KEYS if key in value)
-    return next(
-        (items for items in lists if isinstance(items, list) and items and isinstance(items[0], dict)), []
-    )
-
-
-def _transposed(value: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    columns = {
-        key: cells.values() if isinstance(cells, dict) else cells
-        for key, cells in value.items()
-        if isinstance(cells, list | dict)
-    }
-    return (dict(zip(columns, row, strict=True)) for row in zip_longest(*columns.values()))
+                yield from _leaves(inner, (*parents, key))

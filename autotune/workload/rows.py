@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from autotune.core.errors import InputError
 from autotune.core.traffic import Floats, Ints
-from autotune.workload.columns import Choices
+from autotune.workload.columns import Choices, is_total, squeezed
 from autotune.workload.counts import CountColumn, cell_text
 from autotune.workload.limits import MAX_REQUESTS
 from autotune.workload.times import TimeColumn
@@ -54,6 +54,10 @@ def _is_bad_status(cell: Any) -> bool:
     return bool(_BAD_STATUS.match(cell_text(cell).lower()))
 
 
+def _is_no_success(cell: Any) -> bool:
+    return cell_text(cell).lower() in ("0", "0.0", "no", "n", "f") or _is_bad_status(cell)
+
+
 class RowCollector:
     def __init__(
         self, source: str, names: Mapping[str, str], reading: Reading, time_unit: str | None
@@ -66,6 +70,9 @@ class RowCollector:
         self._counts = {
             role: CountColumn(source, names[role]) for role in ("prompt", "output", "cached") if role in names
         }
+        self._total = names["output"] if is_total(names["output"]) else None
+        says_success = squeezed(names.get("status", "")).endswith("success")  # as a status, 0 is good
+        self._tests = {"error": _is_error, "status": _is_no_success if says_success else _is_bad_status}
         self._times = None
         if "time" in names:
             self._times = TimeColumn(source, names["time"], reading.choices.time_format, time_unit)
@@ -88,7 +95,7 @@ class RowCollector:
         if self._times:
             self._times.add(cells["time"])
         failed = np.zeros(size, dtype=np.bool_)
-        for role, test in (("error", _is_error), ("status", _is_bad_status)):
+        for role, test in self._tests.items():
             if role in cells:
                 failed |= np.fromiter(map(test, cells[role]), np.bool_, size)
         self._failed.append(failed)
@@ -105,6 +112,9 @@ class RowCollector:
 
     def finish(self) -> Rows:
         counts = {role: column.finish() for role, column in self._counts.items()}
+        if self._total:
+            counts["output"] -= counts["prompt"]
+            self.notes.append(f"Output tokens are {self._total!r} less the prompt's.")
         seconds = self._times.finish() if self._times else None
         chunk_counts = np.array(self._chunk_counts, dtype=np.int64)
         return Rows(

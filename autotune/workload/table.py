@@ -12,6 +12,7 @@ import numpy as np
 from autotune.core.errors import InputError
 from autotune.workload.columns import (
     Choices,
+    doubts_about,
     find_columns,
     missing_columns_error,
     missing_roles,
@@ -31,7 +32,9 @@ _FEWEST_SUMMED = 3
 _UNIT = re.compile(r"[(\[]?(?:-*|#|tok(?:en)?s?|counts?|units?|int\d*|integer|number)[)\]]?")
 _SUMMARY_LABELS = {"total", "totals", "grandtotal", "subtotal", "sum", "average", "mean", "summe", "gesamt"}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
-_DECORATION = re.compile(r"```|~~~|#|//|\(\d+ rows?\)|[-+=:| ]*$")  # fences, comments, rules, psql's footer
+_DECORATION = re.compile(r"```|~~~|#|//|[-+=:| \u2500-\u257f]*$")  # fences, comments and rules
+_SQL_FOOTER = re.compile(r"\(?\d+ rows?\b")
+_CLOCK = re.compile(r"\s*\d\d?:\d\d")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class _Layout:
 def read_table(source: Source, reading: Reading) -> Rows:
     layout = _find_layout(source, reading.choices)
     csv.field_size_limit(MAX_DOCUMENT_CHARS)  # a column may hold whole prompts
-    lines = islice(source.lines(), layout.lines_above, None)
+    lines: Iterator[str] = islice(source.lines(), layout.lines_above, None)
     if layout.delimiter == " ":
         lines = (line.strip() for line in lines)
     # Only commas and semicolons come with reliable quoting, and there an open quote must not swallow rows.
@@ -131,9 +134,26 @@ def _collect(source: str, reader: Iterator[list[str]], layout: _Layout, reading:
         unit = (time_unit_in(first[layout.columns["time"]]) if "time" in names else None) or unit
         first = []
     collector = RowCollector(source, names, reading, unit)
-    for cells in _chunks(_requests(chain([first], reader), layout, collector), layout):
+    collector.notes += doubts_about(layout.names, names)
+    rows: Iterator[list[str]] = chain([first], reader)
+    if layout.delimiter in " \t" and len(first) == len(layout.names) + 1 and first[0] == "1" and first[-1]:
+        rows = (row[1:] for row in rows)  # R numbers its rows in a column that has no name
+    for cells in _chunks(_with_dates(_requests(rows, layout, collector), layout), layout):
         collector.add(cells)
     return _without_totals(collector.finish())
+
+
+def _with_dates(rows: Iterator[list[str]], layout: _Layout) -> Iterator[list[str]]:
+    """A clock time gets the date from the column that holds it."""
+    names, time = list(map(squeezed, layout.names)), layout.columns.get("time")
+    if time is None or "date" not in names or names[time] == "date":
+        yield from rows
+        return
+    date = names.index("date")
+    for row in rows:
+        if _CLOCK.match(row[time]):
+            row[time] = f"{row[date].strip()} {row[time].strip()}"
+        yield row
 
 
 def _without_totals(rows: Rows) -> Rows:
@@ -174,10 +194,13 @@ def _is_request(row: list[str], layout: _Layout) -> bool:
     if not label or (label[0].isalpha() and squeezed(label[:20]) in _SUMMARY_LABELS):
         return False
     if label[0].isdigit() or _SPREADSHEET_ERROR.fullmatch(label):
-        return True
+        return not _SQL_FOOTER.match(" ".join(row))
+    if re.fullmatch(r"#\d+", label) and 0 not in layout.columns.values():
+        return True  # a row's number, not a comment
     prompt = layout.columns["prompt"]
     header_again = prompt < len(row) and row[prompt].strip() == layout.names[prompt].strip()
-    return not header_again and not _DECORATION.match(" ".join(row).strip())
+    line = " ".join(row).strip()
+    return not (header_again or _DECORATION.match(line) or _SQL_FOOTER.match(line))
 
 
 def _chunks(rows: Iterator[list[str]], layout: _Layout) -> Iterator[dict[str, tuple[str, ...]]]:

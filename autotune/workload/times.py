@@ -34,6 +34,17 @@ def _steps_back(times: Floats) -> int:
     return int((np.diff(times) < 0).sum())
 
 
+def _past_midnight(times: Floats) -> Floats:
+    """Clock times without a date, in a log that is otherwise in order, start again at midnight."""
+    known = np.isfinite(times)
+    steps = np.diff(times[known], prepend=times[known][:1])
+    wraps = steps < -DAY_SECONDS / 2
+    if (times > DAY_SECONDS).any() or (steps[~wraps] < -DAY_SECONDS / 24).any():
+        return times
+    times[known] += np.cumsum(wraps) * DAY_SECONDS
+    return times
+
+
 class TimeColumn:
     """Gathers a column in chunks. Its unit, separators and order of day and month are settled at the end."""
 
@@ -81,7 +92,7 @@ class TimeColumn:
         """Seconds since any fixed moment; NaN where there is no time."""
         numbers, day_first, month_first = map(self._joined, ("numbers", "day_first", "month_first"))
         if np.isfinite(numbers).sum() < np.isfinite(np.fmax(day_first, month_first)).sum():
-            return self._dates(day_first, month_first)
+            return _past_midnight(self._dates(day_first, month_first))
         if self._undecided:
             numbers = self._settled(numbers, self._joined("thousands"))
         return self._in_seconds(np.where(np.isfinite(numbers), numbers, np.nan))

@@ -29,7 +29,8 @@ def bash(script, *args, folder, **env):
     for name in ("vllm", "docker"):
         program = folder / name
         program.write_text(
-            f"#!{sys.executable} -S\nimport json, os, sys\nprint(json.dumps([sys.argv[1:], dict(os.environ)]))\n"
+            f"#!{sys.executable} -S\nimport json, os, sys\n"
+            "print(json.dumps([sys.argv[1:], dict(os.environ)]))\n"
         )
         program.chmod(0o755)
     env = {"PATH": f"{folder}:/usr/bin:/bin", "TMPDIR": str(folder), **env}

@@ -32,6 +32,9 @@ SPELLINGS = {
     "by column": json.dumps(
         {key: {str(n): row[key] for n, row in enumerate(MOONCAKE)} for key in MOONCAKE[0]}
     ),
+    "split by pandas": json.dumps(
+        {"columns": list(MOONCAKE[0]), "data": [list(record.values()) for record in MOONCAKE]}
+    ),
     "fence and comment": f"```json\n// exported\n{CLEAN}\n  \n```\n",
     "trailing commas": CLEAN.replace("]}", "],},"),
     "log prefixes": CLEAN.replace("{", "[pod/a] 2024-01-01T00:00:00Z INFO {"),
@@ -123,3 +126,40 @@ def test_parquet_with_structs_timestamps_and_nulls_is_read(tmp_path):
     assert sum(workload.skipped.values()) == 1
     with pytest.raises(InputError, match="cut off"):
         load(tmp_path, path.read_bytes()[:100])
+
+
+RECORD_SHAPES = {
+    "LLMPerf": lambda p, o: {"number_input_tokens": p, "number_output_tokens": o, "number_total_tokens": 1},
+    "counts beside text": lambda p, o: {"input": "a", "output": "b", "usage": {"input": p, "output": o}},
+    "values with units": lambda p, o: {
+        "input_sequence_length": {"value": p, "unit": "tokens"},
+        "output_sequence_length": {"value": o, "unit": "tokens"},
+    },
+    "token ids": lambda p, o: {"prompt_token_ids": [7] * p, "output_tokens": [7] * o},
+    "cached tokens apart": lambda p, o: {
+        "usage": {
+            "input_tokens": p - 30,
+            "cache_read_input_tokens": 20,
+            "cache_creation_input_tokens": 10,
+            "output_tokens": o,
+        }
+    },
+    "cached tokens included": lambda p, o: {
+        "usage": {"prompt_tokens": p, "cache_read_input_tokens": 20, "completion_tokens": o}
+    },
+    "totals": lambda p, o: {"usage": {"prompt_tokens": p, "total_tokens": p + o}},
+    "Docker's log": lambda p, o: {"log": "INFO " + json.dumps({"isl": p, "osl": o}) + "\n"},
+}
+
+
+@pytest.mark.parametrize("shape", RECORD_SHAPES)
+def test_other_tools_records_give_their_true_lengths(tmp_path, shape):
+    expected = [(50, 50), (374, 44)]
+    assert lengths(load(tmp_path, jsonl(RECORD_SHAPES[shape](*pair) for pair in expected))) == expected
+
+
+def test_a_total_is_not_used_once_any_record_has_an_output_count(tmp_path):
+    embeddings = [{"usage": {"prompt_tokens": 5, "total_tokens": 5}}] * 1500
+    chat = {"usage": {"prompt_tokens": 5, "completion_tokens": 30, "total_tokens": 35}}
+    workload = load(tmp_path, jsonl([*embeddings, chat]))
+    assert (lengths(workload), sum(workload.skipped.values())) == ([(5, 30)], 1500)

@@ -28,12 +28,25 @@ SPELLINGS = {
     "markdown": "| time | prompt_tokens | output_tokens |\n|---|--:|--:|\n| 0 | 374 | 44 |\n"
     "| 2.5 | 1020 | 109 |\n| 4 | 12000 | 7 |\n",
     "aligned": " time  prompt_tokens  output_tokens\n 0  374  44\n 2.5  1020  109\n 4  12000  7\n",
-    "units row": "time,prompt_tokens,output_tokens\nms,tokens,tokens\n0,374,44\n2500,1020,109\n4000,12000,7\n",
+    "units row": "time,prompt_tokens,output_tokens\nms,tokens,tokens\n"
+    "0,374,44\n2500,1020,109\n4000,12000,7\n",
     "unit in the name": "Arrival (ms),ISL,OSL\n0,374,44\n2500,1020,109\n4000,12000,7\n",
     "joined with cat": CLEAN.replace("4,12000", "\ufefftime,prompt_tokens,output_tokens\n4,12000"),
+    "row names, as R writes them": '"time" "prompt_tokens" "output_tokens"\n'
+    '"1" 0 374 44\n"2" 2.5 1020 109\n"3" 4 12000 7\n',
+    "a database's box": "+--+\n| time | isl | osl |\n+--+\n| 0 | 374 | 44 |\n| 2.5 | 1020 | 109 |\n"
+    "| 4 | 12000 | 7 |\n+--+\n3 rows in set (0.00 sec)\n",
+    "numbered with #": "id,time,isl,osl\n#1,0,374,44\n#2,2.5,1020,109\n# a remark\n#3,4,12000,7\n",
+    "the model's context length": "context_length,time,isl,osl\n9,0,374,44\n9,2.5,1020,109\n9,4,12000,7\n",
+    "filler words": CLEAN.replace("prompt_", "usage_prompt_").replace("output_tokens", "expected_output_len"),
+    "total in place of output": "time,prompt_tokens,total_tokens\n0,374,418\n2.5,1020,1129\n4,12000,12007\n",
+    "clock past midnight": "time,isl,osl\n23:59:57,374,44\n23:59:59.5,1020,109\n00:00:01,12000,7\n",
+    "date beside the clock": "date,time,isl,osl\n2025-01-02,00:00:01,12000,7\n"
+    "2025-01-01,23:59:57,374,44\n2025-01-01,23:59:59.5,1020,109\n",
     "out of order": "output_len,input_len,ts\n7,12000,14\n44,374,10\n109,1020,12.5\n",
     "trailing separators": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
-    "a text column": 'time,prompt,prompt_tokens,output_tokens\n0,"a,\n""b""",374,44\n2.5,c,1020,109\n4,,12000,7\n',
+    "a text column": "time,prompt,prompt_tokens,output_tokens\n"
+    '0,"a,\n""b""",374,44\n2.5,c,1020,109\n4,,12000,7\n',
 }
 
 
@@ -177,3 +190,25 @@ def test_any_bytes_give_requests_or_a_message(tmp_path_factory, noise, start):
         assert error.fix
     else:
         assert np.all(workload.prompt_tokens > 0)
+
+
+@pytest.mark.parametrize(("name", "kept"), [("success", [(3, 4)]), ("status", [(1, 2), (3, 4)])])
+def test_zero_is_a_failure_as_a_success_and_none_as_a_status(tmp_path, name, kept):
+    assert lengths(load(tmp_path, f"isl,osl,{name}\n1,2,0\n3,4,1\n")) == kept
+
+
+def test_sizes_in_bytes_are_not_taken_for_tokens(tmp_path):
+    with pytest.raises(InputError, match="no column of prompt tokens"):
+        load(tmp_path, "request_size,response_size\n900,300\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("isl,osl,count\n1,2,500\n", "'count' was not used"),
+        ("input_tokens,output_tokens,cache_read_input_tokens\n9,2,5\n", "taken to include the cached"),
+        ("isl,osl,time\n" + "".join(f"1,2,{n % 2}\n" for n in range(12)), "--column time=none"),
+    ],
+)
+def test_a_column_that_may_change_the_meaning_is_named(tmp_path, content, said):
+    assert any(said in note for note in load(tmp_path, content).notes)
