@@ -22,7 +22,9 @@ def can_warm(plan: BucketPlan, phase: Phase, buckets: Ints) -> Mask:
         if release.family != "C":
             return possible & (query >= (1 if release.v1 else given.block))
         possible &= (query > 1) & (batch <= max(1, given.prompt_batch))
-        return possible & ((batch == 1) | (blocks == 0)) if release.context_runs_alone else possible
+        if release.context_runs_alone:
+            possible &= (batch == 1) | (blocks == 0)
+        return possible
     if release.decode_in_tokens:
         return possible & (blocks % given.block == 0)
     if release.family != "C":

@@ -71,7 +71,7 @@ def _decode_batches(given: Inputs, low: int, step: int) -> Range:
     step = ceil_div(most, ceil_div(most, step))
     fine = _up_to(given, low, step if round_up(most, step) <= max(most, given.cache // 2) else most, most)
     for choice in (fine, _up_to(given, low, given.seqs, given.seqs)):
-        if not reach.loses_dummy_batch(given, np.array(linear(*choice, False))).any():
+        if not reach.loses_dummy_batch(given, np.array(linear(choice[0], choice[1], choice[2]))).any():
             return choice
     return given.seqs, given.seqs, given.seqs
 

@@ -26,6 +26,7 @@ def summarize(draft: Draft) -> Start:
     for device, nominal in _CARD_GIB.items():
         if 0.95 * nominal < facts.get("device_total_gib", 0) <= nominal:
             stated.setdefault("device", device)
+    fullest = max((draft.bars, *draft.passes.values()), key=lambda passes: len(passes.marks))
     return Start(
         **facts,
         number=draft.number,
@@ -41,7 +42,7 @@ def summarize(draft: Draft) -> Start:
         captured_share=draft.captured_share,
         unwarmed_shapes=len(draft.miss_keys) or (0 if _would_log_a_miss(draft) else None),
         unwarmed=_misses(draft),
-        warmup_marks=tuple(max((passes.marks for passes in (draft.bars, *draft.passes.values())), key=len)),
+        warmup_marks=tuple(fullest.marks),
         defaults=draft.defaults,
         clues=frozenset(draft.clues),
         numbers=draft.numbers,
