@@ -37,6 +37,9 @@ def plan(
             help="Cards per replica to compare, such as 1,2,4.",
         ),
     ] = None,
+    calibrate: Annotated[
+        list[str] | None, typer.Option(metavar="LOG", help="A log or benchmark result to learn from.")
+    ] = None,
     save: Annotated[
         bool, typer.Option("--save", help="Store this plan in the study, for its report.")
     ] = False,
@@ -64,6 +67,7 @@ def plan(
         devices=parse_devices(device),
         tensor_parallel_sizes=compared,
         card_price=prices,
+        calibrate=calibrate or (),
     )
     if save:
         save_capacity(study.path, found)

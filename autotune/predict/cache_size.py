@@ -88,7 +88,8 @@ def _refusal(
     weights, total = footprint.weights_gib(deployment, factors), footprint.total_gib(deployment, factors)
     if weights >= total:
         return DoesNotFitError(
-            f"{name} is too large for {cards}: its weights need {weights:.0f} GiB a card, of {total:.0f} GiB.",
+            f"{name} is too large for {cards}: "
+            f"its weights need {weights:.0f} GiB a card, of {total:.0f} GiB.",
             _sentence(_larger_setups(candidate, deployment) or ["use a smaller model"]),
         )
     if free <= 0:

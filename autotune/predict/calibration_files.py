@@ -79,7 +79,8 @@ def _json_documents(file: Path) -> list[dict[str, Any]]:
 def _parse_calibration(file: Path, document: dict[str, Any]) -> Calibration:
     if document["version"] != FORMAT_VERSION:
         raise InputError(
-            f"The calibration {file} has format {document['version']}, and this autotune reads {FORMAT_VERSION}.",
+            f"The calibration {file} has format {document['version']}, "
+            f"and this autotune reads {FORMAT_VERSION}.",
             "Upgrade autotune, or calibrate again from the logs.",
         )
     damaged = InputError(f"The calibration {file} is damaged.", "Calibrate again from the logs.")

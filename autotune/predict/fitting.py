@@ -94,9 +94,9 @@ def _solve(
 ) -> tuple[Floats, Floats]:
     """Gauss-Newton, which trusts a figure less the further it stays from the fit."""
     logs, error = centre, errors(centre)
-    trust = np.ones(len(error))
+    trust, full_weight = np.ones(len(error)), np.linalg.inv(noise)
     for _ in range(_ITERATIONS):
-        weight = np.linalg.inv(noise / np.sqrt(np.outer(trust, trust)))
+        weight = full_weight * np.sqrt(np.outer(trust, trust))
         slope = np.column_stack([(errors(logs + move) - error) / _STEP for move in _STEP * np.eye(len(logs))])
         precision = slope.T @ weight @ slope + prior_precision
         move = -np.linalg.solve(precision, slope.T @ weight @ error + prior_precision @ (logs - centre))

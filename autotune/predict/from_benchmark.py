@@ -34,7 +34,7 @@ def learn_from_benchmark(
     candidate: Candidate,
     plan: BucketPlan | None = None,
 ) -> None:
-    """A result does not hold the server's config. Without a `plan` from a log, it is taken to be `candidate`."""
+    """A result holds no server config: without a `plan` from a log, it is taken to be `candidate`."""
     readers = {"completed": _serve, "requests_per_second": _throughput, "avg_latency": _latency}
     reader = next((reader for key, reader in readers.items() if key in figures), None)
     if reader is None:

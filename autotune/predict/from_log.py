@@ -12,18 +12,20 @@ from autotune.logs.reader import read_log
 from autotune.logs.setup import setup_from_start
 from autotune.logs.start import Start
 from autotune.predict import footprint
+from autotune.predict.cache_size import free_gib
 from autotune.predict.deployment import Deployment, deployment_of
 from autotune.predict.devices import CARDS
 from autotune.predict.evidence import measured_start
 from autotune.predict.factors import GROUP_TITLES, Factors
 from autotune.predict.from_benchmark import learn_from_benchmark
-from autotune.predict.learn_startup import PRIORS
+from autotune.predict.learn_startup import PRIORS, MeasuredStart
 from autotune.predict.lesson import Lesson, is_same_model
 from autotune.predict.predictor import Predictor
 
 _MOST_STARTS = 20  # the last ones, of a log that holds a crash loop
 _WEIGHTS_TOLERANCE = 0.08
 _WEIGHTS_SLACK_GIB = 0.3
+_CACHE_TOLERANCE = 0.25
 
 
 def learn_from_log(lesson: Lesson, path: str, predictor: Predictor, candidate: Candidate) -> None:
@@ -124,12 +126,24 @@ def _learn_startup(
         if theirs.engine != ours.engine:
             remarks.append(f"It looks like {theirs.engine}, and is applied to {ours.engine}.")
     measured, plan = measured_start(lesson.next_start, predictor, logged, result, start.free_gib)
+    if not start.weights_gib and not is_same_model(start.stated.get("model"), ours.model):
+        _check_cache(measured, ours)
     learnt = [GROUP_TITLES[group] for group in PRIORS if measured.figures(group)]
     if not learnt:
         raise InputError("it has no figure that carries over.", " ".join(remarks))
     lesson.starts.append(measured)
     lesson.notes.append(" ".join([f"Calibrated from {name}: {', '.join(learnt)}.", *remarks]))
     return plan
+
+
+def _check_cache(measured: MeasuredStart, ours: Deployment) -> None:
+    """For a log that names neither its model nor its weights, the cache is the only clue."""
+    expected = free_gib(ours, Factors(), measured.work.profiled_tokens)
+    if measured.free_gib and abs(measured.free_gib - expected) > _CACHE_TOLERANCE * expected:
+        raise InputError(
+            f"it names no model, and its KV cache does not suit {ours.model.name} with these settings.",
+            "Give the log from its first line.",
+        )
 
 
 def _count(start: Start, phase: Phase) -> int | None:

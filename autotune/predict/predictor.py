@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from autotune.core.candidate import Candidate, ModelShape, Phase
 from autotune.core.errors import InputError
 from autotune.core.finding import Finding
-from autotune.core.result import BucketLists, LoadPoint, Memory, Result, Status
+from autotune.core.result import BucketLists, Interval, LoadPoint, Memory, Result, Status
 from autotune.core.traffic import Ints, Load, Probe, Workload
 from autotune.core.units import format_gib
 from autotune.engine.plan import BucketPlan, plan_buckets
@@ -20,12 +20,14 @@ from autotune.predict.factors import Calibration, Factors, Fit, Group
 from autotune.predict.law import SpeedLaw
 from autotune.predict.prices import BucketPrices
 from autotune.predict.replay.run import Replay, replay
+from autotune.predict.speed import slowed
 from autotune.predict.startup import Startup, WarmupWork, warmup_work
 from autotune.predict.uncertainty import Uncertainty
 from autotune.predict.warmup import cached_share
 from autotune.workload.select import within_length
 
 _FULL = Load()
+_THROUGHPUT = "output_tokens_per_second"
 
 
 @dataclass(eq=False)
@@ -132,7 +134,18 @@ class Predictor:
         intervals = uncertainty.intervals(result, work, lambda: busy_time(main, plan, deployment))
         if candidate.settings.kv_blocks:
             del intervals["kv_blocks"]  # given, not predicted
+        if self.load.kind in ("rate", "trace"):
+            ratio = intervals[_THROUGHPUT].high / main.point.output_tokens_per_second
+            intervals[_THROUGHPUT] = self._paced_range(plan, main.point.output_tokens_per_second, ratio)
         return result.but(intervals=intervals)
+
+    def _paced_range(self, plan: BucketPlan, expected: float, ratio: float) -> Interval:
+        """While a clock sends the requests, a slower card loses throughput only if it falls behind."""
+        accepted = within_length(self.workload, plan.candidate.settings.max_model_len)
+        laws = (slowed(self.law(plan.candidate), each) for each in (ratio, 1 / ratio))
+        ends = [replay(accepted, plan, law, self.load, seed=self.seed).point for law in laws]
+        speeds = [expected, *(point.output_tokens_per_second for point in ends)]
+        return Interval(low=min(speeds), high=max(speeds))
 
     def _with_startup(self, stated: Result, plan: BucketPlan, work: WarmupWork) -> Result:
         factors, cache = self.prices(plan.candidate).factors, self.cache(plan.candidate)

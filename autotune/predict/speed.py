@@ -73,6 +73,13 @@ def speed_law(deployment: Deployment, factors: Factors, constants: SpeedConstant
     )
 
 
+def slowed(law: SpeedLaw, ratio: float) -> SpeedLaw:
+    """The law of a card on which every step takes `ratio` times as long."""
+    return SpeedLaw(*(ratio * seconds for seconds in law))._replace(
+        compile=law.compile, expert_idle=law.expert_idle
+    )
+
+
 def forward_seconds(deployment: Deployment, law: SpeedLaw, phase: Phase, buckets: Ints) -> Floats:
     batch = buckets[:, 0].astype(np.float64)
     seconds: Floats = (

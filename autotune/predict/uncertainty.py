@@ -21,6 +21,7 @@ _BEYOND_EVIDENCE_RATIO = 2.0  # of speed, on Gaudi 2 or without graphs
 _EXPERTS_RATIO = 3.0  # published runs are 1.1 to 10 times slower than a plain roofline
 WARMUP_RATIO = 4.0
 _GRAPH_MEMORY_RATIO = 3.0
+_LAZY_GRAPH_MEMORY_RATIO = 10.0  # published prompt graphs take 3 to 76 MiB each
 _LAUNCH_RATIO = 2.0
 _FREE_MEMORY_GIB = 1.0
 _WEIGHTS_SHARE = 0.02
@@ -53,8 +54,12 @@ class Uncertainty:
         loading = _around(
             launch, self._ratio("launch", _LAUNCH_RATIO, lambda f: launch_seconds(deployment, f))
         )
-        graphs = self._ratio("graphs", _GRAPH_MEMORY_RATIO, lambda factors: work.memory(factors).total)
-        ranges = {"graph_memory_gib": _around(result.graph_memory_gib, graphs)}
+        usual = _LAZY_GRAPH_MEMORY_RATIO if deployment.mode == "lazy" else _GRAPH_MEMORY_RATIO
+        graphs = self._ratio("graphs", usual, lambda factors: work.memory(factors).total)
+        memory = _around(result.graph_memory_gib, graphs)
+        beside_weights = (result.memory.total or math.inf) - (result.memory.weights or 0.0)
+        most = max(result.graph_memory_gib or 0.0, min(memory.high, beside_weights))
+        ranges = {"graph_memory_gib": memory.but(high=most)}
         for name in ("warmup_seconds", "prompt_warmup_seconds", "decode_warmup_seconds"):
             ranges[name] = _around(getattr(result, name), warm)
         # The share that a recipe cache saves is never calibrated.

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import cast
 
 from autotune.core.candidate import Candidate, Device
@@ -36,10 +37,12 @@ def plan_capacity(
     devices: Sequence[str] = (),
     tensor_parallel_sizes: Sequence[int] = (),
     card_price: float | Mapping[str, float] | None = None,
+    calibrate: Sequence[str | Path] = (),
 ) -> CapacityPlan:
     """`pick` (default: recommended) is also planned on every given device and tensor-parallel size.
 
-    `card_price` is per card and hour, for all devices or by device.
+    `card_price` is per card and hour, for all devices or by device. The files in `calibrate` refine
+    the study's own calibration.
     """
     targets = targets or Targets()
     prices = card_price if isinstance(card_price, Mapping) else dict.fromkeys(DEVICES, card_price)
@@ -47,7 +50,8 @@ def plan_capacity(
     headline = pick or _default_pick(study)
     variants = list(_variants(headline, study.config(headline).candidate, devices, tensor_parallel_sizes))
     workload = load_study_workload(study.path)
-    planner = Planner(study.spec, workload, _calibration(study, workload), _EFFORT)
+    calibration, learnt = _calibration(study, workload, calibrate)
+    planner = Planner(study.spec, workload, calibration, _EFFORT)
     plan = _plan(study, planner, headline, request_rate, targets)
     compared = [
         planner.capacity(name, candidate, None, request_rate, targets).but(compared=True)
@@ -55,7 +59,7 @@ def plan_capacity(
     ]
     rows = tuple(row.but(card_price=prices.get(row.device)) for row in (*plan.configs, *compared))
     note = f"The comparisons keep the buckets of {headline}. A sweep on that set-up may find better ones."
-    return plan.but(configs=rows, notes=(*plan.notes, note) if compared else plan.notes)
+    return plan.but(configs=rows, notes=(*learnt, *plan.notes, *([note] if compared else [])))
 
 
 def default_capacity(
@@ -64,7 +68,7 @@ def default_capacity(
     """A quick plan for the workload's own rate, and for targets that the recommended pick can meet."""
     headline, spec = _default_pick(study), study.spec
     workload = workload or load_study_workload(study.path)
-    calibration = predictor.calibration if predictor else _calibration(study, workload)
+    calibration = predictor.calibration if predictor else _calibration(study, workload)[0]
     planner = Planner(spec, workload, calibration, _QUICK_EFFORT)
     search = planner.search(study.config(headline).candidate)
     loosened = {
@@ -101,14 +105,14 @@ def _notes(
     targets: Targets, rows: Sequence[ReplicaCapacity], configs: Mapping[str, Config], workload: Workload
 ) -> Iterator[str]:
     if targets == Targets():
-        yield "With no latency target, replicas run flat out and queues grow long. Give --ttft-p99 or --tpot-p99."
+        yield "With no --ttft-p99 or --tpot-p99, replicas run flat out and queues grow long."
     if any(row.requests_per_second and row.burst_factor is None for row in rows):
-        yield "Spares are unknown, and not in the nodes or the cost: the workload shows no bursts without times."
+        yield "Spares are unknown, and not in the nodes or the cost: bursts show only in a trace with times."
     if skipped := sum(workload.skipped.values()):
         yield f"Not planned for: {skipped:,} requests that were skipped ({', '.join(workload.skipped)})."
     for row in rows:
-        if row.at_capacity and row.at_capacity.unwarmed_shapes:
-            yield f"{row.name} stalls to compile {row.at_capacity.unwarmed_shapes} shapes; its rate allows for it."
+        if unwarmed := row.at_capacity and row.at_capacity.unwarmed_shapes:
+            yield f"{row.name} stalls to compile unwarmed shapes ({unwarmed}); its rate allows for that."
         if unsafe := configs[row.name].unsafe:
             yield f"{row.name} is unsafe to deploy: {unsafe[0].message}"
 
@@ -121,10 +125,14 @@ def _default_pick(study: Study) -> str:
     return "recommended" if "recommended" in _configs(study) else "baseline"
 
 
-def _calibration(study: Study, workload: Workload) -> Calibration | None:
-    if read_calibration(study.path) is None:
-        return None
-    return calibration_from_files([study.path], Predictor(study.spec.model, workload), study.spec.baseline)[0]
+def _calibration(
+    study: Study, workload: Workload, files: Sequence[str | Path] = ()
+) -> tuple[Calibration | None, list[str]]:
+    """With notes on what `files` taught."""
+    predictor, baseline = Predictor(study.spec.model, workload), study.spec.baseline
+    if read_calibration(study.path) is not None:
+        predictor = predictor.with_calibration(calibration_from_files([study.path], predictor, baseline)[0])
+    return calibration_from_files(files, predictor, baseline)
 
 
 def _variants(

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from autotune.core.candidate import Candidate
 from autotune.core.capacity import ReplicaCapacity, Targets
 from autotune.core.result import Result
+from autotune.core.spec import Spec
 from autotune.core.traffic import Workload
 from autotune.predict.bursts import burst_factor
 from autotune.predict.calibration import Calibration
 from autotune.predict.capacity import RateSearch
 from autotune.predict.predictor import Predictor
 from autotune.run.plan_traffic import planning_workloads
-from autotune.core.spec import Spec
 from autotune.workload.select import within_length
 
 _UNRELATED_CAVEATS = ("Graph memory",)

@@ -67,7 +67,7 @@ def print_plan(plan: CapacityPlan) -> None:
     if plan.caveats:
         out.print("Outside the evidence:", style="bold yellow")
         out.print("".join(f"  {caveat}\n" for caveat in plan.caveats))
-    basis = "Predicted, with the study's calibration," if plan.calibrated else "Predicted"
+    basis = "Predicted, with a calibrated speed," if plan.calibrated else "Predicted"
     out.print(f"{basis} for {plan.request_rate:,g} requests/s with {plan.targets}", style="bold")
     out.print("\n".join(_verdict(plan.main, plan.main.fleet(plan.request_rate))))
     if any(row.requests_per_second for row in plan.configs):
@@ -88,19 +88,20 @@ def _verdict(row: ReplicaCapacity, fleet: Fleet | None) -> Iterator[str]:
         return
     count = fleet.expected
     spares = f" and {_counted(count.spares, 'spare')}" if count.spares else ""
-    yield (
-        f"  {row.name}: {_counted(count.replicas, 'replica')}{spares} on "
-        f"{_counted(count.cards_with_spares, _DEVICES[row.device] + ' card')}, in {_counted(count.nodes, 'node')}."
-    )
+    cards = _counted(count.cards_with_spares, f"{_DEVICES[row.device]} card")
+    nodes = _counted(count.nodes, "node")
+    yield f"  {row.name}: {_counted(count.replicas, 'replica')}{spares} on {cards}, in {nodes}."
     if fleet.low and fleet.high:
-        yield f"  Within the prediction's range: {_span(fleet, 'replicas')} replicas, {_span(fleet, 'nodes')} nodes."
+        spans = f"replicas {_span(fleet, 'replicas')}, nodes {_span(fleet, 'nodes')}"
+        yield f"  Within the prediction's range: {spans}."
     else:
         yield "  At the slow end of the prediction's range, no number of replicas meets the targets."
     limit = _LIMITS[row.limited_by or "throughput"]
     yield f"  One replica sustains {_rate(row)} requests/s{_latencies(row)}; {limit} sets the limit."
     ready = row.ready_range
     doubt = f", {format_seconds(ready.low)} to {format_seconds(ready.high)}" if ready else ""
-    yield f"  A new replica serves {format_seconds(row.ready_seconds)} after launch ({row.ready_source}{doubt})."
+    wait = format_seconds(row.ready_seconds)
+    yield f"  A new replica serves {wait} after launch ({row.ready_source}{doubt})."
     if row.burst_factor and row.burst_factor > 1:
         yield f"  In that time the trace's rate rises by up to {row.burst_factor - 1:.0%} of its mean."
 

@@ -11,7 +11,8 @@ from numba.extending import register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Compiled code allocates nothing, so it needs no reference counts, which cost more than the work.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# It has no array expressions either, and without the passes that rewrite them it compiles sooner.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
 def compiled(function: F) -> F:
