@@ -11,7 +11,7 @@ from autotune.engine.advice import how_to_cover
 from autotune.engine.cover import gaps, guard_buckets
 from autotune.engine.lookup import Ints
 from autotune.engine.plan import BucketPlan
-from autotune.engine.variables import SKIP_WARMUP, enforces_eager, is_padding_aware, skips_warmup
+from autotune.engine.variables import SKIP_WARMUP, is_padding_aware, skips_warmup
 from autotune.engine.wording import as_printed, some, trigger
 
 _EXAMPLES = 3
@@ -41,7 +41,7 @@ def gap_findings(plan: BucketPlan, bound: int | None) -> Iterator[Finding]:
 
 def _warmup_skipped(plan: BucketPlan) -> Finding:
     # Eager mode is a choice that no bucket config can undo, and it compiles no whole graphs.
-    eager = enforces_eager(plan.candidate) and plan.release.family != "A"
+    eager = skips_warmup(plan.candidate.but(env={}))
     severity: Severity = "warning" if eager else "error"
     cause = "--enforce-eager" if eager else SKIP_WARMUP
     return Finding(

@@ -26,7 +26,8 @@ def can_warm(plan: BucketPlan, phase: Phase, buckets: Ints) -> Mask:
             possible &= (batch == 1) | (blocks == 0)
         return possible
     if release.decode_in_tokens:
-        return possible & (blocks % given.block == 0)
+        possible &= blocks % given.block == 0
+        return possible
     if release.family != "C":
         return possible & (blocks <= given.cache) & (blocks >= batch)
     if not given.contiguous:

@@ -143,10 +143,14 @@ def enforces_eager(candidate: Candidate) -> bool:
 
 
 def skips_warmup(candidate: Candidate) -> bool:
-    """Whether no bucket is warmed. Family A still compiles each one under --enforce-eager."""
+    """Whether no bucket is warmed. Family A still compiles each one under --enforce-eager.
+
+    On the CPU, where vLLM needs that flag to start, it says nothing of the buckets.
+    """
     release = get_release(candidate.settings.engine)
     skipped = _switch(release, candidate.env.get(SKIP_WARMUP))
-    return skipped or (release.family != "A" and enforces_eager(candidate))
+    on_card = candidate.settings.device != "cpu"
+    return skipped or (on_card and release.family != "A" and enforces_eager(candidate))
 
 
 def is_lazy(candidate: Candidate) -> bool:

@@ -7,6 +7,7 @@ from typing import Generic, Protocol, TypeVar
 
 from autotune.core.secrets import REDACTED, redact
 from autotune.logs.prefix import process_in, time_in
+from autotune.logs.sieve import Sieve
 from autotune.logs.text import plain
 
 LONGEST_MESSAGE = 2**20  # characters: a list of some 60,000 buckets
@@ -71,6 +72,7 @@ class Scanner(Generic[R]):
 
     def __init__(self, rules: Mapping[str, R]) -> None:
         self._rules = rules
+        self._sieve = Sieve(rules)
         self._pending = ""
 
     def pieces(self, chunk: str) -> Iterator[tuple[str, int]]:
@@ -98,7 +100,7 @@ class Scanner(Generic[R]):
         return text
 
     def hits(self, text: str, end: int) -> Iterator[tuple[R, Hit]]:
-        found = [_positions(text, anchor, end) for anchor in self._rules if anchor in text]
+        found = [_positions(text, anchor, end) for anchor in self._sieve.possible(text) if anchor in text]
         for at, anchor in heapq.merge(*found):
             rule = self._rules[anchor]
             if match := rule.pattern.match(text, at + len(anchor), at + LONGEST_MESSAGE):

@@ -134,3 +134,7 @@ class TestReportedConfigs:
         ran = buckets("--model", LLAMA_8B, "--device", "gaudi2", "--max-model-len", 16384, engine="fork-1.21")
         assert "start-up probe" in said(ran)["slow_start"]
         assert ran.json["start"]["source"] == "predicted"
+
+
+def test_eager_mode_on_the_cpu_is_not_a_skipped_warm_up():
+    assert "warmup_skipped" not in said(buckets("--device", "cpu", "--", "--enforce-eager"))
