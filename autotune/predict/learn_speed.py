@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from autotune.core.result import LoadPoint
-from autotune.core.traffic import Probe
+from autotune.core.traffic import Load, Probe
 from autotune.engine.plan import BucketPlan
 from autotune.predict.busy_time import busy_time
 from autotune.predict.deployment import Deployment
@@ -31,7 +31,7 @@ PRIOR = Prior(
     },
     start_noise=0.015,
 )
-_SATURATED = 0.98  # of the time, the card is busy
+_SATURATED = 0.9  # of the full queue's throughput
 _ALONE = 1.2  # requests in flight, on average
 
 
@@ -78,7 +78,7 @@ class MeasuredLoad:
                 self.start, measured, lambda f: scale * follows(laws(f)), noise + min(doubt, 1.0) / 2
             )
 
-        if played.busy_seconds > _SATURATED * played.seconds:
+        if not self.paced or self._saturates(law, played.seconds, seed):
             yield figure(seconds - stalled, played.seconds, busy.seconds, 0.05 if self.paced else 0.005)
         if stalled or not (ours.tpot_ms and ours.ttft_ms):
             return
@@ -90,6 +90,11 @@ class MeasuredLoad:
             )
         if point.ttft_ms and point.ttft_ms.mean > 0 and running < _ALONE:
             yield figure(point.ttft_ms.mean, ours.ttft_ms.mean, busy.prompt_seconds, 0.05)
+
+    def _saturates(self, law: SpeedLaw, seconds: float, seed: int) -> bool:
+        """Whether the card, and not the clock, sets the duration. Even a light load keeps a card busy."""
+        full = replay(self.probe.workload, self.plan, law._replace(compile=0.0), Load(), seed=seed)
+        return full.seconds > _SATURATED * seconds
 
     def _seconds(self, output_tokens: int) -> float:
         """The latency benchmark's first iteration may hide a compile."""
