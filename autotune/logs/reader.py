@@ -62,6 +62,7 @@ class LogParser:
         self._by_pod: dict[str | None, Draft] = {None: self._draft}
         self._finished: list[Start] = []
         self._count = 0
+        self._listed = 0  # buckets in the lists of the finished starts
 
     def feed(self, line: str) -> None:
         """One or more whole lines."""
@@ -137,11 +138,16 @@ class LogParser:
             return
         kept = self._finished
         kept.append(summarize(draft))
+        self._listed += _listed(kept[-1])
         if len(kept) >= MOST_STARTS:
-            del kept[MOST_STARTS // 2]
-        room = _MOST_BUCKETS
-        for index in reversed(range(len(kept))):
-            if lists := kept[index].bucket_lists:
-                room -= len(lists.prompt) + len(lists.decode)
-                if room < 0:
-                    kept[index] = kept[index].but(bucket_lists=None)
+            self._listed -= _listed(kept.pop(MOST_STARTS // 2))
+        for index, start in enumerate(kept):
+            if self._listed <= _MOST_BUCKETS:
+                break
+            if count := _listed(start):
+                self._listed -= count
+                kept[index] = start.but(bucket_lists=None)
+
+
+def _listed(start: Start) -> int:
+    return len(start.bucket_lists.prompt) + len(start.bucket_lists.decode) if start.bucket_lists else 0

@@ -3,6 +3,7 @@
 import heapq
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Generic, Protocol, TypeVar
 
 from autotune.core.secrets import REDACTED, redact
@@ -32,6 +33,7 @@ class Patterned(Protocol):
 R = TypeVar("R", bound=Patterned)
 
 
+@lru_cache(maxsize=1024)  # ranks and restarts repeat their lines
 def quotable(text: str) -> str:
     """Log text made fit to print: one short line without secrets or control characters."""
     text = _CREDENTIAL.sub(rf"\1{REDACTED}", redact(_UNPRINTABLE.sub(" ", text))).strip()

@@ -12,6 +12,7 @@ Reader = Callable[[Draft, Hit], None]
 INT = r"\d{1,15}"
 NUMBER = r"\d{1,15}(?:\.\d{1,20})?"
 SIZE = rf"-?{NUMBER}(?:e[-+]\d\d)? ?(?:[KMGTP]i?)?B\b"
+_INTEGER = re.compile(INT)
 _SIZE_PARTS = re.compile(r"([-+.\de]+)\s*([KMGTP]?)")
 
 
@@ -46,4 +47,4 @@ def gib(size: str) -> float:
 
 
 def integers(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(INT, text)))
+    return tuple(map(int, _INTEGER.findall(text)))

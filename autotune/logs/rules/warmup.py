@@ -59,7 +59,7 @@ def progress_bar(draft: Draft, hit: Hit) -> None:
     elif done + 1 < now.last or seconds < (now.latest or 0):
         return
     bars.enter(label, done + 1, total, seconds, None)
-    draft.lines["progress"] = quotable(f"{hit.anchor} {done}/{total} [{hit[3]}]")
+    draft.lines["progress"] = f"{hit.anchor} {done}/{total} [{hit[3]}]"
 
 
 @rule(
