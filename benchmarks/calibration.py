@@ -65,6 +65,7 @@ SCENARIOS = (
     Scenario(workload="code", lazy=True),
     Scenario(model="meta-llama/Llama-3.1-70B-Instruct", cards=4, workload="rag"),
     Scenario("fork-1.21", lazy=True, device="gaudi2"),
+    Scenario("fork-1.22", lazy=True),
 )
 
 

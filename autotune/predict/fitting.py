@@ -31,7 +31,7 @@ class Prior:
     families: Sequence[Sequence[str]] = ()  # terms that move together, by `_FAMILY` more
 
     def covariance(self) -> Floats:
-        covariance = np.diag(np.square(list(self.terms.values()))) + self.level**2
+        covariance: Floats = np.diag(np.square(list(self.terms.values()))) + self.level**2
         for family in self.families:
             member = np.isin(list(self.terms), family)
             covariance += _FAMILY**2 * np.outer(member, member)
@@ -66,7 +66,7 @@ def fit_factors(figures: Sequence[Figure], prior: Prior, earlier: Fit | None = N
         factors = _factors(names, logs)
         return np.array([figure.error(factors) for figure in figures])
 
-    logs, precision = _solve(errors, centre, np.linalg.inv(covariance), noise)
+    logs, precision = _solve(errors, centre, covariance, noise)
     return Fit(
         factors=_factors(names, logs),
         covariance=tuple(map(tuple, np.linalg.inv(precision).tolist())),
@@ -90,10 +90,10 @@ def _factors(names: Sequence[str], logs: Floats) -> Factors:
 
 
 def _solve(
-    errors: Callable[[Floats], Floats], centre: Floats, prior_precision: Floats, noise: Floats
+    errors: Callable[[Floats], Floats], centre: Floats, prior_covariance: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
     """Gauss-Newton, which trusts a figure less the further it stays from the fit."""
-    logs, error = centre, errors(centre)
+    logs, error, prior_precision = centre, errors(centre), np.linalg.inv(prior_covariance)
     trust, full_weight = np.ones(len(error)), np.linalg.inv(noise)
     for _ in range(_ITERATIONS):
         weight = full_weight * np.sqrt(np.outer(trust, trust))

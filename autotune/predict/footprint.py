@@ -39,7 +39,8 @@ def workspace_terms(deployment: Deployment, phase: Phase, buckets: Ints) -> dict
     model = deployment.model
     layer_token = deployment.block_bytes / deployment.block_size / model.layers / GIB
     if phase == "decode":
-        return {"decode_workspace": _GATHERED_SHARE * layer_token * deployment.decode_tokens(buckets)}
+        tokens = deployment.decode_tokens(buckets).astype(np.float64)
+        return {"decode_workspace": _GATHERED_SHARE * layer_token * tokens}
     batch, query = buckets[:, 0].astype(np.float64), buckets[:, 1]
     per_token = _activation_gib(deployment) * (_COMPILED_WORKSPACE if deployment.mode == "compiled" else 1)
     context = batch * buckets[:, 2] * deployment.block_size

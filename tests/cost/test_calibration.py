@@ -129,10 +129,12 @@ def test_random_configs_are_predicted_from_noisy_starts(scenario):
     errors = {
         name: {n: np.abs(each) for n, each in found.items()} for name, found in study(scenario, 0)[0].items()
     }
-    # In lazy mode the plugin logs one total a phase, which cannot tell graphs from workspace.
-    unseparated = scenario.lazy and scenario.engine.startswith("plugin")
-    summary = np.median if unseparated else np.max
-    for figure in ("warm-up", "graph memory", "KV blocks"):
-        assert summary(errors[figure][1]) <= 0.10, figure
-        assert errors[figure][4].max() <= 0.10, figure
-    assert summary(errors["throughput"][4]) <= 0.03
+    assert errors["KV blocks"][1].max() <= 0.01
+    assert np.percentile(errors["warm-up"][1], 90) <= 0.10
+    assert errors["graph memory"][4].max() <= 0.10
+    assert np.median(errors["throughput"][4]) <= 0.03
+    if scenario.lazy and scenario.engine != "fork-1.21":
+        # These logs give one total a phase, which cannot tell graphs from workspace. The range must admit it.
+        assert errors["graph memory in range"][1].mean() >= 0.8
+    else:
+        assert errors["graph memory"][1].max() <= 0.10

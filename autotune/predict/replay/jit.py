@@ -12,12 +12,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Compiled code allocates nothing, so it needs no reference counts, which cost more than the work.
 # It has no array expressions either, and without the passes that rewrite them it compiles sooner.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
+_OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
 
 
 def compiled(function: F) -> F:
     """Compile into whichever entry point calls it. From Python it stays an ordinary function."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    register_jitable(forceinline=True, **_OPTIONS)(function)  # a call would copy every field of its arguments
+    return function
 
 
 def entry_point(function: F) -> F:

@@ -58,7 +58,7 @@ class Journal:
     def _merged(self) -> tuple[Ints, Floats]:
         packed, counts = (np.concatenate(column) for column in zip(*self._forwards, strict=True))
         distinct, position = np.unique(packed, return_inverse=True)
-        return distinct, np.bincount(position, counts)
+        return distinct, np.bincount(position, counts).astype(np.float64)
 
 
 def run_to_end(engine: Engine, *, is_v1: bool) -> tuple[Engine, Journal]:
