@@ -4,6 +4,7 @@
 
 Each kind is read at a tenth of the size and at the full size, so the two rates show whether time is linear.
 The text is made up and piped in, so it needs no disk. Fails above 200 MB, or if the rate halves.
+The last two kinds, in which every line counts, take minutes a GB and run only when named.
 """
 
 import argparse
@@ -63,7 +64,7 @@ def measure(kind: str, megabytes: float) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--megabytes", type=float, default=1000)
-    parser.add_argument("--kinds", default="server,no-line-ends,warnings,restarts")
+    parser.add_argument("--kinds", default="server,no-line-ends")
     options = parser.parse_args()
     passed = True
     print(f"{'kind':14}{'MB':>7}{'CPU s':>8}{'MB/s':>7}{'peak MB':>9}")
