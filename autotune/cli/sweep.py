@@ -99,7 +99,6 @@ def _run(study_file: str | None, options: Options, asked: SweepOptions, dry_run:
 
     from autotune.cli.views import sweep as view
     from autotune.cli.views.progress import watching
-    from autotune.publish import publish_report
     from autotune.run.sweep.dry_run import plan_starts
     from autotune.run.sweep.run import run_sweep
 
@@ -110,6 +109,8 @@ def _run(study_file: str | None, options: Options, asked: SweepOptions, dry_run:
     with watching() as progress:
         swept = run_sweep(request, progress)
         progress.working("writing the report")
+        from autotune.publish import publish_report
+
         report = publish_report(swept.study)
     if as_json:
         print_json(view.document(swept, report))

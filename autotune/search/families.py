@@ -17,13 +17,14 @@ from autotune.search.ranges import RangeSearch
 from autotune.search.setting import Setting
 from autotune.search.space import range_space
 
+# Optuna's trials. As many again go to polishing the front that it finds.
 _TRIALS: dict[tuple[Strategy, Phase], int] = {
-    ("lin", "prompt"): 240,
-    ("lin", "decode"): 480,
-    ("pad", "prompt"): 400,
-    ("pad", "decode"): 800,
-    ("exp", "prompt"): 120,
-    ("exp", "decode"): 120,
+    ("lin", "prompt"): 160,
+    ("lin", "decode"): 240,
+    ("pad", "prompt"): 160,
+    ("pad", "decode"): 320,
+    ("exp", "prompt"): 60,
+    ("exp", "decode"): 60,
 }
 _FEWEST_TRIALS = 60
 
@@ -80,7 +81,9 @@ def searched_family(
     def search(phase: Phase, other: Half) -> RangeSearch:
         scorer = partial(score, setting, strategy, phase, other=other)
         found = RangeSearch(spaces[phase], scorer, _totals(setting))
-        found.run(max(round(_TRIALS[strategy, phase] * effort), _FEWEST_TRIALS), spec.seed)
+        trials = max(round(_TRIALS[strategy, phase] * effort), _FEWEST_TRIALS)
+        found.run(trials, spec.seed)
+        found.polish(trials)
         return found
 
     coarsest = spaces["decode"].variables(

@@ -141,9 +141,9 @@ def _compiles(predicted: Result, findings: Sequence[Finding], seen: Result | Non
     clean = not any(found.severity == "error" for found in findings)
     expected = predicted.unwarmed_shapes or 0
     if seen and (seen.unwarmed_shapes or 0) > expected:
-        message = f"{seen.unwarmed_shapes} shapes compiled under traffic in a real start ({seen.source})."
+        message = f"In a real start, {seen.unwarmed_shapes} of the traffic's shapes compiled ({seen.source})."
     elif expected and not (forgiven and clean):
-        message = f"{expected} shapes of this workload are never warmed (predicted): each stalls traffic."
+        message = f"It never warms {expected} of this workload's shapes (predicted); each stalls traffic."
     else:
         return []
     return [Finding(code="traffic_unwarmed", severity="error", message=message, fix="Use one of the picks.")]

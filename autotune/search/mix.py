@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,18 +26,24 @@ class Usage:
     buckets: Ints
     forwards: Floats
     missed: int = 0  # distinct shapes that were not warmed
+    output_tokens: int = 1  # of the whole workload, over which their stalls are spread
 
     def seconds(self, prices: Prices, phase: Phase) -> Floats:
         if not len(self.buckets):
             return np.zeros(len(self.forwards))
         return self.forwards @ prices.forward_seconds(phase, self.buckets)
 
+    def seconds_with_stalls(self, prices: Prices, phase: Phase) -> Floats:
+        seconds = self.seconds(prices, phase)
+        seconds[0] += self.missed * prices.compile_seconds / self.output_tokens
+        return seconds
+
 
 class Mix:
     """Load 0 is the study's own; the rest are light loads. The extremes of `whole` join without weight."""
 
     def __init__(self, traffics: Sequence[Traffic], whole: Traffic, prices: Prices) -> None:
-        self.loads = len(traffics)
+        self.loads, self._output_tokens = len(traffics), whole.output_tokens
         self._rows = {phase: _stacked(traffics, whole, phase) for phase in PHASES}
         self._unpadded = {phase: self._usage(phase, self._rows[phase][0]) for phase in PHASES}
         fixed = np.array([traffic.fixed_seconds / traffic.output_tokens for traffic in traffics])
@@ -67,7 +74,8 @@ class Mix:
         _, first, column = np.unique(keys, return_index=True, return_inverse=True)
         table = np.bincount(load * len(first) + column, forwards, self.loads * len(first))
         missed = 0 if warmed is None else int((~warmed[first]).sum())
-        return Usage(padded[first], table.reshape(self.loads, len(first)).astype(np.float64), missed)
+        by_load = table.reshape(self.loads, len(first)).astype(np.float64)
+        return Usage(padded[first], by_load, missed, self._output_tokens)
 
 
 def phase_shapes(traffic: Traffic, phase: Phase) -> PhaseShapes:
@@ -122,6 +130,7 @@ def light_concurrencies(workload: Workload, max_num_seqs: int) -> list[int]:
     return sorted({round(float(value)) for value in np.geomspace(1, most, steps)})
 
 
+@lru_cache(maxsize=256)
 def light_probe(workload: Workload, concurrency: int, seed: int) -> Probe:
     """Enough requests to keep the batch filled for most of the run."""
     requests = concurrency if workload.batch_size else max(48, 5 * concurrency)

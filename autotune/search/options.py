@@ -61,7 +61,7 @@ class Option:
         startup = oracle.startup(self.plan)
         return dataclasses.replace(
             self,
-            seconds=self.usage.seconds(oracle.prices(self.plan.candidate), self.phase),
+            seconds=self.usage.seconds_with_stalls(oracle.prices(self.plan.candidate), self.phase),
             warmup_seconds=startup.warmup_seconds,
             graph_memory_gib=startup.graph_memory_gib,
             fits=startup.fits,
@@ -79,11 +79,10 @@ def score(setting: Setting, strategy: Strategy, phase: Phase, half: Half, other:
 
 
 def safest(options: Sequence[Option]) -> list[Option]:
-    """Those that cover all they can. Some releases cannot warm every shape, so fewest misses win."""
+    """Those that cover all they can. Where all must miss some shapes, the stalls count as time."""
     covering = [option for option in options if not option.uncovered]
     fitting = [option for option in covering if option.fits] or covering
-    fewest = min((option.usage.missed for option in fitting), default=0)
-    return [option for option in fitting if option.usage.missed == fewest]
+    return [option for option in fitting if not option.usage.missed] or fitting
 
 
 def undominated(costs: Floats) -> Mask:

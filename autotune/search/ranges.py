@@ -1,5 +1,6 @@
 """The Optuna loop over one phase's ranges: throughput, warm-up and memory, on predictions and in memory."""
 
+import bisect
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,11 +9,12 @@ import optuna
 
 from autotune.core.errors import InputError
 from autotune.core.traffic import Floats
-from autotune.search.options import Half, Option
+from autotune.search.options import Half, Option, front
 from autotune.search.space import RangeSpace
 
 _POPULATION = 40
 _LIGHT_LOAD_WEIGHT = 0.1
+_POLISHED_AT_ONCE = 6
 MOST_PER_PHASE = 2500
 
 
@@ -24,6 +26,7 @@ class RangeSearch:
     score: Callable[[Half], Option]
     totals: Floats  # whole seconds per token at each load, for scale
     scored: dict[Half, Option | None] = field(default_factory=dict)
+    choices: dict[Half, Mapping[str, int]] = field(default_factory=dict)
 
     @property
     def options(self) -> list[Option]:
@@ -43,6 +46,7 @@ class RangeSearch:
         values = self.space.variables(chosen)
         half = Half(variables=tuple(values.items()))
         if half not in self.scored:
+            self.choices[half] = chosen
             try:
                 small = self.space.estimated_count(values) <= MOST_PER_PHASE
                 self.scored[half] = self.score(half) if small else None
@@ -64,10 +68,26 @@ class RangeSearch:
             study.enqueue_trial(start)
         for _ in range(trials if free else 1):
             trial = study.ask(dict(free))
-            option = self.at({name: values[trial.params.get(name, 0)] for name, values in ladders.items()})
+            places = trial.params  # a deep copy each time
+            option = self.at({name: values[places.get(name, 0)] for name, values in ladders.items()})
             # A failed trial teaches Optuna nothing, so a bad config is a broken constraint instead.
             trial.set_constraint("unsafe", _violation(option))
             study.tell(trial, _objectives(option, self.totals))
+
+    def polish(self, scores: int) -> None:
+        """Step each variable of each config on the front to its neighbouring values, while that moves it."""
+        limit, done = len(self.scored) + scores, set()
+        while fresh := [each for each in front(self.options, self.totals) if each.half not in done]:
+            fresh.sort(key=lambda each: each.warmup_seconds)
+            for half in (each.half for each in fresh[:: len(fresh) // _POLISHED_AT_ONCE + 1]):
+                done.add(half)
+                chosen = self.choices[half]
+                for name, ladder in self.space.ladders.items():
+                    place = bisect.bisect_left(ladder, chosen[name])
+                    for value in {*ladder[max(place - 1, 0) : place + 2], ladder[-1]}:
+                        self.at({**chosen, name: value})
+                if len(self.scored) >= limit:
+                    return
 
     def _starts(self, names: list[str], seed: int) -> list[dict[str, int]]:
         """Half of a first generation that reaches every top, since few random maxima are safe."""
@@ -84,7 +104,7 @@ class RangeSearch:
 
 
 def _violation(option: Option | None) -> float:
-    return 1e6 if option is None else float(option.uncovered + option.usage.missed + (not option.fits))
+    return 1e6 if option is None else float(option.uncovered + bool(option.usage.missed) + (not option.fits))
 
 
 def _objectives(option: Option | None, totals: Floats) -> list[float]:

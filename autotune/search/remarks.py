@@ -45,8 +45,8 @@ def limits(oracle: Oracle, assessed: Assessment) -> Iterator[str]:
     for found in assessed.predicted.findings:
         if found.code.endswith("_uncoverable"):
             yield " ".join((found.message, *(f"For example, {line}." for line in found.evidence[:1])))
-    if misses := assessed.predicted.unwarmed_shapes:
-        yield f"{misses} shapes of this workload stay unwarmed (predicted): this release cannot warm them."
+    if (misses := assessed.predicted.unwarmed_shapes) and not assessed.unsafe:
+        yield f"This release cannot warm {misses} of this workload's shapes (predicted)."
     present, needed = graph_reserve_share(assessed.candidate), needed_reserve(oracle, assessed.candidate)
     if needed < present - 0.02:
         yield (

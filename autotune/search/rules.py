@@ -49,11 +49,11 @@ def choose(
     if not eligible:
         return {}, []
     notes: list[str] = []
-    safest = _fewest_misses(eligible)
+    safest = _unstalled(eligible)
     picks = {"recommended": _recommended("recommended", safest, baseline, slowdown, notes)}
     picks["fastest-start"] = _fastest_start(safest, baseline, notes)
     picks["max-throughput"] = _max_throughput(safest)
-    if ranges := _fewest_misses([each for each in eligible if each.candidate.bucket_list is None]):
+    if ranges := _unstalled([each for each in eligible if each.candidate.bucket_list is None]):
         same = picks["recommended"] in ranges
         picks["ranges"] = (
             picks["recommended"] if same else _recommended("ranges", ranges, baseline, slowdown, notes)
@@ -61,9 +61,9 @@ def choose(
     return picks, notes
 
 
-def _fewest_misses(contenders: Sequence[Contender]) -> list[Contender]:
-    fewest = min((each.misses for each in contenders), default=0)
-    return [each for each in contenders if each.misses == fewest]
+def _unstalled(contenders: Sequence[Contender]) -> list[Contender]:
+    """Where a release must miss some shapes, their stalls already count in the throughput."""
+    return [each for each in contenders if not each.misses] or list(contenders)
 
 
 def _by_warmup(contenders: Sequence[Contender]) -> list[Contender]:

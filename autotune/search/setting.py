@@ -10,7 +10,7 @@ from autotune.core.candidate import Candidate, Phase
 from autotune.core.spec import Space
 from autotune.core.traffic import Traffic
 from autotune.engine.configure import with_ranges
-from autotune.engine.flags import flags
+from autotune.engine.flags import flag_value, flags
 from autotune.engine.plan import BucketPlan
 from autotune.engine.releases import get_release
 from autotune.engine.variables import CONTIGUOUS_PA, PROMPT_BATCH, is_padding_aware
@@ -18,6 +18,7 @@ from autotune.search.mix import Mix, replayed_mix, split
 from autotune.search.oracle import Oracle, Replayed
 
 SHARED_BLOCK_HEADROOM = 1.5  # over the replay's peak, where a shared block counts once per user
+_AWARE = "--use-padding-aware-scheduling"
 _PREFILL_SEQS = "--max-num-prefill-seqs"
 
 
@@ -79,8 +80,16 @@ def bases(baseline: Candidate, space: Space) -> Iterator[Candidate]:
         space.contiguous_pa or [None],
     ):
         base = unbucketed(baseline.but(settings=own.but(max_num_seqs=seqs, max_num_batched_tokens=tokens)))
-        base = _with_prompt_batch(base, batch) if batch else base
+        base = _padding_aware(_with_prompt_batch(base, batch) if batch else base)
         yield base if contiguous is None else _with_contiguous_pa(base, contiguous)
+
+
+def _padding_aware(base: Candidate) -> Candidate:
+    """Without it, one long prompt among short ones pads to a batch that no config can warm."""
+    args = base.settings.extra_args
+    if get_release(base.settings.engine).padding_aware != "opt_in" or flag_value(args, _AWARE) is not None:
+        return base
+    return base.but(settings=base.settings.but(extra_args=(*args, _AWARE)))
 
 
 def _with_prompt_batch(base: Candidate, batch: int) -> Candidate:

@@ -5,10 +5,10 @@ from typing import Literal
 from autotune.core.candidate import Candidate
 from autotune.core.record import Record
 from autotune.run.sweep.durations import expected_seconds
+from autotune.run.sweep.feasibility import nothing_fits
 from autotune.run.sweep.probes import times_throughput
 from autotune.run.sweep.request import Request
 from autotune.run.sweep.scout import Scout
-from autotune.run.sweep.verdict import nothing_fits
 from autotune.search.starts import starts_kept_for_repeats
 from autotune.study import store
 
@@ -40,7 +40,7 @@ def plan_starts(request: Request) -> DryRun:
         return plan
     view = Scout(spec, request.predictor(), request.probes).view(store.load_trials(request.folder))
     if not view.wanted.picks:
-        raise nothing_fits(spec, view.table)
+        raise nothing_fits(view)
     picks = {name: pick.candidate for name, pick in view.wanted.picks.items()}
     firsts: dict[str, tuple[str, Candidate]] = {}
     for name, candidate in {"baseline": spec.baseline, **spec.configs, **picks}.items():

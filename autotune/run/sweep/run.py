@@ -12,10 +12,10 @@ from autotune.core.study import Study
 from autotune.run.plan import default_capacity
 from autotune.run.sweep.campaign import Campaign
 from autotune.run.sweep.conclude import conclude
+from autotune.run.sweep.feasibility import nothing_fits, refuse_the_impossible
 from autotune.run.sweep.progress import Progress
 from autotune.run.sweep.request import Request, require_same_study
 from autotune.run.sweep.scout import Scout, View
-from autotune.run.sweep.verdict import nothing_fits
 from autotune.study import store
 
 _INTERIM_SECONDS = 60.0
@@ -58,8 +58,9 @@ def _own_folder(folder: Path) -> Iterator[None]:
 
 def _predict(request: Request, scout: Scout, progress: Progress) -> AutotuneError | None:
     view = scout.view()
+    refuse_the_impossible(view)
     if not view.picked.picks and not request.spec.unmodelled:
-        raise nothing_fits(request.spec, view.table)
+        raise nothing_fits(view)
     _open_study(request)
     _finish(request, view, progress)
     return None
@@ -97,7 +98,7 @@ def _measure(request: Request, scout: Scout, progress: Progress) -> AutotuneErro
     if not any(trial.result.ok for trial in campaign.trials):
         error = campaign.stopped_by(campaign.trials[-1], "No engine start worked")
     elif not view.picked.picks and not view.wanted.picks:
-        found = nothing_fits(request.spec, view.table)
+        found = nothing_fits(view)
         error = RunError(found.cause, found.fix)
     return error
 
@@ -116,7 +117,7 @@ def _start_engines(request: Request, campaign: Campaign, progress: Progress) -> 
     with contextlib.closing(runner):
         checkup = _examine(request, progress)
         if not campaign.trials:
-            _refuse_impossible_budgets(campaign.view)
+            refuse_the_impossible(campaign.view)
         _open_study(request, checkup)
         saved = time.monotonic()
 
@@ -143,23 +144,6 @@ def _examine(request: Request, progress: Progress) -> Checkup:
         if check.fix:
             progress.note(f"Check of {check.name}: {check.detail} {check.fix}")
     return checkup
-
-
-def _refuse_impossible_budgets(view: View) -> None:
-    """Only what no calibration could change: an uncalibrated figure can be many times too high."""
-    spec, predicted = view.spec, view.judge.baseline.predicted
-
-    def allowing_for_error(budget: float | None, name: str) -> float | None:
-        span, value = predicted.intervals.get(name), getattr(predicted, name)
-        return budget * value / span.low if budget and span and span.low else None
-
-    lenient = spec.budgets.but(
-        max_warmup_seconds=allowing_for_error(spec.budgets.max_warmup_seconds, "warmup_seconds"),
-        max_graph_memory_gib=allowing_for_error(spec.budgets.max_graph_memory_gib, "graph_memory_gib"),
-    )
-    limited = spec.space.bounds or any(limit is not None for _, limit in lenient)
-    if limited and not spec.unmodelled and not view.table.within(lenient).any():
-        raise nothing_fits(spec, view.table)
 
 
 def _open_study(request: Request, checkup: Checkup | None = None) -> None:
