@@ -51,7 +51,7 @@ class TrialJob:
     folder: Path  # the trial's own: its log, bucket file and process record
     expected_kv_blocks: int
     stress: bool = False  # also run the largest buckets with the cache full
-    max_attempts: int = 3  # engine starts that it may use, retries of passing faults included
+    max_attempts: int = 3  # engine starts that it may use: a stress run and a warm restart may each take one
 
 
 @dataclass(frozen=True)

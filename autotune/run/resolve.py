@@ -33,6 +33,7 @@ class EngineSetup:
     secrets: dict[str, str] = field(repr=False)
     unmodelled: tuple[str, ...]
     notes: list[str]
+    bucket_text: str | None = None
 
     @cached_property
     def kv_blocks(self) -> int:
@@ -92,7 +93,13 @@ def resolve_engine(options: Options) -> EngineSetup:
         raise InputError(
             "The buckets depend on the size of the KV cache.", "Give --model NAME or --kv-blocks N."
         )
-    model = _model(stated) if options.model or "kv_blocks" not in stated.settings else None
+    model = None
+    try:
+        model = _model(stated) if options.model or "kv_blocks" not in stated.settings else None
+    except InputError as error:
+        if "kv_blocks" not in stated.settings:
+            raise InputError(error.cause, f"{error.fix} Or give --kv-blocks N.") from error
+        stated.notes.append(f"{error.cause} So warm-up time and memory are not predicted.")
     workload = None if "max_model_len" in stated.settings else resolve_workload(options, [])
     return _engine_setup(options, stated, model, workload)
 
@@ -143,7 +150,8 @@ def _engine_setup(
     )
     unmodelled = tuple(dict.fromkeys((*unmodelled_features(candidate, model), *stated.unmodelled)))
     notes = [*stated.notes, _describe(candidate, stated)]
-    return EngineSetup(candidate, model, _launcher(options), stated.secrets, unmodelled, notes)
+    launcher = _launcher(options)
+    return EngineSetup(candidate, model, launcher, stated.secrets, unmodelled, notes, stated.bucket_text)
 
 
 def _default_length(workload: Workload, model: ModelShape | None, notes: list[str]) -> int:

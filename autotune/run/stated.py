@@ -11,6 +11,7 @@ from autotune.core.errors import InputError
 from autotune.core.files import read_text
 from autotune.core.options import Options
 from autotune.core.secrets import split_secret_args, split_secret_env
+from autotune.engine.bucket_file import format_bucket_file
 from autotune.engine.detect import release_from_versions
 from autotune.engine.releases import NEWEST, get_release, nearest_note
 from autotune.engine.settings import split_engine_args
@@ -92,6 +93,9 @@ def _add_log(stated: Stated, path: str) -> None:
     if logged.kv_blocks:
         stated.settings["kv_blocks"] = logged.kv_blocks
     stated.add_env(dict(logged.env))
+    stated.add_args(list(logged.extra_args))
+    if logged.bucket_list:
+        stated.bucket_text = format_bucket_file(logged.bucket_list)
     stated.notes += logged.notes
 
 
@@ -103,7 +107,9 @@ def _add_env_file(stated: Stated, path: str) -> None:
     file = read_config_file(path)
     stated.add_env(dict(file.env))
     stated.add_args(list(file.engine_args))
-    stated.bucket_text = file.bucket_text
+    if file.bucket_text is not None or FROM_FILE in file.env:
+        stated.bucket_text = file.bucket_text
+    stated.notes += file.notes
     if file.model:
         stated.settings["model"] = file.model
 

@@ -4,6 +4,7 @@ import pytest
 
 from autotune.engine.releases import RELEASES
 from tests.engine.helpers import buckets, linear, said
+from tests.logs.lines import at, banner, generated, memory
 from tests.support import LLAMA_8B, ROOT, autotune
 
 EXAMPLE = ("--env-file", ROOT / "studies" / "example.env", "--max-num-seqs", 128)
@@ -142,3 +143,23 @@ def test_a_log_gives_the_settings_that_make_its_buckets_again():
     ran = autotune("buckets", "--from-log", ROOT / "studies" / "example-server.log", "--json")
     assert (len(ran.json["prompt"]), len(ran.json["decode"]), ran.json["kv_blocks"]) == (24, 36, 4592)
     assert "prompt_shapes_uncovered" in said(ran)
+
+
+def test_a_log_stands_in_for_a_bucket_file_on_another_host_and_keeps_its_arguments(tmp_path):
+    prompt, decode = [(1, 512, 0), (1, 2048, 32)], [(8, 1, 256), (256, 1, 4000)]
+    text = banner(extra="enforce_eager=True") + at(1, "    VLLM_BUCKETING_FROM_FILE: /elsewhere/list.txt")
+    (tmp_path / "log").write_text(text + memory() + generated("prompt", prompt) + generated("decode", decode))
+    ran = autotune("buckets", "--from-log", tmp_path / "log", "--json")
+    assert [tuple(bucket) for bucket in ran.json["prompt"] + ran.json["decode"]] == prompt + decode
+    assert "--enforce-eager" in said(ran)["warmup_skipped"]
+
+
+def test_a_model_that_cannot_be_found_costs_only_the_prediction():
+    ran = buckets("--model", "/no/such/folder")
+    assert (ran.code, ran.json["start"]) == (0, None)
+    assert "not predicted" in ran.stderr
+
+
+def test_the_notes_on_an_env_file_reach_the_user(tmp_path):
+    (tmp_path / "env").write_text("")
+    assert "is empty" in buckets("--env-file", tmp_path / "env").stderr

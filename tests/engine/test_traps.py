@@ -76,6 +76,7 @@ def test_a_trap_of_the_arguments_is_named(code, words, engine, args):
          "(1, 2048, [48, 64])"),
         ("buckets_never_warmed", "(2, 512, 0) is warmed as", "plugin-0.14", "([1, 2], 512, 0)"),
         ("buckets_dropped", "(1, 4096, 0)", "plugin-0.26", "(1, [2048, 4096], 0)"),
+        ("bucket_lines_skipped", "line 2", "plugin-0.14", "(1, 128*4, 0)\n(1, 256)"),
     ],
 )  # fmt: skip
 def test_a_trap_of_the_bucket_file_is_named(code, words, engine, lines, tmp_path):

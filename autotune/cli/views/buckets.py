@@ -26,7 +26,7 @@ def preflight(setup: EngineSetup, queries: Sequence[Query]) -> Document:
     plan = plan_buckets(setup.candidate, setup.kv_blocks)
     predicted, findings = _predicted_start(setup, plan)
     findings += [finding for finding in check_plan(plan) if finding.code != "unmodelled_features"]
-    findings += skipped_line_findings(plan, getattr(setup, "bucket_text", None))
+    findings += skipped_line_findings(plan, setup.bucket_text)
     findings += [unmodelled_finding(setup.unmodelled)] if setup.unmodelled else []
     return {
         "engine": plan.release.id,

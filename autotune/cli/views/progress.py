@@ -12,6 +12,7 @@ from rich.table import Column
 from autotune.cli.output import console
 from autotune.core.outcome import Trial
 from autotune.core.units import format_gib, format_seconds
+from autotune.report.wording import number
 from autotune.run.sweep.progress import Progress
 
 _QUIET_SECONDS = 30.0  # between lines of one phase, in a log
@@ -42,12 +43,12 @@ class _Lines(Progress):
     def starts(self, used: int, most: int, seconds_left: float) -> None:
         self.note(_starts_line(used, most, seconds_left))
 
-    def phase(self, number: int, text: str) -> None:
+    def phase(self, trial: int, text: str) -> None:
         kind, now = text.strip("0123456789/ "), time.monotonic()
-        last, when = self._said.get(number, ("", -math.inf))
+        last, when = self._said.get(trial, ("", -math.inf))
         if kind != last or now - when > _QUIET_SECONDS:
-            self._said[number] = kind, now
-            self.note(f"Trial {number}: {text}")
+            self._said[trial] = kind, now
+            self.note(f"Trial {trial}: {text}")
 
     def finished(self, trial: Trial) -> None:
         self.note(_trial_line(trial))
@@ -69,10 +70,10 @@ class _Bars(Progress):
         description = _starts_line(used, most, seconds_left)
         self._display.update(self._study, completed=used, total=most, description=description)
 
-    def phase(self, number: int, text: str) -> None:
-        if number not in self._trials:
-            self._trials[number] = self._display.add_task("", total=None)
-        self._display.update(self._trials[number], description=f"trial {number}: {text}")
+    def phase(self, trial: int, text: str) -> None:
+        if trial not in self._trials:
+            self._trials[trial] = self._display.add_task("", total=None)
+        self._display.update(self._trials[trial], description=f"trial {trial}: {text}")
 
     def finished(self, trial: Trial) -> None:
         if trial.number in self._trials:
@@ -88,7 +89,7 @@ def _trial_line(trial: Trial) -> str:
     result, head = trial.result, f"Trial {trial.number} ({trial.purpose}, {trial.result.source})"
     if not result.ok:
         return f"{head}: {result.status}. {result.error or ''}"
-    figures = [f"{result.output_tokens_per_second or 0:,.0f} tokens/s"]
+    figures = [f"{number(result.output_tokens_per_second)} tokens/s"]
     figures += [] if result.warmup_seconds is None else [f"warm-up {format_seconds(result.warmup_seconds)}"]
     figures += [] if result.graph_memory_gib is None else [f"graphs {format_gib(result.graph_memory_gib)}"]
     warnings = "".join(f"\n  {found.message}" for found in result.findings if found.severity != "note")

@@ -12,10 +12,10 @@ from autotune.core.traffic import Floats
 from autotune.core.units import format_gib, format_seconds
 from autotune.engine.configure import range_dimensions, with_bucket_list, with_ranges
 from autotune.engine.cover import covering_ranges, guard_buckets
-from autotune.engine.variables import range_variable
+from autotune.engine.variables import range_variable, skips_warmup
 from autotune.run.sweep.scout import View
 from autotune.search.screen import strategies_of
-from autotune.search.setting import bases
+from autotune.search.setting import bases, unbucketed
 
 # In the order of `Budgets`: the flag, the figure that it limits, and how to write that.
 _BUDGETS: tuple[tuple[str, str, Callable[[float], str]], ...] = (
@@ -30,11 +30,16 @@ _COARSEST = 2**20
 def refuse_the_impossible(view: View) -> None:
     """Before a search, and before any card time. Only what neither of those could change."""
     spec, limits = view.spec, _limits(view.spec.budgets)
+    if skips_warmup(unbucketed(spec.baseline)):
+        raise InputError(
+            "With these arguments the engine warms no bucket, so there is nothing to tune.",
+            "Leave out --enforce-eager.",
+        )
     if spec.unmodelled:
         return
-    if np.isfinite(limits).any() and len(barest := np.array(list(_barest_figures(view)))):
-        if not (_SEARCH_MAY_SAVE * _lowest_shares(view) * barest <= limits).all(axis=1).any():
-            raise _over_budget(limits, barest)
+    barest = np.array(list(_barest_figures(view)) if np.isfinite(limits).any() else [])
+    if len(barest) and not (_SEARCH_MAY_SAVE * _lowest_shares(view) * barest <= limits).all(axis=1).any():
+        raise _over_budget(limits, barest)
     if spec.space.bounds and not len(view.table):
         raise nothing_fits(view)
 
@@ -42,17 +47,19 @@ def refuse_the_impossible(view: View) -> None:
 def nothing_fits(view: View) -> InputError:
     """Why a search has found nothing to pick."""
     spec, table = view.spec, view.table
-    if not len(table):
-        fix = "Loosen the bounded ranges." if spec.space.bounds else "Allow more --strategies."
-        return InputError(
-            f"No config under {', '.join(strategies_of(spec))} warms every reachable shape.", fix
-        )
-    if not table.within(spec.budgets).any():
+    if len(table) and not table.within(spec.budgets).any():
         figures = np.column_stack([getattr(table, figure) for _, figure, _ in _BUDGETS])
         return _over_budget(_limits(spec.budgets), figures)
+    if unsafe := view.judge.assess(_barest(view, unbucketed(spec.baseline))).unsafe:
+        return InputError(f"No config is safe with these settings. {unsafe[0].message}", unsafe[0].fix)
+    if len(table):
+        return InputError(
+            "Every config within the budgets has failed, is unsafe, or is predicted not to fit in memory.",
+            "Lower --max-model-len or --max-num-seqs, raise --tensor-parallel-size, or raise the budgets.",
+        )
     return InputError(
-        "Every config within the budgets is unsafe, has failed, or is predicted not to fit in device memory.",
-        "Lower --max-model-len or --max-num-seqs, raise --tensor-parallel-size, or raise the budgets.",
+        f"No config under {', '.join(strategies_of(spec))} warms every reachable shape.",
+        "Loosen the bounded ranges." if spec.space.bounds else "Allow more --strategies.",
     )
 
 

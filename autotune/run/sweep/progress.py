@@ -15,7 +15,7 @@ class Progress:
     def starts(self, used: int, most: int, seconds_left: float) -> None:
         """`seconds_left` is predicted, and assumes that every start is used."""
 
-    def phase(self, number: int, text: str) -> None:
+    def phase(self, trial: int, text: str) -> None:
         pass
 
     def finished(self, trial: Trial) -> None:

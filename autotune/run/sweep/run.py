@@ -141,7 +141,7 @@ def _examine(request: Request, progress: Progress) -> Checkup:
         # The engine of an interrupted run may still be giving its card back, and a trial waits for that.
         if not check.passed and not (check.name == "free cards" and store.is_study(request.folder)):
             raise RunError(f"The check of {check.name} failed: {check.detail}", check.fix)
-        if check.fix:
+        if check.fix and check.fix not in request.notes:
             progress.note(f"Check of {check.name}: {check.detail} {check.fix}")
     return checkup
 
