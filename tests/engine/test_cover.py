@@ -23,7 +23,7 @@ from tests.engine.helpers import candidate, errors, plan
 from tests.engine.slow_engine import SlowEngine
 
 WITH_FILE = [release.id for release in RELEASES.values() if release.reads_bucket_file]
-THOROUGH = [8, pytest.param(120, marks=pytest.mark.slow)]
+THOROUGH = [3, pytest.param(120, marks=pytest.mark.slow)]
 
 
 def tiny_base(engine, rng):

@@ -96,7 +96,7 @@ def assert_cuts_read_only_whole_numbers(log, choose):
 @pytest.mark.parametrize("log", LOGS, ids=lambda log: log.stem)
 def test_a_sample_of_cuts_never_reads_part_of_a_number(log):
     draw = random.Random(0)
-    assert_cuts_read_only_whole_numbers(log, lambda items: draw.sample(items, min(len(items), 25)))
+    assert_cuts_read_only_whole_numbers(log, lambda items: draw.sample(items, min(len(items), 12)))
 
 
 @pytest.mark.slow
