@@ -58,8 +58,11 @@ def learn_from_benchmark(
 
 
 def _number(figures: Figures, key: str) -> float | None:
-    value = figures.get(key)
-    return float(value) if isinstance(value, int | float) and 1e-9 < value < 1e15 else None
+    try:
+        value = float(figures[key])
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+    return value if 1e-9 < value < 1e15 else None
 
 
 def _required(figures: Figures, key: str) -> float:

@@ -117,10 +117,11 @@ def test_a_damaged_calibration_is_refused(saved, damage, words):
     ("result", "args"),
     [
         (SERVED, ("--concurrency", 16)),
+        ({key: str(value) for key, value in SERVED.items()}, ("--concurrency", 16)),
         ({"avg_latency": 4.0, "latencies": [7.904, 2.048, 2.048]}, ()),  # the first iteration hides a compile
         ({"num_requests": 16, "requests_per_second": 500 / 64, "tokens_per_second": 500 / 64 * 576}, ()),
     ],
-    ids=["serve", "latency", "throughput"],
+    ids=["serve", "serve-as-text", "latency", "throughput"],
 )
 def test_a_benchmark_result_teaches_speed(tmp_path, result, args):
     assert predict(*SHAPE, "--json", *args).json["output_tokens_per_second"] > 900
