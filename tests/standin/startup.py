@@ -166,12 +166,13 @@ class Startup:
             seconds = self.law.compile_seconds(phase, *bucket)
             seconds *= self.law.cached_recipe_share if self.recipes.has(phase, bucket) else 1
             log.now += (seconds + (launch.capture_seconds(phase, bucket) if graphed else 0)) * self.slowness
+            self.used_gib += self.law.graph_gib(phase, *bucket) if graphed else 0
             if self.pause:
                 time.sleep(self.pause)
             if launch.family == "C":
                 log.bar(f"{phase.title()} warmup processing", done, len(buckets), log.now - began, "item")
         if launch.family != "A" and buckets:
-            self.used_gib += launch.kept_gib[phase]
+            self.used_gib += launch.kept_gib[phase] - launch.graph_gib[phase]
             head = f"Graph/{phase.title()}" if launch.is_plugin else phase.title()
             share = "" if launch.is_plugin else " (100.0%)"
             used = f"used_mem:{size(launch.kept_gib[phase])}"
