@@ -1,5 +1,9 @@
 """The best set of buckets on a grid for each budget: a dynamic programme, then local search."""
 
+import itertools
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
 from autotune.search.first_fit import Choice, Grid
@@ -7,6 +11,7 @@ from autotune.search.nested import NestedProgramme
 
 _PRICE_STEPS = 14
 _EVERY_COUNT_UP_TO = 16  # above, one bucket more or less hardly matters
+_COUNT_RATIO = 1.1  # between the larger counts on offer
 _SWAP_UP_TO = 64  # above, the programme's answer is within a hair of the best
 _PAIR_SWAP_WORK = 20_000  # cells x pairs of buckets that are still cheap to try
 
@@ -29,7 +34,22 @@ def best_choices(grid: Grid, most: int) -> list[Choice]:
     for count in range(min(guards.count + _EVERY_COUNT_UP_TO, most), guards.count + 1, -1):
         if count in best:
             keep(_swapped(best[count].toggled(int(best[count].losses().argmin()))))
+    for fewer, more in itertools.pairwise(sorted(best)):
+        for choice in _between(best[fewer], best[more]):
+            keep(choice)
     return [best[count] for count in sorted(best)]
+
+
+def _between(fewer: Choice, more: Choice) -> Iterator[Choice]:
+    """Prices skip counts, and a budget can fall anywhere. These fill the gap from both of its ends."""
+    steps = round(math.log(more.count / fewer.count) / math.log(_COUNT_RATIO))
+    counts = {round(count) for count in np.geomspace(fewer.count, more.count, steps + 1)[1:-1]}
+    for _ in range(fewer.count, max(counts, default=0)):
+        if (fewer := _grown(fewer)).count in counts:
+            yield fewer
+    for _ in range(min(counts, default=more.count), more.count):
+        if (more := more.toggled(int(more.losses().argmin()))).count in counts:
+            yield more
 
 
 def _priced_choices(grid: Grid, most: int) -> list[Choice]:

@@ -1,0 +1,43 @@
+"""How often a measured study claims a gain: where there is none, and where it is 10%.
+
+    python -m benchmarks.significance [STUDIES]
+
+Each study is the sweep's own loop with 8 starts on the stand-in, whose throughput is replaced: every
+config but the baseline has the true gain, and each start has 2% noise. The model expects a gain in both
+cases. A study claims one if any of its picks does.
+"""
+
+import math
+import random
+import sys
+
+from autotune.run.sweep.configs import Describer
+from tests.run.in_process import SMALL, Cards, at_speed, campaign_on, request_for, scout_for
+
+NOISE, SPEED = 0.02, 600.0
+
+
+def claims(request, scout, truth, true_gain, seed):
+    dice = random.Random(f"{true_gain} {seed}")
+
+    def alter(job, result):
+        gain = 0 if job.candidate == request.spec.baseline else true_gain
+        return at_speed(result, SPEED * (1 + gain) * math.exp(dice.gauss(0, NOISE)))
+
+    view = campaign_on(request, Cards(request, NOISE, seed, alter=alter, truth=truth), scout).view
+    return any(Describer(view).gain(pick.candidate).significant for pick in view.picked.picks.values())
+
+
+def main(studies):
+    request = request_for(**SMALL, trials=8)
+    scout, truth = scout_for(request), Cards(request).truth
+    false, found = (
+        sum(claims(request, scout, truth, gain, seed) for seed in range(studies)) for gain in (0, 0.1)
+    )
+    print(f"No true gain: {false} of {studies} studies claim one (target: at most 7.5%)")
+    print(f"A true gain of 10%: {found} of {studies} claim one (target: at least 80%)")
+    return 0 if false <= 0.075 * studies and found >= 0.8 * studies else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 200))
