@@ -133,8 +133,8 @@ def test_random_configs_are_predicted_from_noisy_starts(scenario):
     assert np.percentile(errors["warm-up"][1], 90) <= 0.10
     assert errors["graph memory"][4].max() <= 0.10
     assert np.median(errors["throughput"][4]) <= 0.03
-    if scenario.lazy and scenario.engine != "fork-1.21":
-        # These logs give one total a phase, which cannot tell graphs from workspace. The range must admit it.
+    if scenario.lazy and scenario.engine.startswith("plugin"):
+        # Its log gives one total a phase, which cannot tell graphs from workspace. The range must admit it.
         assert errors["graph memory in range"][1].mean() >= 0.8
     else:
         assert errors["graph memory"][1].max() <= 0.10
