@@ -14,7 +14,7 @@ from autotune.measure.group import stop_group
 from autotune.measure.ray_cluster import card_groups_in, join_cluster
 from autotune.measure.ray_worker import LogTail
 from tests.measure.support import wait_for
-from tests.support import ROOT
+from tests.support import LLAMA_8B, ROOT
 
 # Loaded by every Python process of the cluster: refuses, and notes, any address but loopback.
 TRIPWIRE = """
@@ -27,20 +27,6 @@ def refuse_outside(event, args):
             print(sys.argv[0], address, file=file)
         raise OSError("only loopback")
 sys.addaudithook(refuse_outside)
-"""
-FOUR_TRIALS = """
-import json, sys
-from pathlib import Path
-from autotune.measure.runner import open_runner
-from tests.measure.support import BATCH, candidate, job_for, spec_for
-runner = open_runner(
-    spec_for(candidate()), [BATCH], secrets={"HF_TOKEN": "a-given-token"},
-    on_phase=lambda *_: None, ray_address=sys.argv[1],
-)
-futures = [runner.submit(job_for(Path(sys.argv[2]), candidate(), number)) for number in range(4)]
-runs = [future.result() for future in futures]
-runner.close()
-print(json.dumps({"slots": runner.slots, "statuses": [run.result.status for run in runs]}))
 """
 
 
@@ -84,13 +70,19 @@ def on_cluster():
 
 
 @pytest.mark.slow
-def test_the_trial_of_a_lost_worker_is_run_again(host, on_cluster, tmp_path):
-    rig = host(cards=2, sleep=4, echo_secrets=True)
-    assert on_cluster(rig, "-c", FOUR_TRIALS, "ADDRESS", tmp_path) == {"slots": 2, "statuses": ["ok"] * 4}
-    assert len(rig.starts()) == 5 and not rig.clashes()
-    logs = [path.read_text() for path in tmp_path.glob("trials/*/engine.log")]
-    assert len(logs) == 4 and all(log.count("Warmup finished") == 1 for log in logs)
-    assert all("[redacted]" in log and "a-given-token" not in log for log in logs)
+def test_a_study_finishes_although_its_worker_node_is_killed(host, on_cluster, tmp_path):
+    rig, study = host(cards=2, sleep=4, echo_secrets=True), tmp_path / "study"
+    command = ["-m", "autotune", "sweep", "--ray", "ADDRESS", "--study", study, "--trials", "4", "--json"]
+    command += ["--model", LLAMA_8B, "--engine", "plugin-0.26", "--device", "gaudi3", "--max-num-seqs", "8"]
+    command += ["--input-len", "200", "--output-len", "8", "--batch-size", "4"]
+    found = on_cluster(rig, *command, "--env", "HF_TOKEN=a-given-token")
+    assert found["source"] == "measured" and found["picks"]["recommended"]["status"] == "ok"
+    assert {trial["status"] for trial in found["trials"]} == {"ok"}
+    assert len(rig.starts()) == found["engine_starts"] + 1 and not rig.clashes()
+    logs = [path.read_text() for path in study.glob("trials/*/engine.log")]
+    assert len(logs) == len(found["trials"]) > 1
+    assert all(log.count("Warmup finished") == 1 and "[redacted]" in log for log in logs)
+    assert not any(b"a-given-token" in path.read_bytes() for path in study.rglob("*") if path.is_file())
 
 
 @pytest.mark.parametrize(

@@ -39,17 +39,13 @@ def bash(script, *args, folder, **env):
     )
 
 
-@pytest.mark.parametrize(
-    ("engine", "pick"), [("plugin-0.26", "recommended"), ("plugin-0.26", "ranges"), ("fork-1.17", "ranges")]
-)
-def test_the_sourced_preset_starts_the_stand_in_with_exactly_the_picks_buckets(tmp_path, engine, pick):
-    rig, study = install(tmp_path, engine=engine), make_study(engine)
-    preset = write_preset(study, pick, "shell", tmp_path)[0]
+def start_by(preset, rig, folder):
+    """What the stand-in logs when bash sources the preset over a polluted env."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = ["bash", "-c", f'source "$0" && autotune_serve --host 127.0.0.1 --port {port}', preset]
-    env = os.environ | rig.env | INHERITED | {"TMPDIR": str(tmp_path)}
+    env = os.environ | rig.env | INHERITED | {"TMPDIR": str(folder)}
     log = ""
     with subprocess.Popen(
         command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -60,6 +56,16 @@ def test_the_sourced_preset_starts_the_stand_in_with_exactly_the_picks_buckets(t
         finally:
             rig.stop_all()
     (start,) = parse_log(log)
+    return start
+
+
+@pytest.mark.parametrize(
+    ("engine", "pick"), [("plugin-0.26", "recommended"), ("plugin-0.26", "ranges"), ("fork-1.17", "ranges")]
+)
+def test_the_sourced_preset_starts_the_stand_in_with_exactly_the_picks_buckets(tmp_path, engine, pick):
+    rig, study = install(tmp_path, engine=engine), make_study(engine)
+    preset = write_preset(study, pick, "shell", tmp_path)[0]
+    start = start_by(preset, rig, tmp_path)
     plan = plan_buckets(study.config(pick).candidate, start.kv_blocks)
     assert start.serving and not start.warmup_skipped
     assert (start.bucket_lists.prompt, start.bucket_lists.decode) == (plan.prompt, plan.decode)

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
@@ -15,11 +17,13 @@ from autotune.measure.server import serving
 from autotune.measure.verify_answers import NEAR_TIE
 from autotune.measure.verify_client import Examiner
 from autotune.measure.verify_tokens import Output
+from tests.measure.support import wait_for
 from tests.realcpu.conftest import ENGINE_ARGS, ENGINE_ENV
 
 pytestmark = pytest.mark.slow
 VOCAB = 50257
-REQUESTS, PROMPT_TOKENS, OUTPUT_TOKENS, CONCURRENCY = 10, 100, 16, 2
+REQUESTS, PROMPT_TOKENS, OUTPUT_TOKENS, CONCURRENCY = 12, 100, 16, 2
+SERVER_CLOCKS = ("time_to_first_token", "request_time_per_output_token", "e2e_request_latency")
 
 
 @pytest.fixture(scope="module")
@@ -65,17 +69,35 @@ def upstream_figures(vllm, server, path):
     return figures
 
 
+def server_totals(server):
+    """The requests that have ended, then each clock's sum in seconds."""
+    with build_opener(ProxyHandler({})).open(f"{server.url}/metrics") as page:
+        text = page.read().decode()
+    names = ["e2e_request_latency_seconds_count", *(f"{clock}_seconds_sum" for clock in SERVER_CLOCKS)]
+    return np.array([float(re.search(rf"^vllm:{name}\S* (\S+)", text, re.MULTILINE)[1]) for name in names])
+
+
+def over_the_servers_own(server, run):
+    """A client's figures, each divided by what the server timed for the same requests."""
+    before, figures = server_totals(server), run()
+    wait_for(lambda: (server_totals(server) - before)[0] >= REQUESTS)
+    count, *sums = server_totals(server) - before
+    ttft, tpot, whole = np.array(sums) / count
+    own = {
+        "output_throughput": CONCURRENCY * OUTPUT_TOKENS / whole,
+        "request_throughput": CONCURRENCY / whole,
+        "mean_ttft_ms": 1000 * ttft,
+        "mean_tpot_ms": 1000 * tpot,
+    }
+    print({name: f"client {figures[name]:.4g}, server {value:.4g}" for name, value in own.items()})
+    return {name: figures[name] / value for name, value in own.items()}
+
+
 def test_the_load_client_agrees_with_vllm_bench_serve(vllm, server, tmp_path):
-    """The machine's speed drifts, so ours runs before and after theirs, and a disturbed round is repeated."""
-    own_figures(server)
-    for _ in range(3):
-        before, theirs = own_figures(server), upstream_figures(vllm, server, tmp_path / "bench.json")
-        after = own_figures(server)
-        seen = {name: (before[name], theirs[name], after[name]) for name in before}
-        print(seen)
-        if all(0.9 * min(one, two) <= value <= 1.1 * max(one, two) for one, value, two in seen.values()):
-            return
-    pytest.fail(f"ours before, theirs, ours after: {seen}")
+    """The machine's speed can halve between two runs. The server's own clock takes that out."""
+    ours = over_the_servers_own(server, lambda: own_figures(server))
+    theirs = over_the_servers_own(server, lambda: upstream_figures(vllm, server, tmp_path / "bench.json"))
+    assert ours == pytest.approx(theirs, rel=0.07)
 
 
 @pytest.mark.parametrize("as_ids", [True, False], ids=["token ids", "text only, as on the fork"])
