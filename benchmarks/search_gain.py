@@ -2,8 +2,9 @@
 
     python -m benchmarks.search_gain TRACES_FOLDER
 
-Buckets are chosen on the first 60% of each trace with the product's uncalibrated cost model. They are
-judged on the last 40%, and on the other traces, with the stand-in's law. No figure is from a Gaudi.
+Buckets are chosen on the first 60% of each trace with the product's cost model, uncalibrated and after
+one measured study. They are judged on the last 40%, and on the other traces, with the stand-in's law.
+No figure is from a Gaudi.
 """
 
 import sys
@@ -12,12 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from autotune.core.spec import Budgets
+from autotune.core.spec import Budgets, Launcher
+from autotune.run.sweep.probes import choose_probes
 from autotune.run.sweep.request import search_predictor
 from autotune.run.sweep.scout import Scout
 from autotune.workload.load import load_workload
 from autotune.workload.select import take, within_length
-from tests.run.in_process import request_for
+from tests.run.in_process import Cards, campaign_on, request_for
 from tests.standin.launch import Launch
 from tests.standin.truth import Truth
 
@@ -61,20 +63,27 @@ def judge(name, folder, later):
     print(f"{name} at length {length}: the default has {count} buckets; zero padding would gain {limit:.1%}")
     if not (started := truth.result(spec.baseline)).ok:
         print(f"  (the default ends as {started.status}, so it is timed as if memory sufficed)")
-    met = True
-    for most in (count // 3, count):
-        view = Scout(spec.but(budgets=Budgets(max_buckets=most)), predictor).view()
-        pick = view.picked.picks["max-throughput"]
-        gain = truth.throughput(pick.candidate) / default - 1
-        gone = 1 - padding_seconds(truth, pick.candidate) / wasted
-        unwarmed = sum(each.unwarmed(pick.candidate) for each in truths.values())
-        good = not unwarmed and (gone >= share_to_go if most == count else gain >= 0)
-        met &= good
-        print(
-            f"  {pick.buckets:3} buckets: {gain:+.1%} throughput, {gone:.0%} of the padding time gone, "
-            f"{unwarmed} unwarmed shapes on all four traces: {'met' if good else 'MISSED'}"
-        )
-    return met
+    verdicts = []
+    for label, model in (("uncalibrated", predictor), ("calibrated", calibrated(request, predictor))):
+        for most in (count // 3, count):
+            view = Scout(spec.but(budgets=Budgets(max_buckets=most)), model).view()
+            pick = view.picked.picks["max-throughput"]
+            gain = truth.throughput(pick.candidate) / default - 1
+            gone = 1 - padding_seconds(truth, pick.candidate) / wasted
+            unwarmed = sum(each.unwarmed(pick.candidate) for each in truths.values())
+            verdicts.append(not unwarmed and (gone >= share_to_go if most == count else gain >= 0))
+            print(
+                f"  {label:13}{pick.buckets:3} buckets: {gain:+.1%} throughput, {gone:.0%} of padding time "
+                f"gone, {unwarmed} unwarmed shapes on four traces: {'met' if verdicts[-1] else 'MISSED'}"
+            )
+    return all(verdicts)
+
+
+def calibrated(request, predictor):
+    """On the first part of the trace, by the starts of one measured study with 2% noise."""
+    spec = request.spec.but(mode="measure", launcher=Launcher(benchmark="serve"))
+    measured = replace(request, spec=spec, workload=predictor.workload, probes=choose_probes(spec, predictor))
+    return campaign_on(measured, Cards(measured, noise=0.02)).view.predictor
 
 
 def main(folder):

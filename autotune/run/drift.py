@@ -39,7 +39,7 @@ def drift_of(setup: Setup) -> Drift:
     view = Scout(spec, search_predictor(spec, setup.workload, predictor.calibration), effort=_EFFORT).view()
     problems = [finding.message for finding in view.judge.baseline.unsafe]
     if refused := setup.workload.skipped.get(too_long(length)):
-        problems.insert(0, f"{refused:,} requests are longer than its --max-model-len, {length:,}.")
+        problems.insert(0, f"The traffic passes --max-model-len {length:,} in {refused:,} of its requests.")
     state = "no longer fits" if problems else "still fits"
     drift = Drift(fits=not problems, problems=tuple(problems), summary=f"The config {state} this traffic.")
     if not (pick := view.picked.picks.get("recommended")):

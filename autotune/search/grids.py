@@ -13,7 +13,7 @@ from autotune.engine.plan import BucketPlan
 from autotune.search.first_fit import Choice, Grid, Mask
 
 QUERY_MULTIPLE = 32
-_ROWS, _COLUMNS = 48, 64
+_AXIS_VALUES = 64  # enough for every query size up to the usual token budget
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,8 @@ def lay_out(
     """`dimensions` are the outer and the inner one. The third is the same in all shapes and guards."""
     fixed = np.array(guards, dtype=np.int64)
     rows, columns = (
-        _axis(shapes.shapes[:, dimension], shapes.counts, fixed[:, dimension], size, dimension)
-        for dimension, size in zip(dimensions, (_ROWS, _COLUMNS), strict=True)
+        _axis(shapes.shapes[:, dimension], shapes.counts, fixed[:, dimension], dimension)
+        for dimension in dimensions
     )
     cells = np.tile(fixed[0], (len(rows), len(columns), 1))
     cells[..., dimensions[0]], cells[..., dimensions[1]] = rows[:, None], columns[None, :]
@@ -80,9 +80,9 @@ def _spares_guards(plan: BucketPlan, phase: Phase, buckets: Ints, guards: Ints) 
     )
 
 
-def _axis(values: Ints, weights: Floats, guarded: Ints, size: int, dimension: int) -> Ints:
+def _axis(values: Ints, weights: Floats, guarded: Ints, dimension: int) -> Ints:
     """Values spread by weight, so that common ones are exact, and by ratio, so that rare ones are near."""
-    top = int(guarded.max())
+    top, size = int(guarded.max()), _AXIS_VALUES
     rounded = np.minimum(-(-values // QUERY_MULTIPLE) * QUERY_MULTIPLE if dimension == 1 else values, top)
     distinct, place = np.unique(rounded, return_inverse=True)
     if len(distinct) > size:

@@ -20,7 +20,11 @@ MOST_PER_PHASE = 160
 _LIGHT_SHARES: dict[Phase, tuple[float, ...]] = {"prompt": (0.1,), "decode": (0.01, 0.15, 1.0)}
 # Tomorrow's contexts will not be today's: some weight goes to shorter and longer ones, so that no
 # cliff waits just past the trace. Lengths drawn from wide histogram bins drift twice as far.
-_DRIFT = {1.0: 0.72, 0.9: 0.1, 1.1: 0.1, 0.75: 0.02, 1.25: 0.04, 1.5: 0.015, 2.0: 0.005}
+# A prompt chunk's context follows the token budget more than the lengths, so it drifts less.
+_DRIFT: dict[Phase, dict[float, float]] = {
+    "prompt": {1.0: 0.97, 1.25: 0.02, 2.0: 0.01},
+    "decode": {1.0: 0.72, 0.9: 0.1, 1.1: 0.1, 0.75: 0.02, 1.25: 0.04, 1.5: 0.015, 2.0: 0.005},
+}
 _COARSE_QUERY = 128
 
 
@@ -58,7 +62,7 @@ def _blended(traffics: Sequence[Traffic], phase: Phase, light_share: float) -> P
 
 def _drifted(shapes: PhaseShapes, phase: Phase, drift: float) -> PhaseShapes:
     copies = []
-    for factor in _DRIFT:
+    for factor in _DRIFT[phase]:
         copy = shapes.shapes.copy()
         copy[:, 2] = np.ceil(copy[:, 2] * factor**drift)
         if phase == "decode":
@@ -67,7 +71,7 @@ def _drifted(shapes: PhaseShapes, phase: Phase, drift: float) -> PhaseShapes:
             copy[:, 1] = -(-copy[:, 1] // _COARSE_QUERY) * _COARSE_QUERY
         copies.append(copy)
     return PhaseShapes(
-        np.concatenate(copies), np.concatenate([shapes.counts * share for share in _DRIFT.values()])
+        np.concatenate(copies), np.concatenate([shapes.counts * share for share in _DRIFT[phase].values()])
     )
 
 

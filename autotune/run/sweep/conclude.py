@@ -59,9 +59,7 @@ def _others(view: View, describer: Describer, leading: Sequence[Config]) -> Iter
         yield describer.config(name, candidate)
     for candidate in view.evidence.candidates.values():
         if candidate not in shown:
-            yield describer.config(
-                f"trial {view.evidence.of(candidate)[0].number}", candidate, with_curve=False
-            )
+            yield describer.config(f"trial {view.evidence.of(candidate)[0].number}", candidate)
 
 
 def _notes(view: View, picks: dict[str, Config]) -> Iterator[str]:

@@ -5,13 +5,13 @@ import math
 from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
 from autotune.core.outcome import Config, Gain
-from autotune.core.result import Interval, Result
+from autotune.core.result import Interval, LoadPoint, Result
 from autotune.engine.variables import strategy_of
 from autotune.run.sweep.probes import times_throughput
 from autotune.run.sweep.scout import View
 from autotune.search.light_load import load_curve
 from autotune.search.mix import split
-from autotune.search.remarks import idle_buckets, limits
+from autotune.search.remarks import idle_buckets, limits, slower_at_light_load
 from autotune.search.significance import predicted_gain
 
 _SPEED = "output_tokens_per_second"
@@ -21,19 +21,19 @@ class Describer:
     def __init__(self, view: View) -> None:
         self.view, self.spec, self.timed = view, view.spec, times_throughput(view.spec)
         self._held_out = split(view.predictor.workload)[1]
+        self._curves: dict[str, tuple[LoadPoint, ...]] = {}
         self._described: dict[str, Config] = {}
 
-    def config(self, name: str, candidate: Candidate, *, with_curve: bool = True) -> Config:
+    def config(self, name: str, candidate: Candidate) -> Config:
         if candidate.id not in self._described:
-            self._described[candidate.id] = self._describe(candidate, with_curve)
+            self._described[candidate.id] = self._describe(candidate)
         return self._described[candidate.id].but(name=name)
 
-    def _describe(self, candidate: Candidate, with_curve: bool) -> Config:
+    def _describe(self, candidate: Candidate) -> Config:
         view, assessed = self.view, self.view.judge.assess(candidate)
         predicted = view.on_probes(candidate) if self.timed else assessed.predicted
-        if predicted.ok and with_curve:
-            curve = load_curve(view.predictor, self.spec, candidate)
-            predicted = predicted.but(loads=(predicted.loads[0], *curve))
+        if predicted.ok:
+            predicted = predicted.but(loads=(predicted.loads[0], *self._curve(candidate)))
         seen = view.evidence.result(candidate, is_baseline=candidate == self.spec.baseline)
         result = self._completed(candidate, seen, predicted) if seen else predicted
         return Config(
@@ -48,6 +48,11 @@ class Describer:
             starts=sum(trial.attempts for trial in view.evidence.of(candidate)),
             checked=self._checked(candidate, result),
         )
+
+    def _curve(self, candidate: Candidate) -> tuple[LoadPoint, ...]:
+        if candidate.id not in self._curves:
+            self._curves[candidate.id] = load_curve(self.view.predictor, self.spec, candidate)
+        return self._curves[candidate.id]
 
     def _completed(self, candidate: Candidate, seen: Result, predicted: Result) -> Result:
         """What a start cannot show is filled in from the model, and marked so."""
@@ -100,6 +105,7 @@ class Describer:
         if not self.spec.unmodelled:
             remarks += idle_buckets(view.predictor, view.predictor.plan(candidate))
             remarks += limits(view.predictor, view.judge.assess(candidate))
+            remarks += slower_at_light_load(self._curve(candidate), self._curve(self.spec.baseline))
         return tuple(remarks)
 
     def _checked(self, candidate: Candidate, result: Result) -> str:

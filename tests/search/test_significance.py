@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from autotune.search.significance import Noise, measured_gain, pooled_noise, predicted_gain
+
+
+def test_noise_is_unknown_until_a_config_has_started_twice():
+    assert pooled_noise([[100], [120]]) is None
+    gain = measured_gain([100], 120, [], None, "measured")
+    assert (gain.value, gain.low, gain.significant) == (pytest.approx(0.2), None, False)
+
+
+def test_the_start_that_made_the_finalist_proves_nothing():
+    noise = Noise(0.005, 10)
+    assert not measured_gain([100, 100], 130, [], noise, "measured").significant
+    assert measured_gain([100, 100], 130, [100.5], noise, "measured").value == pytest.approx(0.005)
+
+
+def test_the_interval_is_students():
+    baseline, repeats = [100, 103, 98], [110, 108]
+    gain = measured_gain(baseline, 1, repeats, pooled_noise([baseline, repeats]), "measured")
+    expected = stats.ttest_ind(np.log(repeats), np.log(baseline)).confidence_interval(0.95)
+    assert (gain.low, gain.high) == pytest.approx(tuple(np.expm1(expected)))
+    assert gain.significant
+
+
+@pytest.mark.parametrize(("true_gain", "least", "most"), [(0, 0, 15), (0.1, 160, 200)])
+def test_five_starts_with_2_percent_noise_tell_10_percent_from_nothing(true_gain, least, most):
+    dice, claims = np.random.default_rng(0), 0
+    for _ in range(200):
+        baseline, own = np.exp(dice.normal(0, 0.02, 2)), (1 + true_gain) * np.exp(dice.normal(0, 0.02, 3))
+        claims += measured_gain(
+            baseline, own[0], list(own[1:]), pooled_noise([baseline, own]), "measured"
+        ).significant
+    assert least <= claims <= most
+
+
+def test_a_predicted_gain_must_hold_on_the_requests_that_placed_no_bucket():
+    assert predicted_gain(0.08, 0.07).significant
+    assert not predicted_gain(0.08, -0.01).significant
+    assert not predicted_gain(0.005, 0.005).significant
