@@ -49,9 +49,10 @@ def options_from(stated: dict[str, Any], path: str, folder: Path = Path()) -> tu
         {field.name for field in dataclasses.fields(kind)} for kind in (SweepOptions, Options)
     )
     for key in stated.keys() - sweep_keys - other_keys:
-        near = difflib.get_close_matches(key, sweep_keys | other_keys, 1)
-        fix = f"Did you mean {near[0]}?" if near else "The keys are the flags of `autotune sweep --help`."
+        near = difflib.get_close_matches(key, sweep_keys | other_keys, 2)
+        fix = f"Did you mean {' or '.join(near)}?" if near else "The keys are the flags of `autotune sweep`."
         raise InputError(f"{path} has an unknown key, {key}.", fix)
+    _refuse_strays(stated, sweep_keys | other_keys, path)
     values = {key: _tidied(key, value, folder) for key, value in stated.items()}
     return (
         _validated(Options, {key: value for key, value in values.items() if key not in sweep_keys}, path),
@@ -69,6 +70,22 @@ def overlaid(base: O, flags: O) -> O:
         elif value not in (None, []):
             changes[field.name] = value
     return dataclasses.replace(base, **changes)
+
+
+def _refuse_strays(stated: dict[str, Any], keys: set[str], path: str) -> None:
+    """In TOML, a key that is added at the end of the file belongs to the last table."""
+    configs = stated.get("configs")
+    for table in (
+        stated.get("env"),
+        stated.get("ranges"),
+        *(configs.values() if isinstance(configs, dict) else ()),
+    ):
+        for name in table if isinstance(table, dict) else ():
+            if name.replace("-", "_") in keys:
+                raise InputError(
+                    f"{path} has {name} in a table of engine variables.",
+                    "Keys of the whole study go above the first [table].",
+                )
 
 
 def _parse(path: str | Path) -> dict[str, Any]:
