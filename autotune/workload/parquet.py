@@ -41,13 +41,17 @@ def _collect(source: str, file: Any, reading: Reading) -> Rows:
     collector = RowCollector(source, names, reading, unit)
     for batch in file.iter_batches(CHUNK_ROWS, columns=list(set(names.values()))):
         table = _flat(pyarrow.Table.from_batches([batch]))
-        collector.add({role: _cells(table[name]) for role, name in names.items()})
+        collector.add({role: _cells(table[name], role) for role, name in names.items()})
     return collector.finish()
 
 
-def _cells(column: Any) -> Any:
+def _cells(column: Any, role: str) -> Any:
     import pyarrow
+    import pyarrow.compute
 
+    is_list = pyarrow.types.is_list(column.type) or pyarrow.types.is_large_list(column.type)
+    if is_list and role in ("prompt", "output") and pyarrow.types.is_integer(column.type.value_type):
+        column = pyarrow.compute.list_value_length(column)  # token ids
     if pyarrow.types.is_timestamp(column.type) or pyarrow.types.is_duration(column.type):
         column = column.cast(pyarrow.int64())
     return column.to_pylist()

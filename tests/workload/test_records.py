@@ -163,3 +163,10 @@ def test_a_total_is_not_used_once_any_record_has_an_output_count(tmp_path):
     chat = {"usage": {"prompt_tokens": 5, "completion_tokens": 30, "total_tokens": 35}}
     workload = load(tmp_path, jsonl([*embeddings, chat]))
     assert (lengths(workload), sum(workload.skipped.values())) == ([(5, 30)], 1500)
+
+
+def test_token_ids_in_parquet_are_counted(tmp_path):
+    import pandas
+
+    frame = pandas.DataFrame({"prompt_token_ids": [[1, 2, 3], [4]], "output_token_ids": [[1], [2, 3]]})
+    assert lengths(load(tmp_path, frame.to_parquet())) == [(3, 1), (1, 2)]
