@@ -113,8 +113,8 @@ def test_with_prefix_caching_only_the_first_iteration_has_a_real_prefill():
         ("print(WARM); write([1, 1, 1]); sys.exit(139)", "ok", "unclean_exit"),
         ("print(WARM); write([1, 1, 1]); time.sleep(100)", "ok", "unclean_exit"),
         ("print(WARM); write([0, 0, 0])", "bad_output", None),
-        ("print(WARM)", "crash", "retried"),
-        ("os.kill(os.getpid(), 9)", "crash", "retried"),
+        ("print(WARM)", "crash", None),
+        ("os.kill(os.getpid(), 9)", "crash", None),
         ("write([1, 1, 1])", "cpu_fallback", None),
     ],
 )

@@ -32,7 +32,7 @@ class RealVllm:
     def options(self, *more_engine_args, **env):
         """The end of an `autotune` command line."""
         pairs = [f"--env={name}={value}" for name, value in (ENGINE_ENV | env).items() if value is not None]
-        sizes = ["--max-model-len", 512, "--max-num-seqs", 4, "--max-num-batched-tokens", 256]
+        sizes = ["--max-model-len", 256, "--max-num-seqs", 4, "--max-num-batched-tokens", 256]
         return [
             "--model",
             self.model,

@@ -8,7 +8,7 @@ import pytest
 from tests.support import autotune
 
 pytestmark = pytest.mark.slow
-TRACE = "prompt_tokens,output_tokens\n" + "".join(f"{20 + 37 * n % 300},{4 + n % 5}\n" for n in range(60))
+TRACE = "prompt_tokens,output_tokens\n" + "".join(f"{20 + 37 * n % 150},{4 + n % 5}\n" for n in range(60))
 FIXED_SHAPE = ("--input-len", 40, "--output-len", 8, "--batch-size", 2)
 
 
@@ -56,7 +56,7 @@ def test_a_serve_sweep_gives_a_pick_that_passes_verify(vllm, tmp_path):
 
 
 def test_a_cache_that_is_too_small_gets_its_kind_and_no_score(vllm, tmp_path):
-    options = vllm.options("--kv-cache-memory-bytes", 8_000_000, VLLM_CPU_KVCACHE_SPACE=None)
+    options = vllm.options("--kv-cache-memory-bytes", 3_000_000, VLLM_CPU_KVCACHE_SPACE=None)
     ran = autotune("sweep", "--study", tmp_path / "study", "--trials", 1, "--json", *FIXED_SHAPE, *options)
     assert ran.code == 1, ran.stderr
     (trial,) = ran.json["trials"]
