@@ -20,10 +20,11 @@ def report(
 
     loaded = load_study(study.expanduser())
 
+    from autotune.core.text import one_line
     from autotune.publish import publish_report  # slow to import, so a wrong path is refused first
 
     path = publish_report(loaded, output.expanduser() if output else None)
     if as_json:
         print_json({"report": str(path)})
     else:
-        print(f"Report: {path}")
+        print(f"Report: {one_line(str(path))}")

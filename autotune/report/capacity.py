@@ -28,6 +28,7 @@ class Need:
     row: int
     name: str
     cards: str | None  # None when no fleet meets the targets
+    runs: bool
 
 
 @dataclass(frozen=True)
@@ -35,16 +36,19 @@ class Capacity:
     plan: CapacityPlan
     table: Table
     needs: tuple[Need, ...]  # the plan's own config, then the baseline if that is another
+    notes: tuple[str, ...]
     price: float | None
     inputs: list[dict[str, float | None]]  # for each row, what the script computes from
 
 
 def capacity_of(plan: CapacityPlan | None, entries: Entries) -> Capacity | None:
-    if plan is None or not plan.configs:
+    if plan is None or not any(_runs(entries.pick(config.name)) for config in plan.configs):
         return None
     shown = _distinct(plan, entries)
     needs = [
-        Need(row, config.name if entry is None else _name_in_sentence(entry, plan), _cards(config, plan))
+        Need(
+            row, _name_in_sentence(entry, plan) if entry else config.name, _cards(config, plan), _runs(entry)
+        )
         for wanted in dict.fromkeys((plan.headline, "baseline"))
         for row, (config, entry) in enumerate(shown)
         if not config.compared and wanted in (entry.names if entry else (config.name,))
@@ -53,6 +57,7 @@ def capacity_of(plan: CapacityPlan | None, entries: Entries) -> Capacity | None:
         plan,
         table(_COLUMNS, [_row(config, entry, plan) for config, entry in shown]),
         tuple(dict.fromkeys(needs)),
+        tuple(note for note in plan.notes if " is unsafe to deploy: " not in note),  # its row says so
         plan.main.card_price,
         [_inputs(config, plan) for config, _ in shown],
     )
@@ -66,6 +71,10 @@ def _distinct(plan: CapacityPlan, entries: Entries) -> list[tuple[ReplicaCapacit
         key = (entry.name if entry else config.name, config.device, config.cards_per_replica)
         shown.setdefault(key, (config, entry))
     return list(shown.values())
+
+
+def _runs(entry: Entry | None) -> bool:
+    return entry is None or entry.result.ok
 
 
 def _name_in_sentence(entry: Entry, plan: CapacityPlan) -> str:
@@ -99,13 +108,18 @@ def _row(config: ReplicaCapacity, entry: Entry | None, plan: CapacityPlan) -> Ro
         name = Cell(config.name, hardware)
     else:
         shown = replace(entry, names=(config.name,), look=TRIAL_LOOK) if config.compared else entry
-        name = Cell(entry=shown, detail=hardware)
+        name = Cell(entry=shown, detail=hardware, aside="unsafe" if entry.unsafe else "")
     fleet = config.fleet(plan.request_rate)
     if fleet is None:
+        if entry and not entry.result.ok:
+            cause = wording.FAILURES[entry.result.status]
+            return Row((name, Cell(cause, source=entry.result.source, tone="bad")))
         return Row((name, Cell("Out of reach", _problem(config), source=plan.source, tone="bad")))
     counts = [replace(cell, source=plan.source if cell.slot else None) for cell in _counts(fleet)]
     chosen = not config.compared and plan.headline in (entry.names if entry else (config.name,))
-    return Row((name, _rate(config, plan), _ready(config), *counts), "chosen" if chosen else "")
+    return Row(
+        (name, _rate(config, plan), _ready(config), *counts), "chosen" if chosen and not name.aside else ""
+    )
 
 
 def _problem(config: ReplicaCapacity) -> str:

@@ -132,7 +132,8 @@ def _from_config(config: Config, name: str, look: Look) -> Entry:
         config.predicted,
         config.strategy,
         config.gain,
-        config.unsafe,
+        # What this very traffic meets comes before what other traffic might.
+        tuple(sorted(config.unsafe, key=lambda finding: finding.code != "traffic_unwarmed")),
         config.remarks,
         config.starts,
         config.checked,

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 from jinja2.loaders import FileSystemLoader
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from autotune.core.errors import InputError
 from autotune.core.files import write_atomically
@@ -21,17 +22,21 @@ from autotune.report.charts import accuracy
 from autotune.report.charts.latency import latency_charts, latency_table
 from autotune.report.charts.shapes import shape_charts
 from autotune.report.charts.tradeoffs import tradeoff_charts
+from autotune.report.checks import alerts_of, groups_of, statements_of
 from autotune.report.comparison import comparison_table, details_table
 from autotune.report.entries import Entries, entries_of
 from autotune.report.failures import failures_of
-from autotune.report.knobs import idle_knobs, knob_table
+from autotune.report.knobs import knobs_of
 from autotune.report.memory import memory_bars
+from autotune.report.preset_text import runs_of
 from autotune.report.summary import study_argument, summary_of
 from autotune.report.trial_table import trial_table
-from autotune.report.trials import trials_frame
+from autotune.report.trials import trial_rows
 
 REPORT_NAME = "report.html"
 _TEMPLATES = Path(__file__).with_name("templates")
+_MOST_NAMED_ON_TOP = 2  # more would push the preset off the first screen
+_COMMAND = re.compile(r"`((?:autotune|hf|vllm) [^`]*)`")
 
 
 def write_report(study: Study, path: Path | None = None, presets: Mapping[str, str] | None = None) -> Path:
@@ -55,8 +60,8 @@ def render_report(study: Study, presets: Mapping[str, str]) -> str:
         lstrip_blocks=True,
         finalize=_printable,
     )
-    environment.filters["shell"] = shlex.join
-    environment.globals.update(wording=wording)
+    environment.filters.update(shell=shlex.join, prose=_prose, runs=runs_of)
+    environment.globals.update(wording=wording, statements_of=statements_of)
     return environment.get_template("report.html").render(
         study=study,
         folder=study_argument(study),
@@ -69,21 +74,20 @@ def render_report(study: Study, presets: Mapping[str, str]) -> str:
 
 
 def _sections(study: Study, entries: Entries) -> dict[str, Any]:
-    knobs = study.outcome.knobs if study.outcome else ()
     misses = accuracy.misses_of(study.trials)
-    frame = trials_frame(study)
+    rows = trial_rows(study)
     baseline = entries.baseline
-    first = entries.leading if study.outcome else entries.leading + entries.tried
+    apart = entries.named if len(entries.named) > _MOST_NAMED_ON_TOP else ()
+    first = (entries.leading if apart else entries.compared) + (() if study.outcome else entries.tried)
     return {
         "summary": summary_of(study, entries),
         "comparison": comparison_table(first, baseline) if first else None,
-        "named": comparison_table((*entries.named, *entries.leading[:2]), baseline)
-        if entries.named
-        else None,
+        "alerts": alerts_of(first, entries),
+        "named_table": comparison_table((*apart, *entries.leading[:2]), baseline) if apart else None,
+        "groups": groups_of(entries.leading),
         "details": details_table(entries.compared),
         "tradeoffs": tradeoff_charts(study, entries),
-        "knobs": knob_table(knobs),
-        "idle_knobs": idle_knobs(knobs),
+        "knobs": knobs_of(study.outcome.knobs if study.outcome else ()),
         "shapes": shape_charts(study, entries),
         "memory": memory_bars(entries),
         "latency": latency_charts(entries, study.capacity),
@@ -93,14 +97,19 @@ def _sections(study: Study, entries: Entries) -> dict[str, Any]:
         "accuracy_chart": accuracy.accuracy_chart(misses),
         "accuracy_summary": accuracy.accuracy_summary(misses),
         "failures": failures_of(study, entries),
-        "trials": trial_table(frame),
-        "trial_count": len(frame),
+        "trials": trial_table(rows),
+        "trial_count": len(rows),
         "facts": fact_groups(study),
     }
 
 
 def _printable(value: object) -> object:
     return wording.printable(value) if type(value) is str else value
+
+
+def _prose(text: str) -> Markup:
+    """A sentence written for the terminal, with its `commands` set as code."""
+    return Markup(_COMMAND.sub(r"<code>\1</code>", str(escape(wording.printable(text)))))
 
 
 def _refuse_study_files(study: Study, path: Path) -> None:

@@ -63,5 +63,5 @@ def _bar(entry: Entry, result: Result) -> MemoryBar:
     rest = (memory.total or 0) - sum(part.gib or 0 for part in parts)
     if rest > _ROUNDING_GIB:
         complete = all(part.gib is not None for part in parts)
-        parts.append(Part("rest", "Other" if complete else "Not accounted for", rest, source))
+        parts.append(Part("rest", "Other engine use" if complete else "Not accounted for", rest, source))
     return MemoryBar(entry, tuple(parts), memory.total, overrun if overrun > _ROUNDING_GIB else 0.0)

@@ -10,6 +10,8 @@ from autotune.report import wording
 from autotune.report.entries import Entries
 from autotune.report.wording import plural
 
+_LABELS = {"predicted": "Predicted", "measured": "Measured", "cpu": "CPU"}
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -17,7 +19,9 @@ class Summary:
     setting: tuple[str, ...]
     verdict: str
     source: Source
+    label: str  # of the source
     provenance: str
+    batch_only: bool  # the starts timed one batch, and not the workload
     has_figures: bool
     finished: bool
     caveats: tuple[str, ...]
@@ -28,9 +32,12 @@ def summary_of(study: Study, entries: Entries) -> Summary:
     settings, outcome = study.spec.baseline.settings, study.outcome
     source = _source(study)
     caveats = [text for entry in entries.leading for text in entry.result.caveats]
-    if study.spec.unmodelled:
+    if study.spec.unmodelled and not any(text.startswith("Not modelled") for text in caveats):
         features = wording.listed(study.spec.unmodelled)
         caveats.insert(0, f"Not modelled, though it changes the engine's buckets: {features}.")
+    speed = wording.THROUGHPUT.field
+    started = [e.result for e in entries.compared if e.result.ok and e.result.source != "predicted"]
+    batch_only = any(result.source_of(speed) == "predicted" for result in started)
     return Summary(
         model=settings.model or study.spec.model.name,
         setting=(
@@ -41,7 +48,9 @@ def summary_of(study: Study, entries: Entries) -> Summary:
         ),
         verdict=outcome.verdict if outcome else _verdict_so_far(study),
         source=source,
-        provenance=_provenance(study, entries, source),
+        label="Partly measured" if batch_only and source == "measured" else _LABELS[source],
+        provenance=_provenance(study, source, batch_only),
+        batch_only=batch_only,
         has_figures=any(entry.result.ok for entry in (*entries.compared, *entries.tried)),
         finished=bool(outcome and outcome.finished),
         caveats=tuple(dict.fromkeys(caveats)),
@@ -75,7 +84,7 @@ def _verdict_so_far(study: Study) -> str:
     return f"No verdict yet: {plural(len(study.trials), 'trial')} finished so far{ending}"
 
 
-def _provenance(study: Study, entries: Entries, source: Source) -> str:
+def _provenance(study: Study, source: Source, batch_only: bool) -> str:
     if source == "predicted":
         return (
             "No engine was started; a cost model priced the replayed workload. Ranges show its likely error."
@@ -84,11 +93,13 @@ def _provenance(study: Study, entries: Entries, source: Source) -> str:
     if source == "cpu":
         return f"A rehearsal, with {starts} on a CPU. Its figures say nothing about a Gaudi card."
     if not any(trial.result.ok for trial in study.trials):
-        return "No engine start has worked, so only the failures are measured."
+        causes = dict.fromkeys(wording.FAILURES[trial.result.status] for trial in study.trials)
+        return f"No engine start has worked ({len(study.trials)} tried). {'. '.join(causes)}."
     text = f"From {starts} on {wording.DEVICES[study.spec.baseline.settings.device]}."
     if study.outcome and study.outcome.noise is not None:
         text += f" Throughput varies by about {wording.percent(study.outcome.noise)} between starts."
-    throughput = [entry.result.source_of(wording.THROUGHPUT.field) for entry in entries.leading]
-    if throughput and set(throughput) == {"predicted"}:
-        text += " The workload's own throughput was not measured: it is predicted."
+    if failed := sum(not trial.result.ok for trial in study.trials):
+        text += f" {plural(failed, 'trial')} failed."
+    if batch_only:
+        text += " Warm-up and memory were measured; the workload's throughput is predicted."
     return text

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from autotune.core.result import Result, Source
 from autotune.report.entries import Entry
-from autotune.report.wording import UNKNOWN, Figure, span
+from autotune.report.wording import UNKNOWN, Figure, span, unbroken
 
 
 @dataclass(frozen=True)
@@ -65,4 +65,9 @@ def figure_cell(result: Result, figure: Figure) -> Cell:
     interval = result.intervals.get(figure.field)
     if value is None or interval is None or figure.write(interval.low) == figure.write(interval.high):
         return cell
-    return replace(cell, detail=span(figure.write(interval.low), figure.write(interval.high)))
+    return replace(cell, detail=unbroken_span(figure.write(interval.low), figure.write(interval.high)))
+
+
+def unbroken_span(low: str, high: str) -> str:
+    """On a phone it wraps between its ends, and never inside one."""
+    return " to ".join(map(unbroken, span(low, high).split(" to ")))

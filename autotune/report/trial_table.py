@@ -1,10 +1,7 @@
-"""The trials frame as the report's sortable table."""
+"""The trials as the report's sortable table."""
 
 import re
-from collections.abc import Hashable
 from typing import Any
-
-import pandas as pd
 
 from autotune.report import wording
 from autotune.report.tables import Cell, Column, Row, Table, column_for, table, value_cell
@@ -15,39 +12,35 @@ _SHOWN = (wording.THROUGHPUT, wording.WARMUP, wording.GRAPH_MEMORY, wording.BUCK
 _PURPOSES = {"explore": "exploring", "confirm": "repeat"}
 _RANGE_VARIABLE = re.compile(r"VLLM_(\w+)_BUCKET_(MIN|STEP|MAX|LIMIT|PAD_MAX|PAD_PERCENT)")
 _RANGE_ORDER = ("MIN", "STEP", "MAX", "LIMIT", "PAD_MAX", "PAD_PERCENT")
-Record = dict[Hashable, Any]
+Record = dict[str, Any]
 
 
-def trial_table(frame: pd.DataFrame) -> Table | None:
-    if frame.empty:
+def trial_table(records: list[Record]) -> Table | None:
+    if not records:
         return None
-    started = bool(frame["trial"].notna().any())
-    if not started:
-        frame = _best_first(frame)
-    variables = variable_columns(frame)
-    shown = frame.head(MOST_ROWS).astype(object)
-    records = [{k: v for k, v in record.items() if pd.notna(v)} for record in shown.to_dict("records")]
+    started = "trial" in records[0]
+    shown = records if started else sorted(records, key=_best_first)
     columns = [
         Column("Trial" if started else "Config", numeric=False),
         Column("Outcome", numeric=False, minor=True),
     ]
     columns += [*map(column_for, _SHOWN), Column("Strategy", numeric=False, minor=True)]
-    return table(columns, [_row(record, variables) for record in records])
+    return table(columns, [_row(record) for record in shown[:MOST_ROWS]])
 
 
-def _best_first(frame: pd.DataFrame) -> pd.DataFrame:
-    screened = frame["purpose"] == "screened"
-    order = ["safe", "on_front", "output_tokens_per_second"]
-    return pd.concat([frame[~screened], frame[screened].sort_values(order, ascending=False, kind="stable")])
+def _best_first(record: Record) -> tuple[float, ...]:
+    if record["purpose"] != "screened":
+        return ()
+    return not record["safe"], not record["on_front"], -record["output_tokens_per_second"]
 
 
-def _row(record: Record, variables: list[str]) -> Row:
+def _row(record: Record) -> Row:
     figures = []
     for figure in _SHOWN:
         value = record.get(figure.field)
         figures.append(value_cell(value, figure.write(value), record.get(f"{figure.field}_source")))
     strategy = wording.STRATEGIES.get(record.get("strategy", ""), "")
-    ranges = describe_ranges({name: record[name] for name in variables if name in record})
+    ranges = describe_ranges({name: record[name] for name in sorted(variable_columns(record))})
     settings = Cell(strategy, ranges, key=strategy or None, tone="ranges")
     return Row((_name(record), _outcome(record), *figures, settings))
 
@@ -77,11 +70,10 @@ def describe_ranges(variables: dict[str, Any]) -> str:
     dimensions: dict[str, dict[str, Any]] = {}
     rest = []
     for name, value in variables.items():
-        text = f"{value:.0f}" if isinstance(value, float) else value
         if match := _RANGE_VARIABLE.fullmatch(name):
-            dimensions.setdefault(match[1], {})[match[2]] = text
+            dimensions.setdefault(match[1], {})[match[2]] = value
         elif name not in ("VLLM_BUCKETING_STRATEGY", "VLLM_EXPONENTIAL_BUCKETING"):
-            rest.append(f"{name}={text}")
+            rest.append(f"{name}={value}")
     lines = [
         f"{dimension}: " + ", ".join(f"{part} {values[part]}" for part in _RANGE_ORDER if part in values)
         for dimension, values in sorted(dimensions.items(), key=lambda item: not item[0].startswith("PROMPT"))

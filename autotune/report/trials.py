@@ -1,8 +1,9 @@
-"""A study's trials as a pandas frame."""
+"""A study's trials as rows, and as a pandas frame."""
 
-from typing import Any
+from __future__ import annotations
 
-import pandas as pd
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from autotune.core.candidate import Candidate
 from autotune.core.outcome import Screened, Trial
@@ -10,6 +11,9 @@ from autotune.core.result import Result
 from autotune.core.study import Study
 from autotune.report.entries import Entry, entries_of
 from autotune.report.wording import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FIGURES = {
     "buckets": "Int64",
@@ -47,6 +51,15 @@ def trials_frame(study: Study) -> pd.DataFrame:
     `source` says where a row's figures come from, and `<figure>_source` where each one does. What is
     not known is missing, never 0. The bucketing variables follow, one column each.
     """
+    import pandas as pd  # slow to import, and the report does without it
+
+    rows = trial_rows(study)
+    variables = sorted(variable_columns({name for row in rows for name in row}))
+    return pd.DataFrame(rows, columns=[*_COLUMNS, *variables]).astype(_COLUMNS)
+
+
+def trial_rows(study: Study) -> list[dict[str, Any]]:
+    """The rows of `trials_frame`, each without what is not known."""
     entries = entries_of(study)
     known = (*entries.compared, *entries.tried)
     if study.spec.mode == "measure" or study.trials:
@@ -55,13 +68,15 @@ def trials_frame(study: Study) -> pd.DataFrame:
     else:
         rows = [_entry_row(entry, study) for entry in known]
         rows += map(_screened_row, study.outcome.screened if study.outcome else ())
-    rows = [{name: printable(v) if isinstance(v, str) else v for name, v in row.items()} for row in rows]
-    variables = sorted({name for row in rows for name in row} - set(_COLUMNS))
-    return pd.DataFrame(rows, columns=[*_COLUMNS, *variables]).astype(_COLUMNS)
+    return [
+        {name: printable(v) if isinstance(v, str) else v for name, v in row.items() if v is not None}
+        for row in rows
+    ]
 
 
-def variable_columns(frame: pd.DataFrame) -> list[str]:
-    return [name for name in frame.columns if name not in _COLUMNS]
+def variable_columns(names: Iterable[Any]) -> list[str]:
+    """The bucketing variables of a frame or of one row."""
+    return [name for name in names if name not in _COLUMNS]
 
 
 def _trial_row(trial: Trial, entry: Entry | None, study: Study) -> dict[str, Any]:

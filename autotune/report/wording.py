@@ -1,5 +1,6 @@
 """How the report writes numbers and names. What is not known is said to be so, never 0."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -66,6 +67,10 @@ def span(low: str, high: str) -> str:
     return f"{start if unit and unit == high.partition(' ')[2] and ' ' not in unit else low} to {high}"
 
 
+def unbroken(text: str) -> str:
+    return text.replace(" ", "\N{NO-BREAK SPACE}")
+
+
 def plural(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
@@ -75,6 +80,7 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
+@functools.lru_cache(maxsize=4096)
 def printable(text: str) -> str:
     """The text without secrets, and without characters that hide, reorder or cannot be encoded."""
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", redact(text.replace("\r\n", "\n")))

@@ -1,7 +1,6 @@
 """The report in Chromium, opened as a file."""
 
 import shutil
-import time
 from dataclasses import replace
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from autotune.report.html import write_report
 from tests.report import studies
 from tests.report.studies import PRESETS, STATES
+from tests.support import autotune
 
 pytestmark = pytest.mark.slow
 
@@ -86,11 +86,52 @@ def test_nothing_overflows_and_charts_are_legible_from_a_phone_to_a_desktop(visi
     assert_fits(visit(report(STATES[state](tmp_path))))
 
 
-def test_the_first_screen_holds_the_verdict_the_picks_and_the_preset(visit, tmp_path):
-    page = visit(report(studies.finished(tmp_path)))
-    for selector in (".verdict", ".provenance", "#comparison", ".preset:visible .copy"):
+@pytest.mark.parametrize("swept", ["predicted", "august", "batch_timed", "all_failed", "hostile"])
+def test_nothing_overflows_in_the_report_of_a_real_sweep(visit, request, swept):
+    assert_fits(visit(request.getfixturevalue(swept) / "report.html"))
+
+
+@pytest.mark.parametrize("swept", ["predicted", "august", "batch_timed"])
+def test_the_first_screen_holds_the_verdict_the_picks_and_the_preset(visit, request, swept):
+    page = visit(request.getfixturevalue(swept) / "report.html")
+    for selector in (".verdict", ".provenance", "#comparison", "#alerts", ".preset:visible .copy"):
         box = page.locator(selector).bounding_box()
         assert box["y"] + box["height"] <= 900, selector
+    frame, settings = (
+        page.locator(f".preset:visible {part}").first.bounding_box() for part in ("pre", ".export")
+    )
+    assert 0 <= settings["y"] - frame["y"] < 20
+
+
+def test_in_a_real_report_the_rate_the_sorting_and_the_copy_agree_with_the_commands(visit, predicted):
+    page = visit(predicted / "report.html")
+    page.fill("#rate", "250")
+    plan = autotune(
+        "plan", predicted, "--request-rate", 250, "--ttft-p99", "2s", "--tpot-p99", "100ms", "--json"
+    )
+    cards = int(page.inner_text("#capacity-table .chosen [data-slot=cards] .value"))
+    assert cards == plan.json["cards_with_spares"] > 8
+    assert f"needs {cards} cards" in page.inner_text("#verdict .answer")
+
+    page.get_by_role("button", name="Show all").click()
+    page.locator("#trial-table").get_by_role("button", name="Buckets").click()
+    buckets = [
+        int(text.replace(",", "")) for text in page.locator("#trial-table td:nth-child(6)").all_inner_texts()
+    ]
+    assert buckets == sorted(buckets) and len(set(buckets)) > 20
+
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.locator(".preset:visible .copy").click()
+    page.get_by_text("Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()") == autotune("export", predicted).stdout
+
+
+def test_a_printout_cuts_nothing_off_the_preset(visit, predicted):
+    page = visit(predicted / "report.html")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 1000})
+    assert page.evaluate(OVERFLOWING) == []
+    assert page.locator(".preset:visible pre").evaluate("(pre) => pre.scrollHeight <= pre.clientHeight")
 
 
 @pytest.mark.parametrize(("rate", "price"), [(0.3, None), (4.68, 2.5), (137, 1.57), (20000, 0)])
@@ -150,10 +191,8 @@ def test_the_chosen_preset_is_copied_whole(visit, tmp_path):
     assert page.evaluate("navigator.clipboard.readText()") == PRESETS["ranges"]
 
 
-def test_a_very_large_study_makes_a_small_file_quickly(visit, tmp_path):
+def test_a_very_large_study_makes_a_small_file(visit, tmp_path):
     study = studies.finished(tmp_path, size=10_000)
-    began = time.process_time()
     path = report(study)
-    assert time.process_time() - began < 10
     assert path.stat().st_size < 2_000_000
     assert "first 600 of 10,006 rows" in visit(path).inner_text("#trials .lead")

@@ -11,6 +11,7 @@ import pytest
 from autotune.core.capacity import Targets
 from autotune.core.outcome import Check, Verification
 from autotune.report.html import render_report
+from autotune.search.remarks import slower_at_light_load
 from tests.report import studies
 from tests.report.page import parse
 from tests.report.studies import HOSTILE, PRESETS, STATES
@@ -79,7 +80,7 @@ def test_a_predicted_study_labels_nothing_as_measured():
 
 def test_a_predicted_figure_in_a_measured_result_is_labelled_so():
     page = draw(with_pick(small(), sources={"output_tokens_per_second": "predicted"}))
-    head, baseline, recommended = page.get("comparison").rows()
+    head, baseline, recommended, _ = page.get("comparison").rows()
     assert (head[1], head[3]) == ("Throughput tokens/s", "Warm-up measured")
     assert (baseline[1], recommended[1]) == ("4,000 measured", "4,210 predicted")
     assert "throughput predicted, warm-up measured" in page.get("tradeoffs").text
@@ -101,10 +102,31 @@ def test_a_cpu_rehearsal_is_never_set_beside_predictions_for_a_gaudi():
 
 
 def test_a_named_config_is_compared_and_says_why_it_is_unsafe():
-    section = page_of("predicted").get("named")
-    assert [row[0].split()[0] for row in section.rows()[1:]] == ["one-bucket", "baseline", "recommended"]
+    page = page_of("predicted")
+    section = page.get("named")
+    assert page.get("comparison").rows()[-1][0].startswith("one-bucket unsafe")
+    assert f"one-bucket is unsafe. {studies.UNSAFE.message}" in page.get("alerts").text
     assert f"Unsafe. {studies.UNSAFE.message} Fix: {studies.UNSAFE.fix}" in section.text
     assert "Its prompt graphs buy no throughput." in section.text
+
+
+def test_a_pick_that_is_slower_at_light_load_says_so_on_the_first_screen():
+    curve = studies.finished(FOLDER).outcome.baseline.result.loads
+    slow = [point.but(tpot_ms=point.tpot_ms.but(mean=point.tpot_ms.mean * 1.4)) for point in curve]
+    (remark,) = slower_at_light_load(slow, curve)
+    study = small()
+    picks = {"fastest-start": study.outcome.picks["fastest-start"].but(remarks=("It is fine.", remark))}
+    alerts = draw(replace(study, outcome=study.outcome.but(picks=picks))).get("alerts").text
+    assert f"fastest-start. {remark}" in alerts and "It is fine." not in alerts
+
+
+def test_many_named_configs_get_a_table_of_their_own():
+    study = small("predicted")
+    named = [study.outcome.others[0].but(name=name) for name in "abc"]
+    spec = study.spec.but(configs={config.name: config.candidate for config in named})
+    page = draw(replace(study, spec=spec, outcome=study.outcome.but(others=tuple(named))))
+    assert [row[0].split()[0] for row in page.get("named").rows()[1:]] == [*"abc", "baseline", "recommended"]
+    assert len(page.get("comparison").rows()) == 1 + 5
 
 
 def test_picks_that_are_one_config_share_a_row():
@@ -124,7 +146,7 @@ def test_failures_are_gathered_by_cause_and_no_preset_is_offered():
     failures = page.get("failures").text
     assert "Ran out of device memory measured trial 0 (baseline) and trial 1 Allocation failed" in failures
     assert "autotune explain studies/example/trials/0002/engine.log" in failures
-    assert page.get("verdict").text == "Every start failed, so there is no pick."
+    assert page.get("verdict").text.startswith("Every start failed, so there is no pick. Measured. No engine")
     assert [section.attributes["id"] for section in page.all("section")][:2] == ["verdict", "failures"]
 
 

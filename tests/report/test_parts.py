@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -9,11 +10,13 @@ from autotune.report import wording
 from autotune.report.charts.canvas import panel
 from autotune.report.charts.scales import cost_axis
 from autotune.report.charts.tradeoffs import front
+from autotune.report.checks import groups_of
 from autotune.report.entries import Entries, entries_of
-from autotune.report.knobs import idle_knobs, knob_table
+from autotune.report.knobs import knobs_of
 from autotune.report.memory import memory_bars
+from autotune.report.preset_text import runs_of
 from autotune.report.trial_table import MOST_ROWS, trial_table
-from autotune.report.trials import trials_frame
+from autotune.report.trials import trial_rows, trials_frame
 from tests.report import studies
 
 
@@ -59,10 +62,24 @@ def test_graphs_that_outgrow_their_reserve_take_from_the_margin(tmp_path):
 
 
 def test_knobs_are_ranked_and_those_that_shift_nothing_stand_apart(tmp_path):
-    knobs = studies.finished(tmp_path).outcome.knobs[::-1]
-    ranked = [row.cells[0].text for row in knob_table(knobs).rows]
+    knobs = knobs_of(studies.finished(tmp_path).outcome.knobs[::-1])
+    ranked = [row.cells[0].text for row in knobs.table.rows]
     assert ranked == ["VLLM_PROMPT_QUERY_BUCKET_STEP", "VLLM_DECODE_BS_BUCKET_STEP"]
-    assert [knob.name for knob in idle_knobs(knobs)] == ["VLLM_DECODE_BS_BUCKET_MIN"]
+    assert list(knobs.idle) == ["VLLM_DECODE_BS_BUCKET_MIN"]
+
+
+@given(st.lists(st.sampled_from(["# a", "export A=1", "(1, 128, 0)", "", "x\x0cy"])).map("\n".join))
+def test_a_preset_in_runs_is_the_same_text(preset):
+    assert "".join(text for _, text in runs_of(preset)) == preset.rstrip("\n")
+
+
+@given(st.lists(st.sets(st.sampled_from("abcd")), min_size=1, max_size=4))
+def test_each_remark_is_made_once_and_about_exactly_its_configs(remarks):
+    plain = replace(entries_of(studies.one_trial(Path())).baseline, checked="")
+    entries = [replace(plain, names=(str(i),), remarks=tuple(sorted(own))) for i, own in enumerate(remarks)]
+    made = [(said, group.entries) for group in groups_of(entries) for said in group.statements]
+    assert len(made) == len(set().union(*remarks))
+    assert all(list(about) == [entry for entry in entries if said in entry.remarks] for said, about in made)
 
 
 def test_a_measured_frame_has_a_row_for_each_trial_and_gaps_where_one_failed(tmp_path):
@@ -94,7 +111,7 @@ def test_a_study_without_trials_gives_an_empty_frame_with_the_usual_columns(tmp_
 
 def test_a_long_table_keeps_the_picks_and_the_front(tmp_path):
     study = studies.finished(tmp_path, size=MOST_ROWS + 200)
-    rows = trial_table(trials_frame(study)).rows
+    rows = trial_table(trial_rows(study)).rows
     assert len(rows) == MOST_ROWS
     assert rows[1].cells[0].text == "recommended"
     on_front = sum(point.on_front and point.safe for point in study.outcome.screened)

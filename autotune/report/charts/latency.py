@@ -1,5 +1,6 @@
 """Latency against load, as charts and as the table behind them."""
 
+import math
 from dataclasses import dataclass
 
 from matplotlib.axes import Axes
@@ -102,7 +103,7 @@ def _chart(kind: str, metric: str, curves: list[_Curve], target: float | None) -
     unit, per_unit = ("Seconds", 1000) if max(values) >= 2000 else ("Milliseconds", 1)
     mixed = len({curve.source for curve in curves}) > 1
     with panel(_AXIS_LABELS[kind], unit) as axes:
-        places = _stepped_axis(axes, loads) if kind == "concurrency" else _rate_axis(axes, loads)
+        places = _doubling_axis(axes, loads) if kind == "concurrency" else _rate_axis(axes, loads)
         if cost_axis(axes, "y", [value / per_unit for value in values]):
             axes.set_ylabel(f"{unit}, log scale")
         for curve in sorted(curves, key=lambda curve: "recommended" in curve.entry.names):
@@ -111,7 +112,7 @@ def _chart(kind: str, metric: str, curves: list[_Curve], target: float | None) -
             if mixed and curve.source == "predicted":
                 axes.plot(x, y, ".--", color=curve.entry.look.colour, linewidth=1, markersize=3, alpha=0.7)
             else:
-                mark(axes, x, y, curve.entry.look, 7, "-")
+                mark(axes, x, y, curve.entry.look, 7, "" if mixed else "-")
         keys = {curve.entry.label: Key(curve.entry.label, curve.entry.look) for curve in curves}
         if target:
             axes.axhline(target / per_unit, color=ALARM, linestyle=":", linewidth=1.2)
@@ -126,13 +127,15 @@ def _chart(kind: str, metric: str, curves: list[_Curve], target: float | None) -
     )
 
 
-def _stepped_axis(axes: Axes, loads: list[Load]) -> dict[Load, float]:
-    """The loads that were run, evenly spaced."""
-    stride = (len(loads) - 1) // _MOST_TICKS + 1
-    labels = [compact(float(f"{load.value:.3g}")) if load.value else "full" for load in loads]
-    axes.set_xlim(-0.4, len(loads) - 0.6)
-    set_ticks(axes.xaxis, list(range(len(loads) - 1, -1, -stride)), lambda place: labels[round(place)])
-    return {load: place for place, load in enumerate(loads)}
+def _doubling_axis(axes: Axes, loads: list[Load]) -> dict[Load, float]:
+    """Each doubling takes the same room, and the full queue stands one further."""
+    top = math.ceil(max(math.log2(load.value) for load in loads if load.value))
+    places = {load: math.log2(load.value) if load.value else top + 1 for load in loads}
+    first, last = math.floor(min(places.values())), math.ceil(max(places.values()))
+    axes.set_xlim(first - 0.4, last + 0.4)
+    ticks = range(last, first - 1, -((last - first) // _MOST_TICKS + 1))
+    set_ticks(axes.xaxis, list(ticks), lambda place: "full" if place > top else compact(2.0**place))
+    return places
 
 
 def _rate_axis(axes: Axes, loads: list[Load]) -> dict[Load, float]:

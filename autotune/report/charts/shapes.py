@@ -20,6 +20,7 @@ _TRAFFIC = "#7fb2e5"
 _BINS = 40
 _DOT_SIZES = ((0.0, 2.0), (0.001, 4.0), (0.01, 7.5), (0.1, 14.0))  # from this share of steps up
 _MOST_BUCKETS_DRAWN = 1500
+_MOST_NAMED = 2
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,10 @@ class _View:
 
 
 def shape_charts(study: Study, entries: Entries) -> list[Chart]:
-    """For each phase, the baseline beside the recommended config, on the same axes."""
+    """For each phase, the baseline beside the recommended config, on the same axes.
+
+    The first configs of the study file follow, where their buckets are yet another list.
+    """
     if study.outcome is None:
         return []
     chosen = entries.pick("recommended") or next(iter(entries.picks), None)
@@ -42,6 +46,9 @@ def shape_charts(study: Study, entries: Entries) -> list[Chart]:
     for phase in PHASES:
         traffic = [shape for shape in study.outcome.shapes.get(phase, ()) if shape.count > 0]
         lists = [(entry, buckets) for entry in pair if (buckets := _buckets(entry, phase))]
+        for entry in entries.named[:_MOST_NAMED]:
+            if (own := _buckets(entry, phase)) and all(set(own) != set(other) for _, other in lists):
+                lists.append((entry, own))
         if traffic and lists:
             every = [shape.shape for shape in traffic] + [b for _, buckets in lists for b in buckets]
             view = _view(phase, np.array(every, dtype=float), study.spec.baseline.settings.engine)
@@ -76,7 +83,7 @@ def _chart(
         svg = to_svg(axes)
     stacked = phase == "prompt" and view.y == 2 and view.tops[0] > 1
     return Chart(
-        f"{phase.capitalize()} steps: {entry.label}, {wording.plural(len(buckets), 'bucket')}",
+        f"{phase.capitalize()} steps: {entry.name}, {wording.plural(len(buckets), 'bucket')}",
         "",
         svg,
         keys,

@@ -51,6 +51,8 @@ def _chart(study: Study, entries: Entries, cost: Figure, budget: float | None) -
     on_cpu = any("cpu" in spot.sources for spot in spots)
     outcome = None if on_cpu else study.outcome
     screened = outcome.screened if outcome else ()
+    if len(spots) == 1 and not screened:
+        return None  # one point is no trade-off
     limit = outcome.zero_padding_tokens_per_second if outcome else None
     low, high = _throughput_range(spots, screened, limit)
     shown = [point for point in screened if point.output_tokens_per_second >= low]
@@ -69,7 +71,7 @@ def _chart(study: Study, entries: Entries, cost: Figure, budget: float | None) -
         wording.sources([source for spot in spots for source in spot.sources] + ["predicted"] * bool(shown)),
         svg,
         tuple(keys),
-        f"Too slow to show on this scale: {wording.plural(hidden, 'screened config')}." if hidden else "",
+        f"Below the scale: {wording.plural(hidden, 'slower screened config')}." if hidden else "",
     )
 
 
@@ -93,8 +95,8 @@ def _throughput_range(spots: list[_Spot], screened: Sequence[Screened], limit: f
     others = [point.output_tokens_per_second for point in screened]
     high = max(*marked, *others, limit or 0)
     floor = min(marked) - max(high - min(marked), 0.1 * high)
-    low = min(*marked, *(value for value in others if value >= floor), high * 0.92)
-    room = (high - low) * 0.08 or 1
+    low = min([*marked, *(value for value in others if value >= floor)])
+    room = max((high - low) * 0.12, (high * 0.1 - (high - low)) / 2) or 1
     return max(low - room, 0), high + room
 
 
@@ -112,7 +114,8 @@ def _draw_spots(axes: Axes, spots: list[_Spot], cost: Figure, entries: Entries) 
     unsafe = [(spot.x, spot.y) for spot in spots if spot.entry.unsafe]
     if unsafe:
         axes.plot(*zip(*unsafe, strict=True), "o", markersize=17, fillstyle="none", color=ALARM, zorder=5)
-    return [*keys.values(), *([Key("unsafe", Look(ALARM, "ring"))] if unsafe else [])]
+    ring = Key("unsafe", Look(ALARM, "ring"), next(iter(keys.values())).note)
+    return [*keys.values(), *([ring] if unsafe else [])]
 
 
 def _draw_screened(axes: Axes, screened: list[Screened], spots: list[_Spot], cost: Figure) -> list[Key]:
@@ -154,11 +157,15 @@ def _name_spots(axes: Axes, spots: list[_Spot]) -> None:
         width, height = 0.022 * len(name), 0.06
         below, above, level = y - 0.045 - height, y + 0.045, y - height / 2
         centred = min(max(x - width / 2, 0.01), 1 - width)
-        options = ((centred, above, "center"), (centred, below, "center"))
         for left, bottom, align in (
-            *options,
-            (x + 0.035, level, "left"),
-            (x - 0.035 - width, level, "right"),
+            (centred, above, "center"),
+            (centred, below, "center"),
+            (x + 0.045, level, "left"),
+            (x - 0.045 - width, level, "right"),
+            (x, above, "left"),
+            (x, below, "left"),
+            (x - width, above, "right"),
+            (x - width, below, "right"),
         ):
             box = (left, bottom, left + width, bottom + height)
             if min(box) < 0 or max(box) > 1.02 or any(_overlap(box, other) for other in taken):

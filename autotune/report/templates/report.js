@@ -97,17 +97,26 @@ function setUpSorting(table) {
   trim();
 }
 
+// A preset opens at what it sets: its header repeats what the page has just said.
+function showSettings(presets) {
+  for (const code of all(".preset:not([hidden]) pre", presets)) {
+    code.scrollTop = (code.querySelector(".export")?.offsetTop ?? 0) - 12;
+  }
+}
+
 function setUpPresets(presets) {
   const tabs = all(".tabs button", presets);
   for (const tab of tabs) {
     tab.hidden = false;
-    tab.addEventListener("click", () =>
+    tab.addEventListener("click", () => {
       all(".preset", presets).forEach((preset, index) => {
         preset.hidden = tabs[index] !== tab;
         tabs[index].setAttribute("aria-pressed", tabs[index] === tab);
-      }),
-    );
+      });
+      showSettings(presets);
+    });
   }
+  showSettings(presets);
 }
 
 function setUpCopying(button) {
