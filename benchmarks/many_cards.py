@@ -41,9 +41,7 @@ def seconds_on(cards, sleep, folder):
 def main(sleep):
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as eight:
         alone, together = seconds_on(1, sleep, Path(one)), seconds_on(8, sleep, Path(eight))
-    print(
-        f"One card: {alone:.0f} s. Eight: {together:.0f} s, or {together / alone:.0%} (target: 25%). No clash."
-    )
+    print(f"One card: {alone:.0f} s. Eight: {together:.0f} s, or {together / alone:.0%} (target: 25%)")
     return 0 if together <= alone / 4 else 1
 
 

@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 
 from autotune.core.spec import Budgets, Launcher
-from autotune.run.sweep.probes import choose_probes
 from autotune.run.sweep.request import search_predictor
 from autotune.run.sweep.scout import Scout
 from autotune.workload.load import load_workload
@@ -82,7 +81,7 @@ def judge(name, folder, later):
 def calibrated(request, predictor):
     """On the first part of the trace, by the starts of one measured study with 2% noise."""
     spec = request.spec.but(mode="measure", launcher=Launcher(benchmark="serve"))
-    measured = replace(request, spec=spec, workload=predictor.workload, probes=choose_probes(spec, predictor))
+    measured = replace(request, spec=spec, workload=predictor.workload)
     return campaign_on(measured, Cards(measured, noise=0.02)).view.predictor
 
 

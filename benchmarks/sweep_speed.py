@@ -42,13 +42,13 @@ def main(azure, mooncake):
     print(f"--help: {help_seconds:.2f} s (target: 0.3 s)")
     met, picks = help_seconds < 0.3, []
     with tempfile.TemporaryDirectory() as scratch:
-        for name, target in (("first", 60), ("second", 30)):
+        for name, target in (("First", 60), ("Second", 30)):
             options = ("--model", LLAMA_8B, "--workload", azure, "--study", Path(scratch) / name)
             seconds, gib, output = run(
                 "sweep", *options, "--mode", "predict", "--json", NUMBA_CACHE_DIR=scratch
             )
             print(
-                f"The {name} sweep after installing: {seconds:.1f} s, {gib:.2f} GiB (target: {target} s, 1 GiB)"
+                f"{name} sweep after installing: {seconds:.1f} s, {gib:.2f} GiB (target: {target} s, 1 GiB)"
             )
             met &= seconds <= target and gib < 1
             picks.append(json.loads(output)["picks"])

@@ -29,9 +29,9 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Print a pick as a preset that is ready to deploy."""
+    from autotune.core.text import one_line
     from autotune.presets.formats import preset_warnings, render_preset, write_preset
     from autotune.presets.preset import Target
-    from autotune.presets.quoting import one_line
     from autotune.study.store import load_study
 
     study, target = load_study(folder), Target(image, name, hugepages)

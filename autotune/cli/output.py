@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autotune.core.errors import AutotuneError
+from autotune.core.text import one_line
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -36,21 +37,21 @@ def print_json(document: Any) -> None:
 
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        print(note, file=sys.stderr)
+        print(one_line(note), file=sys.stderr)
 
 
 def print_findings(findings: Iterable[Finding]) -> None:
     out = console()
     for finding in findings:
         out.print(f"{finding.severity} ", style=_STYLES[finding.severity], end="")
-        out.print(f"[{finding.code}] {finding.message}")
+        out.print(f"[{finding.code}] {one_line(finding.message)}")
         for line in finding.evidence:
-            out.print(f"    > {line}", style="dim")
+            out.print(f"    > {one_line(line)}", style="dim")
         if finding.fix:
-            out.print(f"    Fix: {finding.fix}")
+            out.print(f"    Fix: {one_line(finding.fix)}")
 
 
 def print_error(error: AutotuneError, *, as_json: bool) -> None:
-    print(f"Error: {error}", file=sys.stderr)
+    print_notes([f"Error: {error}"])
     if as_json:
         print_json({"error": error.cause, "fix": error.fix})

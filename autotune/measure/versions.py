@@ -46,7 +46,7 @@ def engine_versions(engine_python: str | None) -> dict[str, str]:
 def find_engine_python(engine_python: str | None) -> str | None:
     """The given interpreter, else the one that runs the `vllm` on PATH."""
     if engine_python:
-        return shutil.which(Path(engine_python).expanduser())
+        return shutil.which(str(Path(engine_python).expanduser()))
     program = shutil.which("vllm")
     return _interpreter_of(Path(program)) if program else None
 

@@ -8,8 +8,9 @@ from autotune import __version__
 from autotune.core.outcome import Config
 from autotune.core.result import Result
 from autotune.core.study import Study
+from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
-from autotune.presets.quoting import comments, one_line
+from autotune.presets.quoting import comments
 
 VERSION = 1  # of the presets' layout
 MARK = "autotune preset"

@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from autotune.core.text import one_line
+
 _PLAIN_YAML = re.compile(r"(?:[A-Za-z/]|--[a-z])[\w./=-]*", re.ASCII)
 _YAML_WORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
@@ -17,11 +19,6 @@ class Block(str):
 
 class Inline(dict[str, Any]):
     """A map that YAML should show on one line."""
-
-
-def one_line(text: str) -> str:
-    """Line breaks and other control characters become escapes, so nothing can leave a comment."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def comments(lines: Iterable[str]) -> str:

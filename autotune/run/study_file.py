@@ -90,6 +90,7 @@ def _refuse_strays(stated: dict[str, Any], keys: set[str], path: str) -> None:
 
 def _parse(path: str | Path) -> dict[str, Any]:
     text = read_text(path, "study file", 2**20).rstrip("\x1a\0")
+    text = re.sub(r"(?m)^```\w*\s*$", "", text)  # copied from a page with its fence
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError:

@@ -21,6 +21,7 @@ from autotune.search.setting import decode_block_bound
 from autotune.search.significance import Noise
 
 _ASSUMED_NOISE = Noise(0.03, 30)  # until a config has been started twice
+_DOUBT = 0.003  # so that the next calibration does not undo a start that only just met a rule
 MAY_NOT_FIT = "warmup_may_not_fit"
 
 
@@ -37,7 +38,7 @@ class Assessment:
 class Judge:
     def __init__(self, oracle: Oracle, spec: Spec, evidence: Evidence, probes: Sequence[Probe] = ()) -> None:
         self.oracle, self.spec, self.evidence, self.probes = oracle, spec, evidence, probes
-        self._light = LightLoads(oracle, spec)
+        self.light = LightLoads(oracle, spec)
         self._assessed: dict[str, Assessment] = {}
         self._peaks: dict[object, int] = {}
 
@@ -63,7 +64,7 @@ class Judge:
         ]
         if seen and max(seen) > SLOWEST * math.exp(self._margin(len(own), len(others))):
             return max(seen)
-        return 1.0 if self.spec.unmodelled else self._light.slowdown(candidate)
+        return 1.0 if self.spec.unmodelled else self.light.slowdown(candidate)
 
     def _assess(self, candidate: Candidate) -> Assessment:
         predicted, failure = self.oracle.evaluate(candidate), self.evidence.failure(candidate)
@@ -74,8 +75,8 @@ class Judge:
         findings = [*predicted.findings, *check_plan(plan, decode_block_bound=bound)]
         ran = seen is not None and seen.ok and seen.source == "measured"
         findings = [found for found in findings if not (ran and found.code == MAY_NOT_FIT)]
-        unsafe = [found for found in findings if found.severity == "error"]
-        unsafe += _compiles(predicted, findings, seen)
+        unsafe = _compiles(predicted, findings, seen)
+        unsafe += [found for found in findings if found.severity == "error"]
         if failure:
             unsafe.insert(0, _failed(failure.result))
         fails = (failure is not None and not ran) or any(found.code == MAY_NOT_FIT for found in unsafe)
@@ -104,6 +105,7 @@ class Judge:
             graph_memory_gib=figure("graph_memory_gib"),
             buckets=int(figure("buckets")),
             incumbent=candidate == self.spec.baseline or seen is not predicted,
+            doubt=_DOUBT if self.spec.mode == "measure" and seen is predicted else 0.0,
             misses=predicted.unwarmed_shapes or 0,
         )
 

@@ -1,5 +1,7 @@
 """How much slower per token a config is than the baseline, from one request in flight up."""
 
+from collections.abc import Iterator
+
 from autotune.core.candidate import Candidate
 from autotune.core.result import LoadPoint
 from autotune.core.spec import Spec
@@ -16,20 +18,24 @@ class LightLoads:
 
     def slowdown(self, candidate: Candidate) -> float:
         """The worst ratio, or the first that breaks the rule."""
+        worst = 0.0
+        for ratio, _ in self.ratios(candidate):
+            if (worst := max(worst, ratio)) > SLOWEST:
+                break
+        return worst
+
+    def ratios(self, candidate: Candidate) -> Iterator[tuple[float, str]]:
+        """With the load that each holds for."""
         # A batch one above a bucket's size is padded most, so those loads are tried first.
         sizes = {bucket[0] + 1 for bucket in self.oracle.plan(candidate).decode}
         edges = sorted(size for size in sizes if size <= self._usual[-1])[:: max(1, len(sizes) // 12)]
-        worst, baseline = 0.0, self.spec.baseline
+        baseline = self.spec.baseline
         identities = candidate.id, baseline.id
         for concurrency in dict.fromkeys((*edges, *self._usual)):
             own = self._time(candidate, identities[0], concurrency)
             theirs = self._time(baseline, identities[1], concurrency)
-            worst = max(
-                worst, *(mine / other for mine, other in zip(own, theirs, strict=True) if mine and other)
-            )
-            if worst > SLOWEST:
-                break
-        return worst
+            pairs = zip(own, theirs, strict=True)
+            yield max(mine / other for mine, other in pairs if mine and other), f"concurrency {concurrency}"
 
     def _time(self, candidate: Candidate, identity: str, concurrency: int) -> tuple[float, float | None]:
         """Busy seconds, and TPOT unless compile stalls blur it."""

@@ -1,13 +1,13 @@
 """What a config's buckets are good for on this workload, and the limits that its preset must state."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from autotune.core.candidate import PHASES
-from autotune.core.result import LoadPoint
+from autotune.core.candidate import PHASES, Candidate
 from autotune.core.units import format_gib
 from autotune.engine.plan import BucketPlan, as_buckets
 from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share, is_lazy
 from autotune.search.judge import Assessment
+from autotune.search.light_load import LightLoads
 from autotune.search.mix import phase_shapes
 from autotune.search.oracle import Oracle
 from autotune.search.rules import SLOWEST
@@ -32,14 +32,10 @@ def idle_buckets(oracle: Oracle, plan: BucketPlan) -> Iterator[str]:
             yield f"At this load the workload uses {hit} of its {len(listed)} {phase} buckets (predicted)."
 
 
-def slower_at_light_load(curve: Sequence[LoadPoint], baseline: Sequence[LoadPoint]) -> Iterator[str]:
-    ratios = {
-        own.tpot_ms.mean / other.tpot_ms.mean: own.load
-        for own, other in zip(curve, baseline, strict=True)
-        if own.tpot_ms and other.tpot_ms and not own.unwarmed_shapes
-    }
-    if (worst := max(ratios, default=0)) > SLOWEST:
-        yield f"At {ratios[worst]} a token takes {worst - 1:.0%} longer than under the baseline (predicted)."
+def slower_at_light_load(light: LightLoads, candidate: Candidate) -> Iterator[str]:
+    ratio, load = max(light.ratios(candidate))
+    if ratio > SLOWEST:
+        yield f"At {load} a token takes {ratio - 1:.0%} longer than under the baseline (predicted)."
 
 
 def limits(oracle: Oracle, assessed: Assessment) -> Iterator[str]:

@@ -25,6 +25,10 @@ class Contender:
     buckets: int
     incumbent: bool = False
     misses: int = 0  # shapes of the traffic that its release cannot warm together with the rest
+    doubt: float = 0.0  # the share of its throughput that does not count towards a floor
+
+    def keeps(self, floor: float) -> bool:
+        return self.throughput * (1 - self.doubt) >= floor
 
 
 Slowdown = Callable[[Candidate], float]
@@ -76,7 +80,7 @@ def _by_warmup(contenders: Sequence[Contender]) -> list[Contender]:
 
 def _near_best(contenders: Sequence[Contender], share: float) -> list[Contender]:
     best = max(each.throughput for each in contenders)
-    return [each for each in contenders if each.throughput >= share * best]
+    return [each for each in contenders if each.keeps(share * best) or each.throughput == best]
 
 
 def _max_throughput(eligible: Sequence[Contender]) -> Contender:
@@ -87,7 +91,7 @@ def _max_throughput(eligible: Sequence[Contender]) -> Contender:
 def _fastest_start(eligible: Sequence[Contender], baseline: Contender | None, notes: list[str]) -> Contender:
     if baseline is None:
         return _by_warmup(_near_best(eligible, USABLE))[0]
-    keeping = [each for each in eligible if each.throughput >= NEARLY * baseline.throughput]
+    keeping = [each for each in eligible if each.keeps(NEARLY * baseline.throughput)]
     if not keeping:
         notes.append("No safe config keeps the baseline's throughput, so fastest-start is the nearest one.")
     return _by_warmup(keeping or _near_best(eligible, NEARLY))[0]

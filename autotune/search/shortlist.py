@@ -77,8 +77,9 @@ class Shortlist:
             row = int(np.where(left, table.warmup_seconds, np.inf).argmin())
             if not (contender := self._try(row)):
                 continue
-            if contender.throughput < floor:
-                scale = contender.throughput / float(table.throughput[row]) * (1 - 2e-4 * 2**turn)
+            if not contender.keeps(floor):
+                margin = contender.doubt + 2e-4 * 2**turn
+                scale = contender.throughput / float(table.throughput[row]) * (1 - margin)
             elif responsive and (tighter := self._tighter(limit, row, contender)) is not None:
                 limit = tighter
             else:

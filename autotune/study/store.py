@@ -1,8 +1,9 @@
 """The study folder. docs/studies.md describes its files."""
 
 import itertools
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from autotune.workload.stored import read_stored_workload, workload_bytes
 CALIBRATION = "calibration.json"
 STARTING_CALIBRATION = "starting-calibration.json"
 LOCK = ".lock"
+_ROOM, _ROOM_BYTES = ".room", 2**20
 _RESULTS = ("trials", "outcome.json", "capacity.json", "report.html", CALIBRATION)
 
 
@@ -125,7 +127,27 @@ def trial_folder(folder: Path, number: int) -> Path:
 
 
 def save_trial(folder: Path, trial: Trial) -> None:
-    write_document(trial_folder(folder, trial.number) / "trial.json", trial)
+    path = trial_folder(folder, trial.number) / "trial.json"
+    try:
+        write_document(path, trial)
+    except RunError:
+        _release_room(folder)
+        write_document(path, trial)
+
+
+@contextmanager
+def room_for_trials(folder: Path) -> Iterator[None]:
+    """Holds some of the disk, so that the trials that are running when it fills can still be stored."""
+    write_atomically(folder / _ROOM, os.urandom(_ROOM_BYTES))  # random, in case the disk compresses
+    try:
+        yield
+    finally:
+        _release_room(folder)
+
+
+def _release_room(folder: Path) -> None:
+    with suppress(OSError):
+        (folder / _ROOM).unlink()
 
 
 def set_aside_unfinished(folder: Path) -> None:

@@ -125,8 +125,9 @@ def test_the_time_limit_starts_no_trial_that_cannot_finish():
 @pytest.mark.slow
 @pytest.mark.parametrize("stress_works", [True, False])
 def test_the_reserve_is_lowered_only_after_a_run_with_the_cache_full(stress_works):
-    long_batch = {"input_len": 7000, "output_len": 200, "batch_size": 128, "max_num_seqs": 128}
-    request = request_for(**long_batch, strategies="file", trials=12)
+    batch = {"input_len": 1500, "output_len": 300, "batch_size": 64, "max_num_seqs": 64}
+    small_cache = {"gpu_memory_utilization": 0.2, "env": {"VLLM_GRAPH_RESERVED_MEM": "0.6"}}
+    request = request_for(**batch, **small_cache, strategies="file", trials=12)
 
     def alter(job, result):
         return failure("out_of_memory") if job.stress and not stress_works else result
@@ -134,4 +135,4 @@ def test_the_reserve_is_lowered_only_after_a_run_with_the_cache_full(stress_work
     cards = Cards(request, alter=alter)
     pick = outcome_of(campaign_on(request, cards)).picks["max-throughput"]
     assert any(job.stress for job in cards.jobs)
-    assert (graph_reserve_share(pick.candidate) < 0.1) == pick.result.stressed == stress_works
+    assert (graph_reserve_share(pick.candidate) < 0.6) == pick.result.stressed == stress_works

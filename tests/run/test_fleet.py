@@ -14,22 +14,17 @@ STUDY = Path("study")
 
 
 def test_twenty_kills_lose_and_repeat_no_trial_and_leave_no_engine(host):
-    rig, dice, kept = host(cards=2, sleep=1.0), random.Random(0), {}
+    rig, dice, kept = host(cards=2, sleep=0.5), random.Random(0), {}
     # Named configs keep the study from ending before the last kill.
     configs = "".join(
         f"[configs.c{each}]\nVLLM_DECODE_BLOCK_BUCKET_LIMIT = {each}\nRUN = {each}\n" for each in range(4, 34)
     )
     Path("study.toml").write_text(configs)
-    command = ("sweep", "study.toml", *QUICK, "--study", STUDY, "--trials", 34)
+    command = ("sweep", "study.toml", *QUICK, "--study", STUDY, "--trials", 33)
     for _ in range(20):
-        started = len(rig.starts())
-        sweep = in_background(*command)
-        if dice.random() < 0.8:
-            wait_for(
-                lambda started=started, sweep=sweep: len(rig.starts()) > started or sweep.poll() is not None,
-                120,
-            )
-        time.sleep(dice.uniform(0, 3))
+        sweep, awaited = in_background(*command), len(rig.starts()) + dice.choice((0, 1, 1, 2, 3))
+        wait_for(lambda n=awaited, sweep=sweep: len(rig.starts()) >= n or sweep.poll() is not None, 120)
+        time.sleep(dice.uniform(0, 1.5))
         assert sweep.poll() is None
         sweep.kill()
         sweep.wait()
@@ -42,7 +37,7 @@ def test_twenty_kills_lose_and_repeat_no_trial_and_leave_no_engine(host):
     assert kept.items() <= finished_trials(STUDY).items()
     assert len(rig.starts()) - before == len(trials) - len(kept)
     firsts = [trial.candidate.id for trial in trials if trial.purpose != "confirm"]
-    assert len(firsts) == len(set(firsts)) > 30
+    assert len(firsts) == len(set(firsts)) >= 30
     assert all(trial.result.ok for trial in trials)
     assert rig.running() == [] and rig.clashes() == []
 

@@ -161,15 +161,16 @@ def test_a_signal_stops_the_engine_and_keeps_the_finished_trials(host, number):
 
 
 @pytest.mark.slow
-def test_a_full_disk_loses_no_stored_trial(host, monkeypatch):
+def test_a_full_disk_loses_no_finished_trial(host, monkeypatch):
     rig, sync = host(), os.fsync
 
-    def full_after_two_trials(descriptor):
-        if len(finished_trials(STUDY)) >= 2:
+    def full_during_the_second_trial(descriptor):
+        """All that is left is what the sweep has held back, which is enough for one file."""
+        if len(rig.starts()) == 2 and ((STUDY / ".room").exists() or len(finished_trials(STUDY)) == 2):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         sync(descriptor)
 
-    monkeypatch.setattr(os, "fsync", full_after_two_trials)
+    monkeypatch.setattr(os, "fsync", full_during_the_second_trial)
     ran = autotune(*SWEEP, "--trials", 4)
     assert ran.code == 1 and "No space left" in ran.stderr and rig.running() == []
     before = finished_trials(STUDY)

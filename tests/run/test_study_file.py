@@ -27,6 +27,7 @@ SAVED = {
     "Python's booleans": CLEAN.replace("false", "False").replace('"true"', "True").encode(),
     "curly quotes": CLEAN.replace('"5m"', "\u201c5m\u201d").encode(),
     "a list as text": CLEAN.replace('["lin", "file"]', '"LIN, file"').encode(),
+    "in a code fence": f"```toml\n{CLEAN}```\n".encode(),
     "small letters": CLEAN.lower().encode(),
 }
 

@@ -28,6 +28,7 @@ def _add_engine_flags(parser, options, fixed_list=False):
     add("--enable-chunked-prefill", action=switch, default=None)
     values = _SCRIPT_VALUES.split() + (["--device"] if old else [])
     if not fixed_list:
+        add("--enable-lora", action="store_true")
         add("--max-num-seqs", type=int)
         add("--max-num-batched-tokens", type=int)
         add("--served-model-name", nargs="+")

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from autotune.cli.output import console, print_findings
 from autotune.core.result import Result
+from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
 from autotune.predict.devices import card_for
 from autotune.run.resolve import Setup
@@ -17,8 +18,10 @@ Row = tuple[str, str, str]
 def print_prediction(setup: Setup, result: Result) -> None:
     settings, out = setup.candidate.settings, console()
     cards = f"{settings.tensor_parallel_size} x {card_for(settings.device).title}"
-    out.print(f"Predicted, not measured: {setup.model.name} on {cards}, {settings.engine}", style="bold")
-    out.print(f"Workload {setup.workload.name}: {len(setup.workload):,} requests, {setup.load}\n")
+    out.print(
+        f"Predicted, not measured: {one_line(setup.model.name)} on {cards}, {settings.engine}", style="bold"
+    )
+    out.print(f"Workload {one_line(setup.workload.name)}: {len(setup.workload):,} requests, {setup.load}\n")
     table = Table("", "Predicted", "Likely range", box=None, pad_edge=False)
     for row in _rows(setup, result):
         table.add_row(*map(Text, row))

@@ -11,6 +11,7 @@ from rich.table import Column
 
 from autotune.cli.output import console
 from autotune.core.outcome import Trial
+from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
 from autotune.report.wording import number
 from autotune.run.sweep.progress import Progress
@@ -34,7 +35,7 @@ class _Lines(Progress):
         self._said: dict[int, tuple[str, float]] = {}
 
     def note(self, text: str) -> None:
-        sys.stderr.write(f"{text}\n")  # one write, since trials report from their own threads
+        sys.stderr.write(f"{one_line(text)}\n")  # one write, since trials report from their own threads
         sys.stderr.flush()
 
     def working(self, text: str) -> None:
@@ -61,7 +62,7 @@ class _Bars(Progress):
         self._trials: dict[int, bars.TaskID] = {}
 
     def note(self, text: str) -> None:
-        self._display.console.print(text)
+        self._display.console.print(one_line(text))
 
     def working(self, text: str) -> None:
         self._display.update(self._study, description=text)
@@ -92,5 +93,7 @@ def _trial_line(trial: Trial) -> str:
     figures = [f"{number(result.output_tokens_per_second)} tokens/s"]
     figures += [] if result.warmup_seconds is None else [f"warm-up {format_seconds(result.warmup_seconds)}"]
     figures += [] if result.graph_memory_gib is None else [f"graphs {format_gib(result.graph_memory_gib)}"]
-    warnings = "".join(f"\n  {found.message}" for found in result.findings if found.severity != "note")
+    warnings = "".join(
+        f". {found.message.rstrip('.')}" for found in result.findings if found.severity != "note"
+    )
     return f"{head}: {', '.join(figures)}{warnings}"

@@ -10,6 +10,7 @@ from rich.text import Text
 from autotune.cli.output import console
 from autotune.core.outcome import Config, Gain
 from autotune.core.study import Study
+from autotune.core.text import one_line
 from autotune.core.units import format_seconds
 from autotune.report import wording
 from autotune.report.summary import study_argument
@@ -23,7 +24,8 @@ _FOOTNOTE = "*"
 
 
 def announcement(request: Request) -> str:
-    how = f"up to {request.max_starts} engine starts, under the {request.spec.launcher.benchmark} benchmark."
+    starts = wording.plural(request.max_starts, "engine start")
+    how = f"up to {starts}, under the {request.spec.launcher.benchmark} benchmark."
     return {
         "predicted": "Predicted mode: no engine is started, and every figure comes from the cost model.",
         "measured": f"Measured mode: {how}",
@@ -77,11 +79,14 @@ def print_study(study: Study, report: Path) -> None:
         if any(cell.endswith(_FOOTNOTE) for row in rows for cell in row[1:]):
             out.print(f"{_FOOTNOTE} predicted")
         unsafe = [f"{each.name} is unsafe: {each.unsafe[0].message}" for each in configs if each.unsafe]
+        remarks = [f"{each.name}: {each.remarks[0]}" for each in _named(study) if each.remarks]
         caveats = outcome.picks.get("recommended", outcome.baseline).result.caveats
-        out.print("\n".join(["", *map(wording.printable, (*unsafe, *outcome.notes, *caveats))]))
-    out.print(f"\nReport: {report}")
+        out.print("\n".join(["", *map(one_line, (*unsafe, *remarks, *outcome.notes, *caveats))]))
+    out.print(f"\nReport: {one_line(str(report))}")
     if outcome and outcome.picks:
-        out.print(f"Preset: autotune export {study_argument(study)} --pick recommended --format shell")
+        out.print(
+            f"Preset: autotune export {one_line(study_argument(study))} --pick recommended --format shell"
+        )
 
 
 def _cells(config: Config) -> Iterator[str]:

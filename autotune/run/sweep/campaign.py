@@ -100,11 +100,8 @@ class Campaign:
         return None
 
     def _job(self, start: Start, predicted: Result, attempts: int) -> TrialJob:
-        taken = [
-            *(trial.number for trial in self.trials),
-            *(each.job.number for each in self._running.values()),
-        ]
-        number = next(number for number in range(len(taken) + 1) if number not in taken)
+        taken = [trial.number for trial in self.trials] + [each.job.number for each in self._running.values()]
+        number = 0 if start.purpose == "baseline" and 0 not in taken else max(taken, default=0) + 1
         folder = trial_folder(self.request.folder, number)
         return TrialJob(number, start.candidate, folder, predicted.kv_blocks or 0, start.stress, attempts)
 

@@ -36,7 +36,7 @@ def conclude(view: View, notes: Sequence[str] = (), *, finished: bool = True) ->
     picks = {name: describer.config(name, pick.candidate) for name, pick in view.picked.picks.items()}
     outcome = Outcome(
         source=source_of(spec),
-        verdict=verdict(spec, baseline, picks),
+        verdict=verdict(spec, view.evidence.trials, baseline, picks),
         finished=finished,
         baseline=baseline,
         picks=picks,

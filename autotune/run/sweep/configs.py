@@ -5,7 +5,7 @@ import math
 from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
 from autotune.core.outcome import Config, Gain
-from autotune.core.result import Interval, LoadPoint, Result
+from autotune.core.result import Interval, Result
 from autotune.engine.variables import strategy_of
 from autotune.run.sweep.probes import times_throughput
 from autotune.run.sweep.scout import View
@@ -21,7 +21,6 @@ class Describer:
     def __init__(self, view: View) -> None:
         self.view, self.spec, self.timed = view, view.spec, times_throughput(view.spec)
         self._held_out = split(view.predictor.workload)[1]
-        self._curves: dict[str, tuple[LoadPoint, ...]] = {}
         self._described: dict[str, Config] = {}
 
     def config(self, name: str, candidate: Candidate) -> Config:
@@ -33,7 +32,9 @@ class Describer:
         view, assessed = self.view, self.view.judge.assess(candidate)
         predicted = view.on_probes(candidate) if self.timed else assessed.predicted
         if predicted.ok:
-            predicted = predicted.but(loads=(predicted.loads[0], *self._curve(candidate)))
+            predicted = predicted.but(
+                loads=(predicted.loads[0], *load_curve(view.predictor, self.spec, candidate))
+            )
         seen = view.evidence.result(candidate, is_baseline=candidate == self.spec.baseline)
         result = self._completed(candidate, seen, predicted) if seen else predicted
         return Config(
@@ -48,11 +49,6 @@ class Describer:
             starts=sum(trial.attempts for trial in view.evidence.of(candidate)),
             checked=self._checked(candidate, result),
         )
-
-    def _curve(self, candidate: Candidate) -> tuple[LoadPoint, ...]:
-        if candidate.id not in self._curves:
-            self._curves[candidate.id] = load_curve(self.view.predictor, self.spec, candidate)
-        return self._curves[candidate.id]
 
     def _completed(self, candidate: Candidate, seen: Result, predicted: Result) -> Result:
         """What a start cannot show is filled in from the model, and marked so."""
@@ -105,15 +101,15 @@ class Describer:
         if not self.spec.unmodelled:
             remarks += idle_buckets(view.predictor, view.predictor.plan(candidate))
             remarks += limits(view.predictor, view.judge.assess(candidate))
-            remarks += slower_at_light_load(self._curve(candidate), self._curve(self.spec.baseline))
+            remarks += slower_at_light_load(view.judge.light, candidate)
         return tuple(remarks)
 
     def _checked(self, candidate: Candidate, result: Result) -> str:
         assessed, passed = self.view.judge.assess(candidate), self.view.evidence.passed(candidate)
         said = []
         if assessed.predicted.ok and not self.spec.unmodelled:
-            missed = assessed.predicted.unwarmed_shapes or "no"
-            said.append(f"A replay of the workload met {missed} unwarmed shapes (predicted).")
+            missed = assessed.predicted.unwarmed_shapes or "none"
+            said.append(f"In a replay of the workload, {missed} of the shapes went unwarmed (predicted).")
         if not passed:
             return " ".join([*said, "It has not run on a card."])
         where = "on a CPU, never on a Gaudi card" if result.source == "cpu" else "on a Gaudi card"

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from autotune.core.errors import InputError
@@ -39,11 +40,16 @@ class Request:
     command: tuple[str, ...]
     notes: list[str]
     secrets: dict[str, str] = field(repr=False)
-    probes: tuple[Probe, ...] = ()
     max_starts: int = DEFAULT_STARTS
     time_limit_seconds: float | None = None
     parallel: int | None = None
     ray: str | None = None
+
+    @cached_property
+    def probes(self) -> tuple[Probe, ...]:
+        if store.is_study(self.folder):
+            return store.load_probes(self.folder)
+        return choose_probes(self.spec, self.predictor())
 
     def predictor(self) -> Predictor:
         return search_predictor(self.spec, self.workload, self.calibration)
@@ -73,10 +79,8 @@ def make_request(study_file: str | None, options: Options, asked: SweepOptions) 
     else:
         request = _new(folder, command, options, asked)
     if store.is_study(request.folder):
-        request.probes = store.load_probes(request.folder)
+        require_same_study(request)
         request.max_starts = store.read_header(request.folder).max_starts or DEFAULT_STARTS
-    else:
-        request.probes = choose_probes(request.spec, request.predictor())
     vars(request).update({name: value for name, value in limits.items() if value is not None})
     return request
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from autotune.core.errors import AutotuneError, InputError, RunError
 from autotune.core.outcome import Checkup
 from autotune.core.study import Study
+from autotune.measure.cleanup import stop_leftovers
+from autotune.measure.pool import open_pool
 from autotune.run.plan import default_capacity
 from autotune.run.sweep.campaign import Campaign
 from autotune.run.sweep.conclude import conclude
@@ -32,8 +34,10 @@ class Swept:
 def run_sweep(request: Request, progress: Progress) -> Swept:
     with _own_folder(request.folder):
         if store.is_study(request.folder):
-            require_same_study(request)
+            require_same_study(request)  # again: another sweep may have made it meanwhile
             progress.note(f"Resuming the study {request.folder}.")
+        elif request.spec.mode == "measure" and not request.ray:
+            open_pool(request.spec.baseline, request.spec.launcher)  # without a card, fail at once
         scout = Scout(request.spec, request.predictor(), request.probes, progress.working)
         error = (_measure if request.spec.mode == "measure" else _predict)(request, scout, progress)
         return Swept(store.load_study(request.folder), error)
@@ -67,8 +71,6 @@ def _predict(request: Request, scout: Scout, progress: Progress) -> AutotuneErro
 
 
 def _measure(request: Request, scout: Scout, progress: Progress) -> AutotuneError | None:
-    from autotune.measure.cleanup import stop_leftovers
-
     folder = request.folder
     for note in stop_leftovers(folder / "trials"):
         progress.note(note)
@@ -94,6 +96,8 @@ def _measure(request: Request, scout: Scout, progress: Progress) -> AutotuneErro
         )
     notes = [f"The time limit ended the study: {campaign.ending}."] if campaign.ending else []
     view = campaign.view
+    if campaign.used >= request.max_starts and not view.picked.picks:
+        notes.append("Every engine start is used. A higher --trials continues the study.")
     _finish(request, view, progress, notes)
     if not any(trial.result.ok for trial in campaign.trials):
         error = campaign.stopped_by(campaign.trials[-1], "No engine start worked")
@@ -127,7 +131,8 @@ def _start_engines(request: Request, campaign: Campaign, progress: Progress) -> 
                 _save(request, view, finished=False)
                 saved = time.monotonic()
 
-        campaign.run(runner, save_now_and_then)
+        with store.room_for_trials(request.folder):
+            campaign.run(runner, save_now_and_then)
 
 
 def _examine(request: Request, progress: Progress) -> Checkup:

@@ -1,21 +1,22 @@
 """A study's conclusion in one sentence."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from autotune.core.outcome import Config, Gain
+from autotune.core.outcome import Config, Gain, Trial
 from autotune.core.result import Result
 from autotune.core.spec import Spec
 from autotune.core.units import format_seconds
 
 _LEADS = {"predicted": "Predicted", "measured": "Measured", "cpu": "Rehearsed on a CPU, not on a Gaudi"}
+_ENDINGS = {
+    "traffic_unwarmed": "; the baseline also stalls to compile under this traffic",
+    "warmup_may_not_fit": "; the baseline's warm-up is also predicted not to fit in memory",
+}
 
 
-def verdict(spec: Spec, baseline: Config, picks: Mapping[str, Config]) -> str:
+def verdict(spec: Spec, trials: Sequence[Trial], baseline: Config, picks: Mapping[str, Config]) -> str:
     if not (pick := picks.get("recommended")):
-        if spec.unmodelled and spec.mode == "predict":
-            features = ", ".join(spec.unmodelled)
-            return f"No pick: predictions do not model {features}, so this needs --mode measure."
-        return "No pick: no config that is safe and within the budgets has been found."
+        return f"No pick: {_why_no_pick(spec, trials)}."
     lead = _LEADS[pick.result.source]
     if pick.candidate == baseline.candidate:
         return f"{lead}: keep the baseline, since no config beats it within the rules."
@@ -23,8 +24,18 @@ def verdict(spec: Spec, baseline: Config, picks: Mapping[str, Config]) -> str:
         warmup, fault = format_seconds(pick.result.warmup_seconds), baseline.result.status
         return f"{lead}: the baseline fails ({fault}), and the recommended preset warms up in {warmup}."
     parts = [_throughput(pick.gain, pick.result), *_warmup(pick.result, baseline.result)]
-    ending = "; the baseline is also unsafe" if baseline.unsafe else ""
+    ending = next((_ENDINGS[found.code] for found in baseline.unsafe if found.code in _ENDINGS), "")
     return f"{lead}: against the baseline, the recommended preset {' and '.join(parts)}{ending}."
+
+
+def _why_no_pick(spec: Spec, trials: Sequence[Trial]) -> str:
+    if spec.mode == "predict":
+        return f"predictions do not model {', '.join(spec.unmodelled)}, so this needs --mode measure"
+    if not any(trial.result.ok for trial in trials):
+        return f"every engine start failed ({', '.join(sorted({trial.result.status for trial in trials}))})"
+    if all(trial.candidate == spec.baseline for trial in trials):
+        return "only the baseline has been started, and it is unsafe or over a budget"
+    return "of the configs that were started, none worked, is safe and keeps the budgets"
 
 
 def _throughput(gain: Gain | None, result: Result) -> str:
