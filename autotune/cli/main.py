@@ -1,5 +1,6 @@
 """The `autotune` command: registers the commands, and turns errors into a message and an exit status."""
 
+import gc
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -23,6 +24,7 @@ COMMANDS = (
     "verify",
     "doctor",
 )
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # the default, 700, rescans the large libraries again and again
 
 
 def _show_version(wanted: bool) -> None:
@@ -57,6 +59,7 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 def main(args: list[str] | None = None) -> None:
     args = sys.argv[1:] if args is None else args
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     names = (args[0],) if args and args[0] in COMMANDS else COMMANDS
     try:
         build_app(names)(args, prog_name="autotune")

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
 
@@ -23,6 +25,7 @@ MAX_RATE = 1e7
 MAX_COMPARISONS = 16
 DEFAULT_RATE = 10.0
 DEFAULT_TARGETS = Targets(ttft_p99_ms=2000, tpot_p99_ms=100)
+_MOST_THREADS = 4
 _HEADROOM = 2  # a default target is at least this many times an idle replica's latency
 # Tokens in one replay: about 60,000 chat requests, and 4,000 for the plan that every sweep stores.
 _EFFORT, _QUICK_EFFORT = 150e6, 10e6
@@ -86,10 +89,15 @@ def _plan(
     study: Study, planner: Planner, headline: str, request_rate: float, targets: Targets
 ) -> CapacityPlan:
     configs = _configs(study)
-    rows = tuple(
-        planner.capacity(name, config.candidate, config.result, request_rate, targets)
-        for name, config in configs.items()
-    )
+
+    def row(name: str) -> ReplicaCapacity:
+        return planner.capacity(name, configs[name].candidate, configs[name].result, request_rate, targets)
+
+    # Replays release the GIL. Picks that are one candidate then find theirs done.
+    distinct = {config.candidate.id: name for name, config in configs.items()}.values()
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        done = dict(zip(distinct, threads.map(row, distinct), strict=True))
+    rows = tuple(done.get(name) or row(name) for name in configs)
     return CapacityPlan(
         calibrated=planner.is_calibrated(configs[headline].candidate),
         request_rate=request_rate,

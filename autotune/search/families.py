@@ -19,10 +19,10 @@ from autotune.search.space import range_space
 
 # Optuna's trials. As many again go to polishing the front that it finds.
 _TRIALS: dict[tuple[Strategy, Phase], int] = {
-    ("lin", "prompt"): 160,
+    ("lin", "prompt"): 120,
     ("lin", "decode"): 240,
-    ("pad", "prompt"): 160,
-    ("pad", "decode"): 320,
+    ("pad", "prompt"): 100,
+    ("pad", "decode"): 180,
     ("exp", "prompt"): 60,
     ("exp", "decode"): 60,
 }

@@ -12,7 +12,8 @@ from autotune.search.nested import NestedProgramme
 _PRICE_STEPS = 14
 _EVERY_COUNT_UP_TO = 16  # above, one bucket more or less hardly matters
 _COUNT_RATIO = 1.1  # between the larger counts on offer
-_SWAP_UP_TO = 64  # above, the programme's answer is within a hair of the best
+_ONE_PASS_ABOVE = 20  # buckets: further passes then gain next to nothing
+_SWAP_UP_TO = 48  # above, the programme's answer is within a hair of the best
 _PAIR_SWAP_WORK = 20_000  # cells x pairs of buckets that are still cheap to try
 
 
@@ -100,6 +101,8 @@ def _swapped(choice: Choice, price: float = 0.0) -> Choice:
             if choice.chosen.flat[cell]:
                 moved = _grown(choice.toggled(cell), price)
                 choice = moved if total(moved) < total(choice) * (1 - 1e-9) else choice
+        if choice.count > _ONE_PASS_ABOVE:
+            return choice
         if choice is before:
             moved = min(_pair_moves(choice, price), key=total, default=choice)
             if total(moved) >= total(choice) * (1 - 1e-9):

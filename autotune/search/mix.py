@@ -14,7 +14,7 @@ from autotune.search.first_fit import Mask
 from autotune.search.oracle import Oracle
 from autotune.workload.select import sample, take
 
-_MAIN_SHAPES, _LIGHT_SHAPES = 1500, 60
+_MAIN_SHAPES, _LIGHT_SHAPES = 1000, 40
 _FEWEST_TO_SPLIT = 900
 _LOAD_RATIO = 1.25
 

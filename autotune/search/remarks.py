@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from autotune.core.candidate import PHASES, Candidate
+from autotune.core.traffic import Traffic
 from autotune.core.units import format_gib
 from autotune.engine.plan import BucketPlan, as_buckets
 from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share, is_lazy
@@ -16,9 +17,9 @@ from autotune.search.screen import needed_reserve
 _NOTABLE_GIB = 0.25
 
 
-def idle_buckets(oracle: Oracle, plan: BucketPlan) -> Iterator[str]:
+def idle_buckets(oracle: Oracle, plan: BucketPlan, traffic: Traffic) -> Iterator[str]:
     """Warm-up and memory that this workload gets nothing for."""
-    traffic, graphs = oracle.replay(plan.candidate).traffic, oracle.graphs(plan)
+    graphs = oracle.graphs(plan)
     for phase in PHASES:
         used = set(as_buckets(plan.pad(phase, phase_shapes(traffic, phase).shapes)[0]))
         listed, captured = as_buckets(plan.buckets(phase)), as_buckets(graphs[phase])

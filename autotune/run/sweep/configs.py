@@ -6,7 +6,10 @@ from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
 from autotune.core.outcome import Config, Gain
 from autotune.core.result import Interval, Result
+from autotune.core.traffic import Traffic
+from autotune.engine.plan import BucketPlan
 from autotune.engine.variables import strategy_of
+from autotune.predict.replay.run import shapes_depend_on_buckets
 from autotune.run.sweep.probes import times_throughput
 from autotune.run.sweep.scout import View
 from autotune.search.light_load import load_curve
@@ -99,10 +102,28 @@ class Describer:
             if not trial.result.ok and not view.evidence.failure(candidate)
         ]
         if not self.spec.unmodelled:
-            remarks += idle_buckets(view.predictor, view.predictor.plan(candidate))
+            remarks += idle_buckets(
+                view.predictor, plan := view.predictor.plan(candidate), self._traffic(plan)
+            )
             remarks += limits(view.predictor, view.judge.assess(candidate))
             remarks += slower_at_light_load(view.judge.light, candidate)
         return tuple(remarks)
+
+    def _traffic(self, plan: BucketPlan) -> Traffic:
+        """The baseline's replay serves wherever the buckets change no step."""
+        setting, load = self.view.setting, self.spec.load
+        alike = (
+            len(
+                {
+                    (each.candidate.settings, each.kv_blocks, each.contiguous_pa)
+                    for each in (plan, setting.plan)
+                }
+            )
+            == 1
+        )
+        if alike and not any(shapes_depend_on_buckets(each, load) for each in (plan, setting.plan)):
+            return setting.whole.traffic
+        return self.view.predictor.replay(plan.candidate).traffic
 
     def _checked(self, candidate: Candidate, result: Result) -> str:
         assessed, passed = self.view.judge.assess(candidate), self.view.evidence.passed(candidate)
