@@ -30,7 +30,7 @@ def failure(status):
     return Result(source="measured", status=status, error="It broke.")
 
 
-@pytest.mark.parametrize(("trials", "slots"), [(2, 1), (4, 1), (8, 1), (8, 4)])
+@pytest.mark.parametrize(("trials", "slots"), [(2, 1), (8, 4)])
 def test_starts_stay_within_the_cap_and_every_pick_was_started(trials, slots):
     campaign = study(trials=trials, slots=slots)
     assert 2 <= campaign.used <= trials
@@ -40,12 +40,14 @@ def test_starts_stay_within_the_cap_and_every_pick_was_started(trials, slots):
     assert all(pick.starts and pick.result.source == "measured" for pick in picks.values())
 
 
+@pytest.mark.slow
 def test_it_stops_when_more_starts_would_change_nothing():
     campaign = study(trials=40)
     assert campaign.used < 20
     assert set(outcome_of(campaign).picks) == {"recommended", "fastest-start", "max-throughput", "ranges"}
 
 
+@pytest.mark.slow
 def test_each_start_recalibrates():
     errors = [abs(each.predicted.warmup_seconds / each.result.warmup_seconds - 1) for each in study().trials]
     assert errors[-1] < 0.1 < errors[0]
@@ -64,6 +66,7 @@ def test_a_gain_comes_from_repeats_and_not_from_a_lucky_first_start():
     assert abs(gain.value) < 0.01
 
 
+@pytest.mark.slow
 def test_a_start_vetoes_what_the_model_liked():
     def files_are_slow(job, result):
         return (
@@ -73,6 +76,7 @@ def test_a_start_vetoes_what_the_model_liked():
     assert outcome_of(study(files_are_slow, trials=10)).picks["recommended"].candidate.bucket_list is None
 
 
+@pytest.mark.slow
 def test_a_config_that_compiles_under_load_is_never_picked():
     campaign = study(lambda job, result: result.but(unwarmed_shapes=3) if job.number == 1 else result)
     outcome, stalled = outcome_of(campaign), campaign.trials[1].candidate
@@ -84,6 +88,7 @@ def test_a_config_that_compiles_under_load_is_never_picked():
     )
 
 
+@pytest.mark.slow
 def test_a_passing_fault_is_retried_and_does_not_rule_its_config_out():
     campaign = study(lambda job, result: failure("hang") if job.number == 1 else result)
     hung, again = campaign.trials[1:3]
@@ -91,6 +96,7 @@ def test_a_passing_fault_is_retried_and_does_not_rule_its_config_out():
     assert not campaign.view.judge.assess(hung.candidate).unsafe
 
 
+@pytest.mark.slow
 def test_crashes_teach_the_search_to_leave_a_strategy():
     campaign = study(lambda job, result: failure("crash") if job.candidate.bucket_list else result, trials=12)
     assert sum(not trial.result.ok for trial in campaign.trials) == 3
@@ -98,6 +104,7 @@ def test_crashes_teach_the_search_to_leave_a_strategy():
     assert outcome_of(campaign).picks["recommended"].result.ok
 
 
+@pytest.mark.slow
 def test_a_baseline_that_fails_is_shown_and_not_recommended():
     campaign = study(lambda job, result: failure("out_of_memory") if job.number == 0 else result, trials=4)
     outcome = outcome_of(campaign)

@@ -51,6 +51,7 @@ def test_a_card_is_measured_and_a_resume_repeats_nothing(host):
     assert "Calibrated from" in autotune("predict", *MODEL, "--calibrate", STUDY).stderr
 
 
+@pytest.mark.slow
 def test_a_config_that_does_not_reach_the_engine_stops_the_study(host):
     rig = host(faults=[Fault("drop_env")])
     ran = autotune(*SWEEP, "--json")
@@ -84,6 +85,7 @@ def test_what_cannot_work_costs_no_card_time(host, options, flags, said):
     assert rig.starts() == [] and not STUDY.exists()
 
 
+@pytest.mark.slow
 def test_secrets_reach_the_engine_and_no_file(host, monkeypatch):
     token, key, other = "hf_not-a-real-token", "correct-horse-battery", "given-by-a-flag"
     rig = host(echo_secrets=True)

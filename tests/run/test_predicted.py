@@ -82,6 +82,7 @@ def test_a_study_can_be_moved_and_reported_elsewhere(demo):
     assert html.escape(demo["verdict"]) in Path("moved.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_drift_tells_a_preset_that_fits_from_one_that_does_not(demo):
     autotune("export", demo["study"], "--format", "env", "--output", "preset")
     Path("longer.csv").write_text("prompt_tokens,output_tokens\n" + "5000,20\n" * 60 + "30000,10\n")
@@ -112,6 +113,7 @@ def test_the_api_gives_a_study_as_a_frame_and_as_an_optuna_study(demo):
     assert any("VLLM_DECODE_BS_BUCKET_STEP" in trial.params for trial in rebuilt.trials)
 
 
+@pytest.mark.slow
 def test_the_api_predicts_and_sweeps_as_the_commands_do():
     options = {"model": MODEL[1], "input_len": 300, "output_len": 40, "batch_size": 6, "max_num_seqs": 8}
     study = api.sweep(**options, strategies=["file"], study=Path("api"))

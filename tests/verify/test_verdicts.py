@@ -105,21 +105,25 @@ def test_garbage_in_the_slots_after_the_first_fails_and_is_stored(scene):
     assert scene.stored == [False]
 
 
+@pytest.mark.slow
 def test_garbage_only_in_padded_prompts_fails_at_the_edges(scene):
     failed = scene.prepare(Fault("garbage_padded", PICK)).verify()
     assert "sent alone" in failed["bucket_edges"]
     assert "garbled" in failed["text"]
 
 
+@pytest.mark.slow
 def test_fluent_but_wrong_answers_from_unmasked_padding_fail(scene):
     scene.prepare(pick=CORRUPTING, settings={"max_model_len": 4096})
     assert set(scene.verify()) == {"bucket_edges"}
 
 
+@pytest.mark.slow
 def test_garbage_in_the_last_slot_alone_is_found(scene):
     assert "batch_slots" in scene.prepare(Fault("garbage_last_slot", PICK)).verify()
 
 
+@pytest.mark.slow
 def test_a_shape_that_compiles_under_load_fails(scene):
     failed = scene.prepare(pick=LINEAR | {"VLLM_DECODE_BS_BUCKET_MAX": "2"}).verify()
     assert set(failed) == {"compiles"}
