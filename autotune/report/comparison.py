@@ -9,6 +9,7 @@ from autotune.report.entries import Entry
 from autotune.report.tables import Cell, Column, Row, Table, column_for, figure_cell, table
 from autotune.report.wording import Figure, change, span
 
+_LEAST_LOSS = 0.01  # as in the verdict: the picks count anything nearer as equal
 _COSTS = (wording.WARMUP, wording.GRAPH_MEMORY)
 _DETAILS = (wording.STARTUP, wording.WARM_RESTART, wording.KV_BLOCKS, wording.PADDING, wording.UNWARMED)
 
@@ -64,9 +65,10 @@ def gain_cell(gain: Gain | None) -> Cell:
         return Cell(
             change(gain.value), interval, source=gain.source, tone="good" if gain.value > 0 else "bad"
         )
-    if gain.high is not None and gain.high < 0:
+    if gain.high is not None and gain.high < 0 and gain.value <= -_LEAST_LOSS:
         return Cell(change(gain.value), interval, source=gain.source, tone="bad")
-    return Cell("no measurable difference", interval or change(gain.value), source=gain.source, tone="quiet")
+    detail = interval or f"{change(gain.value)}, noise unknown"
+    return Cell("no measurable difference", detail, source=gain.source, tone="quiet")
 
 
 def _cost_cell(entry: Entry, baseline: Entry | None, figure: Figure) -> Cell:

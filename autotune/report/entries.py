@@ -105,7 +105,10 @@ def entries_of(study: Study) -> Entries:
 
 
 def _entries_so_far(study: Study) -> Entries:
-    """Before there is an outcome, each candidate is shown by its latest start that worked."""
+    """Before there is an outcome, each candidate is shown by its latest start that worked.
+
+    What was predicted before that start is out of date, so it is left out.
+    """
     starts: dict[str, list[Trial]] = {}
     for trial in study.trials:
         starts.setdefault(trial.candidate.id, []).append(trial)
@@ -142,4 +145,4 @@ def _from_config(config: Config, name: str, look: Look) -> Entry:
 
 def _from_trials(trials: list[Trial], name: str, look: Look) -> Entry:
     shown = ([trial for trial in trials if trial.result.ok] or trials)[-1]
-    return Entry((name,), look, shown.candidate, shown.result, shown.predicted, starts=len(trials))
+    return Entry((name,), look, shown.candidate, shown.result, starts=len(trials))

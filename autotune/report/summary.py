@@ -37,7 +37,11 @@ def summary_of(study: Study, entries: Entries) -> Summary:
         caveats.insert(0, f"Not modelled, though it changes the engine's buckets: {features}.")
     speed = wording.THROUGHPUT.field
     started = [e.result for e in entries.compared if e.result.ok and e.result.source != "predicted"]
-    batch_only = any(result.source_of(speed) == "predicted" for result in started)
+    partly = any(result.source_of(speed) == "predicted" for result in started)
+    fixed = study.spec.workload.batch_size is not None and study.spec.load.kind == "full"
+    batch_only = bool(study.trials) and study.spec.launcher.benchmark == "latency" and not fixed
+    if study.spec.unmodelled and outcome and outcome.picks and study.capacity is None:
+        caveats.append("Without a model of the engine there is no capacity plan, and no ranking of knobs.")
     return Summary(
         model=settings.model or study.spec.model.name,
         setting=(
@@ -48,7 +52,7 @@ def summary_of(study: Study, entries: Entries) -> Summary:
         ),
         verdict=outcome.verdict if outcome else _verdict_so_far(study),
         source=source,
-        label="Partly measured" if batch_only and source == "measured" else _LABELS[source],
+        label="Partly measured" if partly and source == "measured" else _LABELS[source],
         provenance=_provenance(study, source, batch_only),
         batch_only=batch_only,
         has_figures=any(entry.result.ok for entry in (*entries.compared, *entries.tried)),
@@ -100,6 +104,8 @@ def _provenance(study: Study, source: Source, batch_only: bool) -> str:
         text += f" Throughput varies by about {wording.percent(study.outcome.noise)} between starts."
     if failed := sum(not trial.result.ok for trial in study.trials):
         text += f" {plural(failed, 'trial')} failed."
-    if batch_only:
+    if batch_only and study.outcome:
         text += " Warm-up and memory were measured; the workload's throughput is predicted."
+    elif batch_only:
+        text += " Throughput is that of one timed batch, not the workload's."
     return text

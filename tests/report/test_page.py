@@ -4,6 +4,7 @@ import shlex
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib
 import pytest
@@ -111,9 +112,8 @@ def test_a_named_config_is_compared_and_says_why_it_is_unsafe():
 
 
 def test_a_pick_that_is_slower_at_light_load_says_so_on_the_first_screen():
-    curve = studies.finished(FOLDER).outcome.baseline.result.loads
-    slow = [point.but(tpot_ms=point.tpot_ms.but(mean=point.tpot_ms.mean * 1.4)) for point in curve]
-    (remark,) = slower_at_light_load(slow, curve)
+    light = SimpleNamespace(ratios=lambda candidate: [(1.4, "concurrency 4")])
+    (remark,) = slower_at_light_load(light, None)
     study = small()
     picks = {"fastest-start": study.outcome.picks["fastest-start"].but(remarks=("It is fine.", remark))}
     alerts = draw(replace(study, outcome=study.outcome.but(picks=picks))).get("alerts").text
@@ -155,6 +155,14 @@ def test_a_running_study_shows_its_trials_and_claims_no_verdict():
     assert page.get("verdict").text.startswith("No verdict yet: 3 trials finished so far.")
     assert "autotune sweep --study studies/example" in page.get("verdict").text
     assert len(page.get("trial-table").rows()) == 4
+
+
+@pytest.mark.parametrize("benchmark", ["latency", "serve"])
+def test_a_running_study_says_when_its_throughput_is_only_that_of_a_batch(benchmark):
+    study = studies.running(FOLDER, 1)
+    spec = study.spec.but(launcher=study.spec.launcher.but(benchmark=benchmark))
+    said = draw(replace(study, spec=spec)).get("verdict").text
+    assert ("one timed batch, not the workload's" in said) == (benchmark == "latency")
 
 
 def test_a_failed_verification_shows_in_the_first_section():

@@ -5,12 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autotune.core.outcome import Gain
 from autotune.core.result import Memory
 from autotune.report import wording
 from autotune.report.charts.canvas import panel
 from autotune.report.charts.scales import cost_axis
 from autotune.report.charts.tradeoffs import front
 from autotune.report.checks import groups_of
+from autotune.report.comparison import gain_cell
 from autotune.report.entries import Entries, entries_of
 from autotune.report.knobs import knobs_of
 from autotune.report.memory import memory_bars
@@ -44,6 +46,13 @@ def test_an_axis_holds_every_value_and_has_a_few_distinct_ticks(values, seconds)
 )
 def test_a_change_is_signed_unless_it_rounds_to_nothing(share, text):
     assert wording.change(share) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(-0.004, "no measurable difference"), (-0.02, "\N{MINUS SIGN}2.0%")]
+)
+def test_a_loss_is_shown_from_where_the_verdict_names_it(value, text):
+    assert gain_cell(Gain(value=value, low=-0.03, high=-0.002)).text == text
 
 
 def test_a_range_names_its_unit_once_only_where_that_is_unambiguous():

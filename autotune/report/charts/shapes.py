@@ -42,7 +42,8 @@ def shape_charts(study: Study, entries: Entries) -> list[Chart]:
         return []
     chosen = entries.pick("recommended") or next(iter(entries.picks), None)
     pair = [entry for entry in entries.leading if entry is entries.baseline or entry is chosen]
-    charts = []
+    paired: list[Chart] = []
+    named: list[Chart] = []
     for phase in PHASES:
         traffic = [shape for shape in study.outcome.shapes.get(phase, ()) if shape.count > 0]
         lists = [(entry, buckets) for entry in pair if (buckets := _buckets(entry, phase))]
@@ -52,8 +53,9 @@ def shape_charts(study: Study, entries: Entries) -> list[Chart]:
         if traffic and lists:
             every = [shape.shape for shape in traffic] + [b for _, buckets in lists for b in buckets]
             view = _view(phase, np.array(every, dtype=float), study.spec.baseline.settings.engine)
-            charts += [_chart(phase, view, traffic, entry, buckets) for entry, buckets in lists]
-    return charts
+            for entry, buckets in lists:
+                (paired if entry in pair else named).append(_chart(phase, view, traffic, entry, buckets))
+    return paired + named
 
 
 def _buckets(entry: Entry, phase: Phase) -> tuple[Bucket, ...]:

@@ -100,7 +100,8 @@ function setUpSorting(table) {
 // A preset opens at what it sets: its header repeats what the page has just said.
 function showSettings(presets) {
   for (const code of all(".preset:not([hidden]) pre", presets)) {
-    code.scrollTop = (code.querySelector(".export")?.offsetTop ?? 0) - 12;
+    const room = parseFloat(getComputedStyle(code).paddingTop);
+    code.scrollTop = (code.querySelector(".export")?.offsetTop ?? 0) - room;
   }
 }
 
