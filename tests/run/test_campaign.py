@@ -7,7 +7,9 @@ import pytest
 from autotune.core.errors import RunError
 from autotune.core.result import Result
 from autotune.engine.variables import graph_reserve_share
+from autotune.run.sweep.campaign import Campaign
 from autotune.run.sweep.conclude import conclude
+from autotune.run.sweep.progress import Progress
 from tests.run.in_process import SMALL, Cards, at_speed, campaign_on, request_for, scout_for
 
 
@@ -121,6 +123,22 @@ def test_a_fault_that_will_not_pass_stops_the_study_with_its_cause(status, start
     with pytest.raises(RunError, match=f"{status}.*It broke"):
         campaign_on(request, cards, shared_scout())
     assert len(cards.jobs) == starts
+
+
+def test_once_the_fault_is_mended_a_resume_starts_the_baseline_again():
+    request = request_for(**SMALL, strategies="lin,file", trials=5)
+    stored = []
+    with pytest.raises(RunError, match="the same command resumes"):
+        Campaign(request, shared_scout(), (), stored.append, Progress()).run(
+            Cards(request, alter=lambda job, result: failure("crash"))
+        )
+    Campaign(request, shared_scout(), stored, stored.append, Progress()).run(Cards(request))
+    assert [(trial.purpose, trial.result.ok) for trial in stored[3:]] == [
+        ("baseline", True),
+        ("explore", True),
+    ]
+    outcome = outcome_of(Campaign(request, shared_scout(), stored, stored.append, Progress()))
+    assert outcome.baseline.result.ok and outcome.picks["recommended"].gain.value is not None
 
 
 def test_the_time_limit_starts_no_trial_that_cannot_finish():

@@ -42,6 +42,7 @@ def test_a_card_is_measured_and_a_resume_repeats_nothing(host):
     assert store.load_study(STUDY).checkup.versions["vllm"] == "0.26.0"
 
     before = finished_trials(STUDY)
+    assert "already finished" in autotune(*SWEEP).stderr and len(rig.starts()) == 2
     changed = autotune(*SWEEP, "--max-model-len", 2048)
     assert changed.code == 2 and "--max-model-len) was 1024 and is now 2048" in changed.stderr
     assert "--max-warmup was given" in autotune("sweep", "--study", STUDY, "--max-warmup", "1m").stderr

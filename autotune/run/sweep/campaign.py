@@ -1,5 +1,6 @@
 """The measured part of a sweep: start engines until more starts would change nothing."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -44,7 +45,8 @@ class Campaign:
         progress: Progress,
     ) -> None:
         self.request, self.scout, self.trials = request, scout, list(trials)
-        self.view: View = scout.view(trials)
+        self._mended = _mended_failures(trials, resumable=self.used < request.max_starts)
+        self.view: View = scout.view(self.trials[self._mended :])
         self.ending = ""  # why it stopped while starts were still wanted
         self._keep, self._progress = keep, progress
         self._earlier = len(trials)
@@ -135,7 +137,7 @@ class Campaign:
         )
         self._keep(trial)
         self.trials = [*(each for each in self.trials if each.number != trial.number), trial]
-        self.view = self.scout.view(self.trials)
+        self.view = self.scout.view(self.trials[self._mended :])
         self._progress.finished(trial)
 
     def _stop_if_hopeless(self) -> None:
@@ -153,7 +155,16 @@ class Campaign:
 
     def stopped_by(self, trial: Trial, why: str) -> RunError:
         log = f"Its log is {self.request.folder / trial.log}. " if trial.log else ""
+        more = " with a higher --trials" if self.used >= self.request.max_starts else ""
         return RunError(
             f"{why} ({trial.result.status}). {trial.result.error or ''}".strip(),
-            f"{log}Once that is mended, the same command resumes the study.",
+            f"{log}Once that is mended, the same command{more} resumes the study.",
         )
+
+
+def _mended_failures(trials: Sequence[Trial], *, resumable: bool) -> int:
+    """How many first trials say nothing of their configs: nothing worked, and the user began again."""
+    failed = len(list(itertools.takewhile(lambda trial: not trial.result.ok, trials)))
+    again = [index for index, trial in enumerate(trials[: failed + 1]) if trial.purpose == "baseline"]
+    again += [failed] if resumable and failed == len(trials) else []
+    return max((index for index in again if index >= 2), default=0)

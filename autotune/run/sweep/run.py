@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autotune.core.errors import AutotuneError, InputError, RunError
-from autotune.core.outcome import Checkup
+from autotune.core.outcome import Checkup, Outcome
 from autotune.core.study import Study
 from autotune.measure.cleanup import stop_leftovers
 from autotune.measure.pool import open_pool
@@ -35,12 +35,23 @@ def run_sweep(request: Request, progress: Progress) -> Swept:
     with _own_folder(request.folder):
         if store.is_study(request.folder):
             require_same_study(request)  # again: another sweep may have made it meanwhile
+            if _is_complete(study := store.load_study(request.folder), request):
+                progress.note(f"The study {request.folder} has already finished.")
+                return Swept(study)
             progress.note(f"Resuming the study {request.folder}.")
         elif request.spec.mode == "measure" and not request.ray:
             open_pool(request.spec.baseline, request.spec.launcher)  # without a card, fail at once
         scout = Scout(request.spec, request.predictor(), request.probes, progress.working)
         error = (_measure if request.spec.mode == "measure" else _predict)(request, scout, progress)
         return Swept(store.load_study(request.folder), error)
+
+
+def _is_complete(study: Study, request: Request) -> bool:
+    if not (study.outcome and study.outcome.finished and study.outcome.picks and study.capacity):
+        return False
+    return request.spec.mode == "predict" or request.max_starts <= (
+        store.read_header(study.path).max_starts or 0
+    )
 
 
 @contextlib.contextmanager
@@ -79,14 +90,15 @@ def _measure(request: Request, scout: Scout, progress: Progress) -> AutotuneErro
         request, scout, store.load_trials(folder), lambda trial: store.save_trial(folder, trial), progress
     )
     error: AutotuneError | None = None
+    earlier = len(campaign.trials)
     if campaign.wants_a_start():
         try:
             _start_engines(request, campaign, progress)
         except BaseException as stop:
-            if not campaign.trials:
+            if len(campaign.trials) == earlier:
                 raise
             with contextlib.suppress(RunError):  # a full disk may be what stopped it
-                _save(request, campaign.view, finished=False)
+                _save(request, campaign.view, conclude(campaign.view, finished=False))
             if not isinstance(stop, RunError):
                 raise
             return stop
@@ -98,7 +110,7 @@ def _measure(request: Request, scout: Scout, progress: Progress) -> AutotuneErro
     view = campaign.view
     if campaign.used >= request.max_starts and not view.picked.picks:
         notes.append("Every engine start is used. A higher --trials continues the study.")
-    _finish(request, view, progress, notes)
+    _finish(request, view, progress, notes, cut_short=bool(campaign.ending))
     if not any(trial.result.ok for trial in campaign.trials):
         error = campaign.stopped_by(campaign.trials[-1], "No engine start worked")
     elif not view.picked.picks and not view.wanted.picks:
@@ -128,7 +140,7 @@ def _start_engines(request: Request, campaign: Campaign, progress: Progress) -> 
         def save_now_and_then(view: View) -> None:
             nonlocal saved
             if view.evidence.trials and time.monotonic() - saved > _INTERIM_SECONDS:
-                _save(request, view, finished=False)
+                _save(request, view, conclude(view, finished=False))
                 saved = time.monotonic()
 
         with store.room_for_trials(request.folder):
@@ -155,6 +167,8 @@ def _open_study(request: Request, checkup: Checkup | None = None) -> None:
     folder = request.folder
     if store.is_study(folder):
         header = store.read_header(folder)
+        if outcome := store.load_study(folder).outcome:
+            store.save_outcome(folder, outcome.but(finished=False))
     else:
         if request.calibration:
             store.save_calibration(folder, request.calibration.model_dump_json(), store.STARTING_CALIBRATION)
@@ -162,16 +176,18 @@ def _open_study(request: Request, checkup: Checkup | None = None) -> None:
     store.save_header(folder, header.but(checkup=checkup or header.checkup, max_starts=request.max_starts))
 
 
-def _save(request: Request, view: View, notes: Sequence[str] = (), *, finished: bool) -> None:
+def _save(request: Request, view: View, outcome: Outcome) -> None:
     if (calibration := view.predictor.calibration) and calibration.fits:
         store.save_calibration(request.folder, calibration.model_dump_json())
-    store.save_outcome(request.folder, conclude(view, notes, finished=finished))
+    store.save_outcome(request.folder, outcome)
 
 
-def _finish(request: Request, view: View, progress: Progress, notes: Sequence[str] = ()) -> None:
+def _finish(
+    request: Request, view: View, progress: Progress, notes: Sequence[str] = (), *, cut_short: bool = False
+) -> None:
     before = store.load_study(request.folder)
     progress.working("comparing the picks")
-    _save(request, view, notes, finished=True)
+    _save(request, view, conclude(view, notes).but(finished=not cut_short))
     study = store.load_study(request.folder)
     # A plan that the user saved stays for as long as it describes these picks.
     if (study.capacity is None or study.outcome != before.outcome) and not request.spec.unmodelled:
