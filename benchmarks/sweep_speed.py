@@ -52,6 +52,10 @@ def main(azure, mooncake):
             )
             met &= seconds <= target and gib < 1
             picks.append(json.loads(output)["picks"])
+        seconds, _, output = run("report", Path(scratch) / name, "--json")
+        megabytes = Path(json.loads(output)["report"]).stat().st_size / 1e6
+        print(f"Its report alone: {seconds:.1f} s, {megabytes:.2f} MB (target: 10 s, 2 MB)")
+        met &= seconds < 10 and megabytes < 2
     print(f"The same seed gave {'the same' if picks[0] == picks[1] else 'OTHER'} picks")
     seconds, lists = placement_seconds(mooncake)
     print(f"Replaying, placing and scoring {lists} lists at length 131072: {seconds:.1f} s (target: 10 s)")

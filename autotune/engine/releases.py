@@ -245,7 +245,14 @@ def get_release(release_id: str) -> Release:
         earlier = [name for name, parts in _VERSIONS.items() if parts[0] == wanted[0] and parts <= wanted]
         if earlier:
             return RELEASES[earlier[-1]]
-    raise InputError(f"{release_id!r} is not an engine release.", f"Use one of: {', '.join(RELEASES)}.")
+    version = re.search(r"\d+\.\d+", release_id)
+    meant = [name for name in RELEASES if version and name.endswith(f"-{version[0]}")]
+    raise InputError(
+        f"{release_id!r} is not an engine release.",
+        f"Did you mean {meant[0]}?"
+        if meant
+        else f"Use one of: {', '.join(RELEASES)}. The plugin is vllm-gaudi, and the fork is HabanaAI's.",
+    )
 
 
 def nearest_note(release_id: str) -> str | None:

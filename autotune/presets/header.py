@@ -10,6 +10,7 @@ from autotune.core.result import Result
 from autotune.core.study import Study
 from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
+from autotune.engine.variables import SLICING
 from autotune.presets.quoting import comments
 
 VERSION = 1  # of the presets' layout
@@ -34,7 +35,7 @@ def header_of(study: Study, pick: str, config: Config) -> Header:
         ("Verify", _verification(study, pick, config)),
         *(("UNSAFE", f"{finding.message} {finding.fix}".strip()) for finding in config.unsafe),
         *(("Note", remark) for remark in dict.fromkeys((*config.remarks, *config.result.caveats))),
-        *(("Note", note) for note in _study_notes(study)),
+        *(("Note", note) for note in (*_config_notes(study, config), *_study_notes(study))),
     ]
 
 
@@ -71,6 +72,18 @@ def _verification(study: Study, pick: str, config: Config) -> str:
         return f"passed all {len(found.checks)} checks ({where}; {found.date})"
     failures = " ".join(f"{check.name}: {check.detail}" for check in found.checks if not check.passed)
     return f"FAILED ({where}; {found.date}). Do not deploy it. {failures}"
+
+
+def _config_notes(study: Study, config: Config) -> list[str]:
+    notes, length, most = [], config.candidate.settings.max_model_len, study.spec.model.max_positions
+    if length < most:
+        notes.append(
+            f"Requests of over {length:,} tokens, prompt and output together, are refused, although the "
+            f"model takes {most:,}. To allow them, sweep again with --max-model-len."
+        )
+    if config.candidate.env.get(SLICING) == "false":
+        notes.append(f"{SLICING} is off, because attention slicing can corrupt output with these buckets.")
+    return notes
 
 
 def _study_notes(study: Study) -> list[str]:

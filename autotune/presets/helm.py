@@ -59,7 +59,7 @@ def _model_spec(preset: Preset, container: Container) -> Yaml:
         "repository": repository,
         "tag": tag,
         "modelURL": without_expansion(preset.model),
-        "replicaCount": 1,
+        "replicaCount": preset.target.replicas,
         "resources": pod.resources(preset, container),
         "requestGPU": container.cards,
         "requestGPUType": "habana.ai/gaudi",

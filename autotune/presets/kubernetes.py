@@ -12,6 +12,10 @@ from autotune.presets.quoting import Block, Inline, to_yaml, without_expansion
 from autotune.presets.recipe_cache import own_root
 
 PATCH_FILE = "deployment.patch"  # not .yaml, so that `kubectl apply -f FOLDER` passes it over
+_PRIVILEGES = (
+    "The pod uses hostIPC, host paths and SYS_NICE, which a restricted namespace refuses. It requests no CPU "
+    "or memory. Pin the image with --image."
+)
 _POD_SWITCHES = {"hostIPC": True, "enableServiceLinks": False}  # a Service named vllm would inject VLLM_PORT
 _READY_FAILURES = 3
 _LIVE_FAILURES = 30  # an unwarmed shape can stall a healthy server for minutes
@@ -34,7 +38,11 @@ def render(preset: Preset) -> dict[str, str]:
         _object("v1", "Service", name, spec={"selector": {"app": name}, "ports": ports}),
     ]
     heading = preset.heading(
-        *container.notes, pod.secrets_note(preset), ("Use", "kubectl apply -f kubernetes.yaml")
+        *container.notes,
+        pod.secrets_note(preset),
+        ("Replicas", f"{preset.target.replicas}. `autotune plan` counts them, and --replicas sets them."),
+        ("Note", _PRIVILEGES),
+        ("Use", "kubectl apply -f kubernetes.yaml"),
     )
     return {
         "kubernetes.yaml": heading + to_yaml(*documents),
@@ -74,7 +82,7 @@ def _deployment(preset: Preset, container: Container, volumes: list[Volume]) -> 
         "securityContext": {"capabilities": {"add": ["SYS_NICE"]}},
     }
     return {
-        "replicas": 1,
+        "replicas": preset.target.replicas,
         "progressDeadlineSeconds": container.cold_start.deadline_seconds,
         "selector": {"matchLabels": {"app": name}},
         "template": {

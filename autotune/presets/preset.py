@@ -28,6 +28,7 @@ class Target:
     image: str | None = None
     name: str = "vllm"  # of the service, the Deployment and its container
     hugepages: str | None = None  # per pod, such as 95000Mi
+    replicas: int = 1
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z](?:[a-z0-9-]{0,38}[a-z0-9])?", self.name):

@@ -99,7 +99,9 @@ def _range_knobs(table: Table) -> Iterator[Knob]:
         for name, ladder in search.space.ladders.items():
             if name == MEND:
                 continue
-            tried = {value: search.at(chosen | {name: value}) for value in sorted({*ladder, chosen[name]})}
+            options = (search.at(chosen | {name: value}) for value in {*ladder, chosen[name]})
+            # By the value that is really set, since a choice is rounded to its step.
+            tried = {dict(option.half.variables)[name]: option for option in options if option}
             safe = {
                 value: (
                     1 / (whole + option.seconds[0] - centre.seconds[0]),
@@ -107,7 +109,7 @@ def _range_knobs(table: Table) -> Iterator[Knob]:
                     option.graph_memory_gib,
                 )
                 for value, option in tried.items()
-                if option and not option.uncovered and option.usage.missed <= centre.usage.missed
+                if not option.uncovered and option.usage.missed <= centre.usage.missed
             }
             if len(safe) > 1:
                 yield _knob(

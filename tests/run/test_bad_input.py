@@ -27,6 +27,7 @@ CASES = {
     ),
     "nothing is warmed": ((*SMALL, "--", "--enforce-eager"), "Leave out --enforce-eager"),
     "no card": ((*SMALL, "--mode", "measure"), "--mode predict"),
+    "release by its number": ((*SMALL, "--engine", "vllm-gaudi-0.21"), "Did you mean plugin-0.21"),
     "unknown mode": ((*SMALL, "--mode", "guess"), "auto, predict or measure"),
     "unknown strategy": ((*SMALL, "--strategies", "log"), "lin, exp, pad, file"),
     "strategy of another release": ((*QUICK, "--engine", "fork-1.17"), "--strategies lin"),

@@ -70,6 +70,11 @@ def test_the_exported_preset_gives_the_buckets_that_were_scored(demo, pick):
     assert warmed_by_the_preset(demo["study"], pick, "preset") == demo["picks"][pick]["bucket_lists"]
 
 
+def test_a_manifest_takes_the_planned_replicas_and_states_its_length_limit(demo):
+    manifest = autotune("export", demo["study"], "--format", "kubernetes", "--replicas", 5).stdout
+    assert "replicas: 5" in manifest and "Requests of over 7,168 tokens" in manifest
+
+
 def test_knobs_say_what_they_shift(demo):
     knobs = {knob.name: knob for knob in api.load_study(demo["study"]).outcome.knobs}
     assert knobs["placed prompt buckets"].throughput > 0.01
@@ -130,9 +135,10 @@ def test_people_get_the_defaults_a_table_and_the_next_command():
     ran = autotune("sweep", *QUICK)
     assert "Predicted mode" in ran.stderr
     assert "--max-model-len is 1,024" in ran.stderr
-    assert [line.split()[1] for line in ran.stdout.splitlines() if line.startswith("recommended")] == [
-        "predicted"
-    ]
+    lines = ran.stdout.splitlines()
+    table = lines[next(index for index, line in enumerate(lines) if line.startswith("(predicted)")) :][:5]
+    assert [line.split()[0] for line in table[1:]] == ["baseline", *PICK_NAMES[:3]]
+    assert max(map(len, table)) <= 80
     command = ran.stdout.splitlines()[-1].split()
     assert command[:3] == ["Preset:", "autotune", "export"]
     assert autotune(*command[2:]).code == 0
@@ -167,6 +173,8 @@ def test_the_august_2024_configs_are_judged_by_general_rules():
     assert "traffic_unwarmed" in [found["code"] for found in one["unsafe"]]
     assert many["remarks"][0].startswith("Its prompt graphs buy no throughput")
     assert all(pick["env"] not in (one["env"], many["env"]) for pick in result["picks"].values())
+    knobs = {knob.name: knob.summary for knob in api.load_study("august").outcome.knobs}
+    assert "fixes it at 128" in knobs["VLLM_PROMPT_BS_BUCKET_MAX"]
     report = Path(result["report"]).read_text(encoding="utf-8")
     assert "prompt graphs buy no throughput" in report and "never warms 1 of this workload" in report
 

@@ -58,7 +58,9 @@ class _Lines(Progress):
 class _Bars(Progress):
     def __init__(self, display: bars.Progress) -> None:
         self._display = display
-        self._study = display.add_task("starting", total=None)
+        self._study = display.add_task(
+            "replaying the workload (the first run compiles the replay)", total=None
+        )
         self._trials: dict[int, bars.TaskID] = {}
 
     def note(self, text: str) -> None:

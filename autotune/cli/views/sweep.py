@@ -9,9 +9,11 @@ from rich.text import Text
 
 from autotune.cli.output import console
 from autotune.core.outcome import Config, Gain
+from autotune.core.result import Source
 from autotune.core.study import Study
 from autotune.core.text import one_line
 from autotune.core.units import format_seconds
+from autotune.engine.variables import without_bucketing
 from autotune.report import wording
 from autotune.report.summary import study_argument
 from autotune.run.sweep.conclude import source_of
@@ -20,6 +22,7 @@ from autotune.run.sweep.request import Request
 from autotune.run.sweep.run import Swept
 
 _FIGURES = (wording.WARMUP, wording.GRAPH_MEMORY, wording.BUCKETS)
+_HEADERS = ("Tokens/s", "Gain (range)", "Warm-up", "Graphs", "Buckets")
 _FOOTNOTE = "*"
 
 
@@ -69,9 +72,15 @@ def print_study(study: Study, report: Path) -> None:
     out, outcome = console(), study.outcome
     if outcome:
         configs = [outcome.baseline, *outcome.picks.values(), *_named(study)]
-        rows = [list(_cells(config)) for config in configs]
-        headers = ("Source", "Tokens/s", "Gain (range)", *(figure.label for figure in _FIGURES))
-        table = Table("", *(Column(each, justify="right") for each in headers), box=None, pad_edge=False)
+        rows = [list(_cells(config, outcome.source)) for config in configs]
+        columns = (Column(each, justify="right") for each in _HEADERS)
+        table = Table(
+            Column(f"({outcome.source})", no_wrap=True),
+            *columns,
+            box=None,
+            padding=(0, 0, 0, 1),
+            pad_edge=False,
+        )
         for row in rows:
             table.add_row(*map(Text, row))
         out.print(f"\n{outcome.verdict}\n", style="bold")
@@ -81,7 +90,9 @@ def print_study(study: Study, report: Path) -> None:
         unsafe = [f"{each.name} is unsafe: {each.unsafe[0].message}" for each in configs if each.unsafe]
         remarks = [f"{each.name}: {each.remarks[0]}" for each in _named(study) if each.remarks]
         caveats = outcome.picks.get("recommended", outcome.baseline).result.caveats
-        out.print("\n".join(["", *map(one_line, (*unsafe, *remarks, *outcome.notes, *caveats))]))
+        out.print(
+            "\n".join(["", *map(one_line, (_legend(study), *unsafe, *remarks, *outcome.notes, *caveats))])
+        )
     out.print(f"\nReport: {one_line(str(report))}")
     if outcome and outcome.picks:
         out.print(
@@ -89,20 +100,28 @@ def print_study(study: Study, report: Path) -> None:
         )
 
 
-def _cells(config: Config) -> Iterator[str]:
-    result = config.result
+def _cells(config: Config, source: Source) -> Iterator[str]:
+    result, gain = config.result, config.gain
 
     def cell(figure: wording.Figure) -> str:
-        foreign = result.source_of(figure.field) != result.source
-        return figure.write(getattr(result, figure.field)) + _FOOTNOTE * foreign
+        return figure.write(getattr(result, figure.field)) + _FOOTNOTE * (
+            result.source_of(figure.field) != source
+        )
 
-    yield from (wording.shortened(config.name, 30), result.source)
+    yield wording.shortened(config.name, 20)
     if not result.ok:
-        yield result.status
+        yield from ("", result.status + _FOOTNOTE * (result.source != source))
         return
     yield cell(wording.THROUGHPUT)
-    yield _gain(config.gain) + _FOOTNOTE * (config.gain.source != result.source) if config.gain else ""
+    yield _gain(gain) + _FOOTNOTE * (gain.source != source) if gain else ""
     yield from map(cell, _FIGURES)
+
+
+def _legend(study: Study) -> str:
+    baseline = study.spec.baseline
+    defaults = baseline.bucket_list is None and without_bucketing(baseline.env) == baseline.env
+    whose = "the engine's default buckets" if defaults else "the buckets of your config"
+    return f"baseline has {whose}; ranges is the best pick without a bucket file."
 
 
 def _gain(gain: Gain) -> str:

@@ -130,7 +130,7 @@ class Describer:
         said = []
         if assessed.predicted.ok and not self.spec.unmodelled:
             missed = assessed.predicted.unwarmed_shapes or "none"
-            said.append(f"In a replay of the workload, {missed} of the shapes went unwarmed (predicted).")
+            said.append(f"In a replay of the workload, {missed} of its own shapes went unwarmed (predicted).")
         if not passed:
             return " ".join([*said, "It has not run on a card."])
         where = "on a CPU, never on a Gaudi card" if result.source == "cpu" else "on a Gaudi card"
