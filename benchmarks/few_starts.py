@@ -71,9 +71,7 @@ def main(trace):
         theirs.append(best(truth, tpe_starts(request, truth, budget, seed), budget))
         print(f"seed {seed}: autotune {ours[-1]:,.0f} in {campaign.used} starts, TPE {theirs[-1]:,.0f}")
     lead = median(ours) / median(theirs) - 1
-    print(
-        f"Medians: autotune {median(ours):,.0f}, TPE {median(theirs):,.0f} ({lead:+.2%}; least: -0.5%)"
-    )
+    print(f"Medians: autotune {median(ours):,.0f}, TPE {median(theirs):,.0f} ({lead:+.2%}; least: -0.5%)")
     return 0 if lead >= -0.005 else 1
 
 

@@ -19,7 +19,7 @@ SPELLINGS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 with no mark": CLEAN.encode("utf-16-le"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "european": "sep=;\nTime;Prompt Tokens;Output Tokens\n0;374;44\n2,5;1.020;109\n4;12.000;7\n;;\n",
     "thousands": CLEAN.replace("1020", '"1,020"').replace("12000", "12\u00a0000"),
     "floats": "time,prompt_tokens,output_tokens\n0,374.0,44.000\n2.5,1.02e3,109.000\n4,12000.0,7.000\n",
@@ -143,7 +143,7 @@ def test_columns_can_be_named_or_numbered(tmp_path):
         ('prompt_tokens,output_tokens,note\n1,2,"open\n3,4,x\n', {}, "quotes"),
         ("prompt,output\nmy secret question,an answer\n", {}, "None of the 1 requests"),
         (b"PK\x03\x04rest", {}, "Save the sheet as CSV"),
-        (gzip.compress(CLEAN.encode())[:-12], {}, "cut off"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {}, "cut off"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(tmp_path, content, columns, message):
