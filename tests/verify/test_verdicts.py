@@ -7,6 +7,8 @@ from autotune.core.outcome import Config, Outcome
 from autotune.core.result import Result
 from autotune.core.spec import Launcher, Spec
 from autotune.engine.checks import check_plan
+from autotune.engine.configure import with_ranges
+from autotune.engine.cover import covering_ranges
 from autotune.engine.plan import plan_buckets
 from autotune.engine.settings import default_settings
 from autotune.study.store import create_study, load_study, save_outcome
@@ -189,7 +191,11 @@ class TestFurtherVerdicts:
         assert scene.details["baseline"].startswith("Not checked")
 
     def test_a_baseline_whose_padding_corrupts_is_not_started(self, scene):
-        assert scene.prepare(baseline=CORRUPTING, settings={"max_model_len": 4096}).verify() == {}
+        # LINEAR would miss the last chunks of this length, and so compile.
+        base = Candidate(settings=default_settings("plugin-0.26", max_model_len=4096, max_num_seqs=8))
+        covering = with_ranges(base, "lin", covering_ranges(plan_buckets(base, 5000))).env
+        scene.prepare(pick=covering, baseline=CORRUPTING, settings={"max_model_len": 4096})
+        assert scene.verify() == {}
         assert len(scene.rig.starts()) == 1
 
     def test_a_baseline_that_crashes_leaves_the_pick_without_a_verdict(self, scene):
