@@ -13,3 +13,9 @@ def _no_inherited_engine_env(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("VLLM_", "PT_HPU_", "HABANA_")) or name == "QUANT_CONFIG":
             monkeypatch.delenv(name)
+
+
+def pytest_collection_modifyitems(items):
+    """Real vLLM and whole sweeps take longest, so they start first."""
+    first = ("tests/realcpu/", "tests/run/", "tests/cli/")
+    items.sort(key=lambda item: [*map(item.nodeid.startswith, first), True].index(True))

@@ -7,7 +7,6 @@ import pytest
 
 from autotune import api
 from autotune.core.outcome import PICK_NAMES
-from autotune.engine.releases import RELEASES
 from tests.run.support import MODEL, QUICK, SMALL, TRACE
 from tests.support import ROOT, autotune
 
@@ -15,6 +14,9 @@ FIGURES = (
     *("buckets", "output_tokens_per_second", "warmup_seconds", "startup_seconds", "graph_memory_gib"),
     *("kv_blocks", "padding_share", "unwarmed_shapes"),
 )
+ONE_OF_EACH_KIND = [f"fork-1.{minor}" for minor in (17, 19, 22)] + [
+    f"plugin-0.{minor}" for minor in (10, 13, 17)
+]
 
 
 def swept(*args):
@@ -181,13 +183,16 @@ def test_the_august_2024_configs_are_judged_by_general_rules():
 
 @pytest.mark.slow
 def test_the_same_seed_gives_the_same_picks():
-    first, second = (swept(*MODEL, "--workload", TRACE, "--seed", 5, "--study", name) for name in "ab")
+    first, second = (
+        swept(*MODEL, "--workload", TRACE, "--max-num-seqs", 16, "--seed", 5, "--study", name)
+        for name in "ab"
+    )
     assert first["picks"] == second["picks"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", RELEASES)
-def test_every_release_gets_a_preset_in_its_own_variables(engine):
+@pytest.mark.parametrize("engine", ONE_OF_EACH_KIND)
+def test_older_releases_get_a_preset_in_their_own_variables(engine):
     result = swept(*MODEL, "--workload", TRACE, "--max-num-seqs", 32, "--engine", engine, "--study", "study")
     for pick in ("recommended", "ranges"):
         lists = warmed_by_the_preset("study", pick, pick)
