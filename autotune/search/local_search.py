@@ -24,17 +24,19 @@ def best_choices(grid: Grid, most: int) -> list[Choice]:
 
     def keep(choice: Choice) -> None:
         known = best.get(choice.count)
-        if choice.count <= most and (known is None or _faster(choice, known)):
+        if known is None or _faster(choice, known):
             best[choice.count] = choice
 
     for choice in _priced_choices(grid, most):
         keep(choice)
-    for count in range(guards.count, min(guards.count + _EVERY_COUNT_UP_TO, most)):
+    top = min(guards.count + _EVERY_COUNT_UP_TO, most + 1)  # a list can be best found from one above
+    for count in range(guards.count, top):
         if count in best:
             keep(_swapped(_grown(best[count])))
-    for count in range(min(guards.count + _EVERY_COUNT_UP_TO, most), guards.count + 1, -1):
-        if count in best:
-            keep(_swapped(best[count].toggled(int(best[count].losses().argmin()))))
+    for count in range(top, guards.count + 1, -1):
+        for choice in _shrunk(best[count]) if count in best else ():
+            keep(_swapped(choice))
+    best = {count: choice for count, choice in best.items() if count <= max(most, guards.count)}
     for fewer, more in itertools.pairwise(sorted(best)):
         for choice in _between(best[fewer], best[more]):
             keep(choice)
@@ -78,6 +80,16 @@ def _grown(choice: Choice, price: float = 0.0) -> Choice:
     return choice.toggled(cell) if savings.flat[cell] > 1e-9 * choice.seconds else choice
 
 
+def _shrunk(choice: Choice) -> list[Choice]:
+    """Without the bucket that is missed least or, where that is cheap to try, without each in turn."""
+    cells = _movable(choice) if _is_small(choice) else [int(choice.losses().argmin())]
+    return [choice.toggled(cell) for cell in cells]
+
+
+def _is_small(choice: Choice) -> bool:
+    return choice.grid.weight.size**2 * len(_movable(choice)) ** 2 <= _PAIR_SWAP_WORK
+
+
 def _pruned(choice: Choice, price: float) -> Choice:
     """Without the buckets that cost more than they save."""
     while True:
@@ -117,7 +129,7 @@ def _movable(choice: Choice) -> list[int]:
 def _pair_moves(choice: Choice, price: float) -> list[Choice]:
     """Under first fit, a bucket can hurt until a second one joins it, so single moves get stuck."""
     movable, grid = _movable(choice), choice.grid
-    if grid.weight.size**2 * len(movable) ** 2 > _PAIR_SWAP_WORK:
+    if not _is_small(choice):
         return []
     moves = []
     for index, first in enumerate(movable):
