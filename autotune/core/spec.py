@@ -4,6 +4,7 @@ from typing import Literal
 
 from autotune.core.candidate import Candidate, ModelShape, Strategy
 from autotune.core.record import Record
+from autotune.core.result import Source
 from autotune.core.traffic import Load, WorkloadSummary
 
 Mode = Literal["predict", "measure"]
@@ -51,3 +52,9 @@ class Spec(Record):
     launcher: Launcher = Launcher()
     seed: int = 0
     unmodelled: tuple[str, ...] = ()
+
+    @property
+    def source(self) -> Source:
+        if self.mode == "predict":
+            return "predicted"
+        return "cpu" if self.baseline.settings.device == "cpu" else "measured"

@@ -70,11 +70,7 @@ def study_argument(study: Study) -> str:
 
 
 def _source(study: Study) -> Source:
-    if study.outcome:
-        return study.outcome.source
-    if study.spec.mode == "predict":
-        return "predicted"
-    return "cpu" if study.spec.baseline.settings.device == "cpu" else "measured"
+    return study.outcome.source if study.outcome else study.spec.source
 
 
 def _verdict_so_far(study: Study) -> str:

@@ -16,7 +16,6 @@ from autotune.core.units import format_seconds
 from autotune.engine.variables import without_bucketing
 from autotune.report import wording
 from autotune.report.summary import study_argument
-from autotune.run.sweep.conclude import source_of
 from autotune.run.sweep.dry_run import DryRun
 from autotune.run.sweep.request import Request
 from autotune.run.sweep.run import Swept
@@ -33,13 +32,13 @@ def announcement(request: Request) -> str:
         "predicted": "Predicted mode: no engine is started, and every figure comes from the cost model.",
         "measured": f"Measured mode: {how}",
         "cpu": f"A rehearsal on the CPU, which says nothing about a Gaudi: {how}",
-    }[source_of(request.spec)]
+    }[request.spec.source]
 
 
 def document(swept: Swept, report: Path) -> dict[str, Any]:
     study, outcome = swept.study, swept.study.outcome
     return {
-        "source": source_of(study.spec),
+        "source": study.spec.source,
         "study": str(study.path),
         "verdict": outcome and outcome.verdict,
         "engine_starts": sum(trial.attempts for trial in study.trials),

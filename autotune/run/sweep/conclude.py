@@ -6,8 +6,6 @@ import numpy as np
 
 from autotune.core.candidate import PHASES, Phase
 from autotune.core.outcome import Config, Outcome, Screened, ShapeCount
-from autotune.core.result import Source
-from autotune.core.spec import Spec
 from autotune.core.traffic import PhaseShapes
 from autotune.engine.releases import get_release
 from autotune.run.sweep.configs import Describer
@@ -23,19 +21,13 @@ _MOST_SHAPES = 2000
 _MOST_ON_FRONT, _MOST_BEHIND = 200, 300
 
 
-def source_of(spec: Spec) -> Source:
-    if spec.mode == "predict":
-        return "predicted"
-    return "cpu" if spec.baseline.settings.device == "cpu" else "measured"
-
-
 def conclude(view: View, notes: Sequence[str] = (), *, finished: bool = True) -> Outcome:
     """An unfinished outcome is quick to make: it has the picks so far, and nothing of the screening."""
     spec, describer, noise = view.spec, Describer(view), view.evidence.noise
     baseline = describer.config("baseline", spec.baseline).but(gain=None)
     picks = {name: describer.config(name, pick.candidate) for name, pick in view.picked.picks.items()}
     outcome = Outcome(
-        source=source_of(spec),
+        source=spec.source,
         verdict=verdict(spec, view.evidence.trials, baseline, picks),
         finished=finished,
         baseline=baseline,
