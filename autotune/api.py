@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autotune.core.errors import AutotuneError, InputError
-from autotune.core.options import Options, SweepOptions
 from autotune.core.result import Result
-from autotune.core.study import Study
-from autotune.run.study_file import options_from
+from autotune.inputs.options import Options, SweepOptions
+from autotune.inputs.study_file import options_from
 from autotune.study.store import load_study
+from autotune.study.study import Study
 
 if TYPE_CHECKING:
     import optuna
@@ -25,8 +25,8 @@ _OBJECTIVES = ("output_tokens_per_second", "warmup_seconds", "graph_memory_gib")
 
 def predict(**options: Any) -> Result:
     """One config's predicted figures. The keywords are the flags of `autotune predict`."""
-    from autotune.run.predict import predict_setup
-    from autotune.run.resolve import resolve
+    from autotune.inputs.resolve import resolve
+    from autotune.preflight.prediction import predict_setup
 
     stated, asked = _options(options, "predict()")
     for name in ("max_num_seqs", "max_num_batched_tokens"):
@@ -39,10 +39,10 @@ def predict(**options: Any) -> Result:
 
 def sweep(study_file: str | Path | None = None, **options: Any) -> Study:
     """Run or resume a study, and write its report. The keywords are the keys of a study file."""
-    from autotune.publish import publish_report
-    from autotune.run.sweep.progress import Progress
-    from autotune.run.sweep.request import make_request
-    from autotune.run.sweep.run import run_sweep
+    from autotune.report.publish import publish_report
+    from autotune.sweep.progress import Progress
+    from autotune.sweep.request import make_request
+    from autotune.sweep.run import run_sweep
 
     request = make_request(os.fspath(study_file) if study_file else None, *_options(options, "sweep()"))
     swept = run_sweep(request, Progress())

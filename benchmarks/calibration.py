@@ -18,17 +18,17 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from autotune.core.candidate import Candidate
-from autotune.core.traffic import Load, Probe
-from autotune.engine.configure import range_dimensions, with_bucket_list, with_ranges
-from autotune.engine.cover import guard_buckets
-from autotune.engine.plan import BucketPlan
+from autotune.core.traffic import Load, TrialLoad
+from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.coverage.configure import range_dimensions, with_bucket_list, with_ranges
+from autotune.engine.coverage.cover import guard_buckets
 from autotune.engine.settings import default_settings
-from autotune.predict.calibration import calibrate
-from autotune.predict.models import load_model
+from autotune.predict.calibration.calibrate import calibrate
+from autotune.predict.models.load import load_model
 from autotune.predict.predictor import Predictor
 from autotune.workload.load import load_workload
 from autotune.workload.select import sample, take, within_length
-from tests.cost.starts import observe
+from tests.predict.starts import observe
 from tests.standin.truth import Truth
 
 LENGTH, SEQUENCES, NOISE = 8192, 128, 0.01
@@ -108,8 +108,8 @@ def study(scenario: Scenario, seed: int, judged: int = 12) -> tuple[dict[str, di
     whole = within_length(load_workload(scenario.workload), LENGTH - 1)
     first, second = (take(whole, half) for half in np.array_split(np.arange(min(len(whole), 3000)), 2))
     predictor, truth = Predictor(model, second), Truth(model, second)
-    probes = tuple(
-        Probe(load, sample(first, requests, seed))
+    trial_loads = tuple(
+        TrialLoad(load, sample(first, requests, seed))
         for load, requests in (
             (Load(), 600),
             (Load(kind="concurrency", value=16), 100),
@@ -118,7 +118,7 @@ def study(scenario: Scenario, seed: int, judged: int = 12) -> tuple[dict[str, di
     )
     others = other_configs(predictor.plan(scenario.baseline), np.random.default_rng(seed))
     started = [scenario.baseline, *(next(others) for _ in range(3))]
-    observations = [observe(truth, config, probes, NOISE, seed) for config in started]
+    observations = [observe(truth, config, trial_loads, NOISE, seed) for config in started]
     predictors = {0: predictor}
     for starts in (1, 4):
         began = time.process_time()

@@ -11,9 +11,9 @@ from statistics import median
 
 import optuna
 
-from autotune.engine.configure import with_ranges
-from tests.run.in_process import Cards, campaign_on, request_for, scout_for
+from autotune.engine.coverage.configure import with_ranges
 from tests.standin.truth import Truth
+from tests.sweep.in_process import Cards, campaign_on, request_for, scout_for
 
 SETTINGS = {"max_num_seqs": 128, "max_num_batched_tokens": 2048, "max_model_len": 8192}
 SEEDS, NOISE, TPE_STARTS = range(5), 0.02, 60
@@ -40,7 +40,7 @@ def tpe_starts(request, truth, budget, seed):
 
     def objective(trial):
         candidate = with_ranges(request.spec.baseline, "lin", suggest(trial))
-        result = truth.result(candidate, request.probes[:1], NOISE, f"{seed} {trial.number}")
+        result = truth.result(candidate, request.trial_loads[:1], NOISE, f"{seed} {trial.number}")
         trial.set_constraint("warm-up", result.warmup_seconds / budget - 1 if result.ok else 100)
         started.extend([candidate] * result.ok)
         return result.output_tokens_per_second or 0

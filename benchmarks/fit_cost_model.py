@@ -3,7 +3,7 @@
     python -m benchmarks.fit_cost_model DATA
 
 DATA holds measurements/throughput.csv and logs/. Fails if a target is missed, or if the constants in
-autotune/predict/speed.py are not those fitted here.
+autotune/predict/cost/speed.py are not those fitted here.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from scipy.optimize import least_squares
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from autotune.predict.speed import CONSTANTS, SpeedConstants
+from autotune.predict.cost.speed import CONSTANTS, SpeedConstants
 from benchmarks.published_logs import PUBLISHED_LOGS, TUNING_GUIDE
 from benchmarks.published_runs import PublishedRun, read_runs
 
@@ -84,7 +84,7 @@ def print_runs(constants: dict[PublishedRun, SpeedConstants]) -> None:
 
 
 def print_ratios(constants: dict[PublishedRun, SpeedConstants]) -> None:
-    """The ranges in autotune/predict/uncertainty.py."""
+    """The ranges in autotune/predict/cost/uncertainty.py."""
     logs = {"throughput": [run.log_error(own) for run, own in constants.items()], "tpot": [], "ttft": []}
     for run, own in constants.items():
         point = run.replayed(own)
@@ -130,7 +130,7 @@ def main() -> int:
     print(f"\nKV blocks of {TUNING_GUIDE.title}: {kv_error:+.2%} (target {KV_TARGET:.0%})")
     shipped = all(np.allclose(fitted[device], CONSTANTS[device], rtol=0.02, atol=0) for device in fitted)
     if not shipped:
-        print("The constants in autotune/predict/speed.py differ from these.")
+        print("The constants in autotune/predict/cost/speed.py differ from these.")
     return int(not shipped or median > MEDIAN_TARGET or p90 > P90_TARGET or abs(kv_error) > KV_TARGET)
 
 

@@ -10,9 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.run.support import QUICK
 from tests.standin.rig import install
 from tests.support import autotune
+from tests.sweep.support import QUICK
 
 TRIALS = 16
 

@@ -8,8 +8,8 @@ from autotune.core.candidate import Candidate
 from autotune.core.result import Result
 from autotune.engine.settings import default_settings
 from autotune.logs.reader import read_log
-from autotune.logs.start import Start
-from autotune.predict.models import load_model
+from autotune.logs.start import LoggedStart
+from autotune.predict.models.load import load_model
 from autotune.predict.predictor import Predictor
 from autotune.workload.fixed import fixed_workload
 
@@ -32,7 +32,7 @@ class PublishedLog:
     start: int = -1
     model: str = "meta-llama/Llama-3.1-8B-Instruct"
 
-    def logged(self, folder: Path) -> Start:
+    def logged(self, folder: Path) -> LoggedStart:
         return read_log(str(sorted(folder.glob(self.files))[-1]))[self.start]
 
     def predicted(self) -> Result:

@@ -12,15 +12,15 @@ import numpy as np
 from autotune.core.candidate import Candidate
 from autotune.core.result import LoadPoint
 from autotune.core.traffic import Load, Workload
-from autotune.engine.plan import BucketPlan
+from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.settings import default_settings
-from autotune.predict.busy_time import BusyTime, busy_time
-from autotune.predict.deployment import deployment_of
-from autotune.predict.factors import Factors
-from autotune.predict.models import load_model
+from autotune.predict.calibration.busy_time import BusyTime, busy_time
+from autotune.predict.calibration.factors import Factors
+from autotune.predict.cost.deployment import deployment_of
+from autotune.predict.cost.speed import SpeedConstants, speed_law
+from autotune.predict.models.load import load_model
 from autotune.predict.predictor import Predictor
 from autotune.predict.replay.run import replay
-from autotune.predict.speed import SpeedConstants, speed_law
 
 _WAVES = 3  # requests per client; the sources rarely say
 _SHORT_PROMPT = 10

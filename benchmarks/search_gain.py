@@ -13,14 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
-from autotune.core.spec import Budgets, Launcher
-from autotune.run.sweep.request import search_predictor
-from autotune.run.sweep.scout import Scout
+from autotune.core.spec import BenchmarkSettings, Budgets
+from autotune.sweep.analysis import Screener
+from autotune.sweep.request import search_predictor
 from autotune.workload.load import load_workload
 from autotune.workload.select import take, within_length
-from tests.run.in_process import Cards, campaign_on, request_for
 from tests.standin.launch import Launch
 from tests.standin.truth import Truth
+from tests.sweep.in_process import Cards, campaign_on, request_for
 
 # The model length, and the share of the default's padding time that has to go.
 TRACES = {
@@ -65,7 +65,7 @@ def judge(name, folder, later):
     verdicts = []
     for label, model in (("uncalibrated", predictor), ("calibrated", calibrated(request, predictor))):
         for most in (count // 3, count):
-            view = Scout(spec.but(budgets=Budgets(max_buckets=most)), model).view()
+            view = Screener(spec.but(budgets=Budgets(max_buckets=most)), model).view()
             pick = view.picked.picks["max-throughput"]
             gain = truth.throughput(pick.candidate) / default - 1
             gone = 1 - padding_seconds(truth, pick.candidate) / wasted
@@ -80,7 +80,7 @@ def judge(name, folder, later):
 
 def calibrated(request, predictor):
     """On the first part of the trace, by the starts of one measured study with 2% noise."""
-    spec = request.spec.but(mode="measure", launcher=Launcher(benchmark="serve"))
+    spec = request.spec.but(mode="measure", launcher=BenchmarkSettings(benchmark="serve"))
     measured = replace(request, spec=spec, workload=predictor.workload)
     return campaign_on(measured, Cards(measured, noise=0.02)).view.predictor
 

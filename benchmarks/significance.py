@@ -11,8 +11,8 @@ import math
 import random
 import sys
 
-from autotune.run.sweep.configs import Describer
-from tests.run.in_process import SMALL, Cards, at_speed, campaign_on, request_for, scout_for
+from autotune.sweep.configs import Describer
+from tests.sweep.in_process import SMALL, Cards, at_speed, campaign_on, request_for, scout_for
 
 NOISE, SPEED = 0.02, 600.0
 

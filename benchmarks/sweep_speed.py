@@ -11,9 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from autotune.search.families import placed_family
-from tests.run.in_process import request_for, scout_for
+from autotune.search.screening.fronts import placed_family
 from tests.support import LLAMA_8B
+from tests.sweep.in_process import request_for, scout_for
 
 
 def run(*args, **env):

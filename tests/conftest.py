@@ -17,5 +17,5 @@ def _no_inherited_engine_env(monkeypatch):
 
 def pytest_collection_modifyitems(items):
     """Real vLLM and whole sweeps take longest, so they start first."""
-    first = ("tests/realcpu/", "tests/run/", "tests/cli/")
+    first = ("tests/realcpu/", "tests/sweep/", "tests/cli/")
     items.sort(key=lambda item: [*map(item.nodeid.startswith, first), True].index(True))

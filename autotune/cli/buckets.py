@@ -8,7 +8,7 @@ import typer
 
 from autotune.cli.options import ENGINE, with_options
 from autotune.cli.output import JsonFlag, print_json, print_notes
-from autotune.core.options import Options
+from autotune.inputs.options import Options
 
 
 @with_options(ENGINE)
@@ -23,8 +23,8 @@ def buckets(
 ) -> None:
     """Check a config before it starts: its buckets, what each variable does, and what it misses."""
     from autotune.cli.views.buckets import preflight, print_preflight
-    from autotune.engine.queries import parse_query
-    from autotune.run.resolve import resolve_engine
+    from autotune.engine.bucketing.queries import parse_query
+    from autotune.inputs.resolve import resolve_engine
 
     queries = [parse_query(text) for text in lookup or []]
     setup = resolve_engine(options)

@@ -7,7 +7,7 @@ import typer
 
 from autotune.cli.options import ENGINE, with_options
 from autotune.cli.output import JsonFlag, print_json
-from autotune.core.options import Options
+from autotune.inputs.options import Options
 
 
 @with_options(ENGINE)
@@ -18,8 +18,8 @@ def doctor(
 ) -> None:
     """Check the cards, the engine, the model and the disks for a measured study."""
     from autotune.cli.views.doctor import print_checkup
-    from autotune.measure.doctor import check_setup
-    from autotune.run.resolve import resolve_host
+    from autotune.inputs.resolve import resolve_host
+    from autotune.measure.host.doctor import check_setup
 
     candidate, launcher = resolve_host(options)
     benchmark = "latency" if launcher.benchmark_script else "serve"  # every release can serve

@@ -31,8 +31,8 @@ def export(
 ) -> None:
     """Print a pick as a preset that is ready to deploy."""
     from autotune.core.text import one_line
-    from autotune.presets.formats import preset_warnings, render_preset, write_preset
     from autotune.presets.preset import Target
+    from autotune.presets.render import preset_warnings, render_preset, write_preset
     from autotune.study.store import load_study
 
     study, target = load_study(folder), Target(image, name, hugepages, replicas)

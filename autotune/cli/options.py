@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from autotune.core.errors import InputError
-from autotune.core.options import Options
+from autotune.inputs.options import Options
 
 Group = dict[str, Any]
 _ENGINE_ARGS = "engine_args"

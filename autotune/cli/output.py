@@ -15,7 +15,7 @@ from autotune.core.text import one_line
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from autotune.core.finding import Finding
+    from autotune.core.messages.finding import Finding
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object; progress goes to stderr.")]
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}

@@ -56,8 +56,8 @@ def plan(
     )
     study = load_study(folder)
 
+    from autotune.capacity.plan import plan_capacity  # slow to import, so bad input is refused first
     from autotune.cli.views.plan import plan_document, print_plan
-    from autotune.run.plan import plan_capacity  # slow to import, so bad input is refused first
 
     found = plan_capacity(
         study,

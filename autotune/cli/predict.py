@@ -6,7 +6,7 @@ import typer
 
 from autotune.cli.options import ENGINE, WORKLOAD, with_options
 from autotune.cli.output import JsonFlag, print_json, print_notes
-from autotune.core.options import Options
+from autotune.inputs.options import Options
 
 
 @with_options(ENGINE, WORKLOAD)
@@ -29,8 +29,8 @@ def predict(
     as_json: JsonFlag = False,
 ) -> None:
     """Predict one config's throughput, latency, warm-up and memory. Needs no card."""
-    from autotune.run.predict import check_outputs, is_preset, predict_setup, write_outputs
-    from autotune.run.resolve import resolve
+    from autotune.inputs.resolve import resolve
+    from autotune.preflight.prediction import check_outputs, is_preset, predict_setup, write_outputs
 
     check_outputs(options, steps, save_calibration)
     setup = resolve(options)
@@ -40,7 +40,7 @@ def predict(
     print_notes(write_outputs(setup, steps, save_calibration))
     found = None
     if drift or (drift is None and is_preset(options)):
-        from autotune.run.drift import drift_of
+        from autotune.preflight.drift import drift_of
 
         found = drift_of(setup)
     if as_json:

@@ -21,7 +21,7 @@ def report(
     loaded = load_study(study.expanduser())
 
     from autotune.core.text import one_line
-    from autotune.publish import publish_report  # slow to import, so a wrong path is refused first
+    from autotune.report.publish import publish_report  # slow to import, so a wrong path is refused first
 
     path = publish_report(loaded, output.expanduser() if output else None)
     if as_json:

@@ -12,7 +12,7 @@ import typer
 from autotune.cli.options import ENGINE, WORKLOAD, parse_pairs, with_options
 from autotune.cli.output import JsonFlag, print_json, print_notes
 from autotune.core.errors import InputError
-from autotune.core.options import Options, SweepOptions
+from autotune.inputs.options import Options, SweepOptions
 
 _SEARCHED = ("max_num_seqs", "max_num_batched_tokens")
 _SWITCHES = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
@@ -93,14 +93,14 @@ def sweep(
 
 
 def _run(study_file: str | None, options: Options, asked: SweepOptions, dry_run: bool, as_json: bool) -> None:
-    from autotune.run.sweep.request import make_request
+    from autotune.sweep.request import make_request
 
     request = make_request(study_file, options, asked)
 
     from autotune.cli.views import sweep as view
     from autotune.cli.views.progress import watching
-    from autotune.run.sweep.dry_run import plan_starts
-    from autotune.run.sweep.run import run_sweep
+    from autotune.sweep.dry_run import plan_starts
+    from autotune.sweep.run import run_sweep
 
     print_notes([*request.notes, view.announcement(request)])
     if dry_run:
@@ -109,7 +109,7 @@ def _run(study_file: str | None, options: Options, asked: SweepOptions, dry_run:
     with watching() as progress:
         swept = run_sweep(request, progress)
         progress.working("writing the report")
-        from autotune.publish import publish_report
+        from autotune.report.publish import publish_report
 
         report = publish_report(swept.study)
     if as_json:

@@ -36,7 +36,7 @@ def verify(
     loaded.config(pick)
 
     from autotune.cli.views.verify import phase_line, print_verdict, refresh_report
-    from autotune.run.verify import verify_pick
+    from autotune.verify.run import verify_pick
 
     with phase_line() as on_phase:
         verdict = verify_pick(

@@ -1,1 +1,1 @@
-"""Types and small helpers that every room shares."""
+"""Types and small helpers that every package shares."""

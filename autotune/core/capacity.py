@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 from autotune.core.candidate import Device
+from autotune.core.messages.message import Message
 from autotune.core.record import Record
 from autotune.core.result import Interval, LoadPoint, Source
 
@@ -64,7 +65,7 @@ class ReplicaCapacity(Record):
     ready_range: Interval | None = None
     burst_factor: float | None = None  # 1 + the steepest rise within `ready_seconds`, over the mean rate
     card_price: float | None = None  # per card and hour
-    caveats: tuple[str, ...] = ()  # where the prediction is outside its evidence
+    caveats: tuple[Message, ...] = ()  # where the prediction is outside its evidence
 
     def count(self, request_rate: float, per_replica: float | None) -> Count | None:
         if not per_replica:
@@ -105,14 +106,14 @@ class CapacityPlan(Record):
     headline: str  # the name of the config that the plan is for
     configs: tuple[ReplicaCapacity, ...]  # the baseline, the picks, then comparisons
     requests_replayed: int
-    notes: tuple[str, ...] = ()  # what was assumed
+    notes: tuple[Message, ...] = ()  # what was assumed
 
     @property
     def main(self) -> ReplicaCapacity:
         return next(config for config in self.configs if config.name == self.headline)
 
     @property
-    def caveats(self) -> tuple[str, ...]:
+    def caveats(self) -> tuple[Message, ...]:
         """Where the plan is outside the evidence. Show these before any figure."""
         return tuple(dict.fromkeys(caveat for config in self.configs for caveat in config.caveats))
 

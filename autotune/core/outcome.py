@@ -3,7 +3,9 @@
 from typing import Literal
 
 from autotune.core.candidate import Bucket, Candidate, Phase, Strategy
-from autotune.core.finding import Finding
+from autotune.core.messages.check import Check
+from autotune.core.messages.finding import Finding
+from autotune.core.messages.message import Fields, Message
 from autotune.core.record import Record
 from autotune.core.result import Result, Source
 
@@ -36,7 +38,7 @@ class Gain(Record):
     source: Source = "predicted"
 
 
-class Config(Record):
+class ConfigSummary(Record):
     """A candidate with the best figures known for it."""
 
     name: str
@@ -46,7 +48,7 @@ class Config(Record):
     predicted: Result | None = None
     gain: Gain | None = None
     unsafe: tuple[Finding, ...] = ()  # why it can never be picked
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[Message, ...] = ()
     starts: int = 0
     checked: str = ""  # how it was checked, in a sentence
 
@@ -72,6 +74,10 @@ class Knob(Record):
     warmup_seconds: float
     graph_memory_gib: float
     summary: str
+    # The first three were varied. The engine ignores an `ignored` one; the last two could not be varied.
+    code: Literal["setting", "range", "placed_buckets", "ignored", "held", "fixed_by_cover"] = "setting"
+    span: str = ""  # the values that were tried, in words
+    fields: Fields = {}
 
 
 class ShapeCount(Record):
@@ -83,26 +89,19 @@ class Outcome(Record):
     source: Source
     verdict: str
     finished: bool = True
-    baseline: Config
-    picks: dict[str, Config] = {}  # a pick that no config can fill is absent, and `notes` says why
-    others: tuple[Config, ...] = ()  # named in the study file, or started but not picked
+    baseline: ConfigSummary
+    picks: dict[str, ConfigSummary] = {}  # a pick that no config can fill is absent, and `notes` says why
+    others: tuple[ConfigSummary, ...] = ()  # named in the study file, or started but not picked
     screened: tuple[Screened, ...] = ()  # the front and a sample of the rest
     screened_count: int = 0
     knobs: tuple[Knob, ...] = ()
     shapes: dict[Phase, tuple[ShapeCount, ...]] = {}
     zero_padding_tokens_per_second: float | None = None  # predicted
     noise: float | None = None  # relative deviation of throughput between engine starts
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
 
 
-class Check(Record):
-    name: str
-    passed: bool
-    detail: str
-    fix: str = ""
-
-
-class Checkup(Record):
+class DoctorReport(Record):
     """What `autotune doctor` found."""
 
     passed: bool

@@ -3,7 +3,8 @@
 from typing import Literal, NamedTuple
 
 from autotune.core.candidate import Bucket
-from autotune.core.finding import Finding
+from autotune.core.messages.finding import Finding
+from autotune.core.messages.message import Message
 from autotune.core.record import Record
 from autotune.core.traffic import Load
 
@@ -104,7 +105,7 @@ class Result(Record):
     stressed: bool = False  # the largest buckets ran with the cache full
     sources: dict[str, Source] = {}  # figures whose source is not `source`
     intervals: dict[str, Interval] = {}  # by the figure's name
-    caveats: tuple[str, ...] = ()  # where a prediction is outside its evidence
+    caveats: tuple[Message, ...] = ()  # where a prediction is outside its evidence
     findings: tuple[Finding, ...] = ()
 
     @property

@@ -28,7 +28,7 @@ class Space(Record):
     contiguous_pa: tuple[bool, ...] = ()
 
 
-class Launcher(Record):
+class BenchmarkSettings(Record):
     """How the real engine is started and watched."""
 
     benchmark: Benchmark = "latency"
@@ -49,7 +49,7 @@ class Spec(Record):
     configs: dict[str, Candidate] = {}  # named in the study file, to be compared
     space: Space = Space()
     budgets: Budgets = Budgets()
-    launcher: Launcher = Launcher()
+    launcher: BenchmarkSettings = BenchmarkSettings()
     seed: int = 0
     unmodelled: tuple[str, ...] = ()
 

@@ -64,7 +64,7 @@ class Workload:
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class TrialLoad:
     """The requests that every measured trial of a study is sent at one load."""
 
     load: Load

@@ -7,8 +7,8 @@ from autotune.core.candidate import PHASES, Bucket, Candidate, ModelShape, Phase
 from autotune.core.errors import InputError
 from autotune.core.result import Memory
 from autotune.core.units import GIB
+from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.flags import flag_value, parse_count
-from autotune.engine.plan import BucketPlan
 from autotune.engine.releases import get_release
 from autotune.engine.variables import enforces_eager, graph_reserve_share, is_lazy, read_share, skips_warmup
 
@@ -42,14 +42,14 @@ def split_memory(candidate: Candidate, free_gib: float, block_bytes: int) -> tup
 
 def profile_shape(plan: BucketPlan) -> Bucket | None:
     """The prompt that the fork runs before it sizes the cache. The plugin runs none."""
-    rule, given = plan.release.profile, plan.inputs
+    rule, inputs = plan.release.profile, plan.inputs
     if rule == "none":
         return None
     if rule == "longest":
-        query = min(max(bucket[1] for bucket in plan.prompt), given.budget)
-        return min(given.seqs, given.budget // query), query, 0
+        query = min(max(bucket[1] for bucket in plan.prompt), inputs.max_num_batched_tokens)
+        return min(inputs.max_num_seqs, inputs.max_num_batched_tokens // query), query, 0
     batch, query = plan.ranges["PROMPT_BS"][2], plan.ranges["PROMPT_SEQ"][2]
-    return batch, query if rule == "maxima" else max(1, min(query, given.budget // batch)), 0
+    return batch, query if rule == "maxima" else max(1, min(query, inputs.max_num_batched_tokens // batch)), 0
 
 
 def capture_order(plan: BucketPlan, phase: Phase) -> list[Bucket]:
@@ -74,7 +74,9 @@ def bypasses_graphs(plan: BucketPlan, phase: Phase, bucket: Bucket) -> bool:
     size = parse_count(stated, "--max-cudagraph-capture-size") if stated else None
     if rule == "above_capture_size":
         return size is not None and batch * query > size
-    return phase == "prompt" and batch * query + context * plan.inputs.block > (size or plan.inputs.budget)
+    return phase == "prompt" and batch * query + context * plan.inputs.block_size > (
+        size or plan.inputs.max_num_batched_tokens
+    )
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autotune.core.candidate import Phase
-from autotune.engine.plan import BucketPlan
+from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.releases import Release
 
 _LISTED = 4
@@ -28,15 +28,16 @@ def some(release: Release, phase: Phase, shapes: Sequence[Sequence[int]]) -> str
 
 def trigger(plan: BucketPlan, phase: Phase, shape: Sequence[int]) -> str:
     """The traffic that leads to a shape."""
-    given, (count, query, blocks) = plan.inputs, (int(value) for value in shape)
+    inputs, (count, query, blocks) = plan.inputs, (int(value) for value in shape)
     if phase == "decode":
         running = f"{counted(count, 'request')} decoding"
         if plan.release.decode_in_tokens:
             return f"{running}, the longest at {counted(blocks, 'token')}"
-        if given.contiguous:
+        if inputs.contiguous_pa:
             return f"{running} while block {blocks - 1:,} of the cache is in use"
-        return f"{running} at about {min(blocks * given.block // count, given.length - 1):,} tokens each"
-    before = blocks * given.block - (given.block - 1 if plan.release.v1 and blocks else 0)
+        each = min(blocks * inputs.block_size // count, inputs.max_model_len - 1)
+        return f"{running} at about {each:,} tokens each"
+    before = blocks * inputs.block_size - (inputs.block_size - 1 if plan.release.v1 and blocks else 0)
     prompt = f"a prompt of {counted(before + query, 'token')}"
     if before:
         prompt += f" with the first {before:,} already {'computed' if plan.release.v1 else 'cached'}"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from autotune.core.candidate import Candidate
-from autotune.engine.ranges import PAD_FIELDS
+from autotune.engine.bucketing.ranges import PAD_FIELDS
 from autotune.engine.releases import Release
 from autotune.engine.settings import default_settings
 from autotune.engine.variables import (
@@ -15,21 +15,21 @@ from autotune.engine.variables import (
     is_engine_variable,
     range_variable,
 )
-from autotune.logs.start import Start
+from autotune.logs.start import LoggedStart
 
 _USUAL_BLOCK = 128
 _ANY_LENGTH = 4096  # stands in for a model length that the log does not give
 _ARGUMENT_DEFAULTS = {"pipeline_parallel_size": 1, "data_parallel_size": 1, "max_num_prefill_seqs": None}
 
 
-def _default(start: Start, dimension: str, field: str) -> int | None:
+def _default(start: LoggedStart, dimension: str, field: str) -> int | None:
     """A range's default, which the engine derives from its settings. Under exp every range is one."""
     if start.strategy == "exp" and dimension in start.ranges:
         return start.ranges[dimension][PAD_FIELDS.index(field)]
     return start.defaults.get(range_variable(dimension, field))
 
 
-def logged_settings(start: Start, release: Release | None) -> dict[str, Any]:
+def logged_settings(start: LoggedStart, release: Release | None) -> dict[str, Any]:
     """Fields of `EngineSettings`."""
     implied: dict[str, Any] = {
         "max_num_seqs": _default(start, "DECODE_BS", "MAX"),
@@ -43,13 +43,13 @@ def logged_settings(start: Start, release: Release | None) -> dict[str, Any]:
     return {name: value for name, value in implied.items() if value is not None} | start.stated
 
 
-def logged_kv_blocks(start: Start, release: Release | None) -> int | None:
+def logged_kv_blocks(start: LoggedStart, release: Release | None) -> int | None:
     if start.kv_blocks or not start.kv_tokens or start.on_cpu:
         return start.kv_blocks
     return start.kv_tokens // (logged_settings(start, release).get("block_size") or _USUAL_BLOCK) or None
 
 
-def logged_args(start: Start, release: Release | None) -> tuple[str, ...]:
+def logged_args(start: LoggedStart, release: Release | None) -> tuple[str, ...]:
     """Engine arguments beyond `EngineSettings` that change buckets."""
     known = dict(start.arguments)
     batch = _default(start, "PROMPT_BS", "MAX")
@@ -62,7 +62,7 @@ def logged_args(start: Start, release: Release | None) -> tuple[str, ...]:
     return tuple(args)
 
 
-def logged_env(start: Start, release: Release | None) -> dict[str, str]:
+def logged_env(start: LoggedStart, release: Release | None) -> dict[str, str]:
     """An env under which the release has the logged strategy and ranges."""
     env = {name: value for name, value in start.env.items() if is_engine_variable(name)}
     if start.strategy in ("lin", "pad"):
@@ -84,7 +84,7 @@ def logged_env(start: Start, release: Release | None) -> dict[str, str]:
     return env
 
 
-def _unexplained_ranges(start: Start) -> dict[str, str]:
+def _unexplained_ranges(start: LoggedStart) -> dict[str, str]:
     """Logged range values of which the log does not say whether they were set or are defaults."""
     values = {
         range_variable(dimension, field): value
@@ -98,7 +98,7 @@ def _unexplained_ranges(start: Start) -> dict[str, str]:
     }
 
 
-def logged_candidate(start: Start, release: Release) -> Candidate:
+def logged_candidate(start: LoggedStart, release: Release) -> Candidate:
     """Defaults fill what the log lacks. Raises `InputError` on a setting that no engine accepts."""
     stated = {"max_model_len": _ANY_LENGTH} | logged_settings(start, release)
     settings = default_settings(release.id, **stated, extra_args=logged_args(start, release))

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autotune.core.finding import Finding
+from autotune.core.messages.finding import Finding
 from autotune.core.units import format_seconds
 from autotune.logs.findings import failures, memory, settings, traffic, warmup
-from autotune.logs.findings.case import SWEEP, Case, Check, Costed, found
+from autotune.logs.findings.context import SWEEP, Check, CheckContext, Costed, found
 from autotune.logs.release import identify
-from autotune.logs.start import Start
+from autotune.logs.start import LoggedStart
 
 _CHECKS: tuple[Check, ...] = (
     *failures.CHECKS,
@@ -29,21 +29,21 @@ class Explanation:
     findings: list[Finding]
 
 
-def findings_for(start: Start) -> list[Finding]:
-    return _ranked(_checked(Case(start, identify(start))))
+def findings_for(start: LoggedStart) -> list[Finding]:
+    return _ranked(_checked(CheckContext(start, identify(start))))
 
 
-def explain_starts(starts: Sequence[Start]) -> Explanation:
+def explain_starts(starts: Sequence[LoggedStart]) -> Explanation:
     documents, by_start = [], []
     for start in starts:
-        case = Case(start, identify(start))
+        case = CheckContext(start, identify(start))
         documents.append(_document(case))
         by_start.append((start.number, _checked(case)))
     costed = by_start[0][1] if len(starts) == 1 else _merged(by_start)
     return Explanation(documents, _ranked([*costed, *_of_the_whole_log(starts)]))
 
 
-def _checked(case: Case) -> list[Costed]:
+def _checked(case: CheckContext) -> list[Costed]:
     return [costed for check in _CHECKS for costed in check(case)]
 
 
@@ -54,7 +54,7 @@ def _ranked(costed: list[Costed]) -> list[Finding]:
     ]
 
 
-def _document(case: Case) -> dict[str, Any]:
+def _document(case: CheckContext) -> dict[str, Any]:
     start, identity = case.start, case.identity
     return {
         "release": case.release.id if case.release else None,
@@ -87,7 +87,7 @@ def _name(numbers: list[int]) -> str:
     return f"Start{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 
-def _of_the_whole_log(starts: Sequence[Start]) -> Iterator[Costed]:
+def _of_the_whole_log(starts: Sequence[LoggedStart]) -> Iterator[Costed]:
     if not starts:
         yield found(
             1,
@@ -107,7 +107,7 @@ def _of_the_whole_log(starts: Sequence[Start]) -> Iterator[Costed]:
         yield _restart_loop(looping)
 
 
-def _restart_loop(cut: list[Start]) -> Costed:
+def _restart_loop(cut: list[LoggedStart]) -> Costed:
     needed, longest = max(
         ((warmup.projected_seconds(start) or 0, start) for start in cut), key=lambda pair: pair[0]
     )

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from autotune.logs.boundary import begins_new_start
-from autotune.logs.draft import Draft, Stage
-from autotune.logs.prefix import pod_in
+from autotune.logs.parsing.boundary import begins_new_start
+from autotune.logs.parsing.builder import Stage, StartBuilder
+from autotune.logs.parsing.prefix import pod_in
+from autotune.logs.parsing.scan import Hit, Scanner
+from autotune.logs.parsing.summary import progress_of, summarize
+from autotune.logs.parsing.text import CHUNK_BYTES, plain, read_chunks
 from autotune.logs.rules import benchmark, buckets, errors, launch, memory, serving, warmup
 from autotune.logs.rules.rule import Rule
-from autotune.logs.scan import Hit, Scanner
-from autotune.logs.start import Start
-from autotune.logs.summary import progress_of, summarize
-from autotune.logs.text import CHUNK_BYTES, plain, read_chunks
+from autotune.logs.start import LoggedStart
 
 MOST_STARTS = 200  # of a longer log, the first and the last hundred are kept
 _MOST_PODS = 64  # followed at one time
@@ -38,16 +38,16 @@ _DOING = {
 }
 
 
-def read_log(path: str | Path) -> list[Start]:
+def read_log(path: str | Path) -> list[LoggedStart]:
     """The starts in a file, a packed file or standard input ("-")."""
     return _parse(read_chunks(path))
 
 
-def parse_log(text: str) -> list[Start]:
+def parse_log(text: str) -> list[LoggedStart]:
     return _parse(text[at : at + CHUNK_BYTES] for at in range(0, len(text), CHUNK_BYTES))
 
 
-def _parse(chunks: Iterable[str]) -> list[Start]:
+def _parse(chunks: Iterable[str]) -> list[LoggedStart]:
     parser = LogParser()
     parser.feed_all(chunks)
     return parser.starts()
@@ -58,9 +58,9 @@ class LogParser:
 
     def __init__(self) -> None:
         self._scanner = Scanner(_RULES)
-        self._draft = Draft()
-        self._by_pod: dict[str | None, Draft] = {None: self._draft}
-        self._finished: list[Start] = []
+        self._draft = StartBuilder()
+        self._by_pod: dict[str | None, StartBuilder] = {None: self._draft}
+        self._finished: list[LoggedStart] = []
         self._count = 0
         self._listed = 0  # buckets in the lists of the finished starts
 
@@ -77,7 +77,7 @@ class LogParser:
         text = self._scanner.rest()
         self._scan(text, len(text))
 
-    def starts(self) -> list[Start]:
+    def starts(self) -> list[LoggedStart]:
         """The starts so far, oldest first. Feeding may go on."""
         running = [summarize(draft) for draft in self._by_pod.values() if draft.number]
         return sorted(self._finished + running, key=lambda start: start.number)
@@ -129,11 +129,11 @@ class LogParser:
             if len(self._by_pod) > _MOST_PODS:
                 self._finish(self._by_pod.pop(next(iter(self._by_pod))))
             # Lines before the first label, as in a log cut at its front, are that pod's.
-            self._by_pod[pod] = self._by_pod.pop(None) if None in self._by_pod else Draft()
+            self._by_pod[pod] = self._by_pod.pop(None) if None in self._by_pod else StartBuilder()
             self._by_pod[pod].pod = pod
         self._draft = self._by_pod[pod]
 
-    def _finish(self, draft: Draft) -> None:
+    def _finish(self, draft: StartBuilder) -> None:
         if not draft.number:
             return
         kept = self._finished
@@ -149,5 +149,5 @@ class LogParser:
                 kept[index] = start.but(bucket_lists=None)
 
 
-def _listed(start: Start) -> int:
+def _listed(start: LoggedStart) -> int:
     return len(start.bucket_lists.prompt) + len(start.bucket_lists.decode) if start.bucket_lists else 0

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from autotune.core.candidate import PHASES, Candidate, Phase
 from autotune.core.errors import InputError
+from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
 from autotune.engine.detect import release_from_versions
-from autotune.engine.plan import BucketPlan, plan_buckets
 from autotune.engine.releases import RELEASES, Release
 from autotune.engine.variables import CONTIGUOUS_PA, uses_contiguous_pa
 from autotune.logs.config import logged_candidate, logged_kv_blocks, logged_settings
-from autotune.logs.start import Start
+from autotune.logs.start import LoggedStart
 
 # What a wording, a dimension or a strategy in the log says of the release.
 _IMPLIES: dict[str, Callable[[Release], bool]] = {
@@ -70,13 +70,13 @@ class Identity:
         return self.exact and self.release is not None and self.claimed not in (None, self.release.id)
 
 
-def release_of(start: Start) -> tuple[str | None, str | None]:
+def release_of(start: LoggedStart) -> tuple[str | None, str | None]:
     """The release id, and a note if it is a guess or contradicts the banner."""
     identity = identify(start)
     return identity.release.id if identity.release else None, identity.note
 
 
-def identify(start: Start) -> Identity:
+def identify(start: LoggedStart) -> Identity:
     claimed, note = release_from_versions({"vllm": start.version or ""})
     possible = _by_wording(start)
     if claimed is None and len(possible) == len(RELEASES):
@@ -102,7 +102,7 @@ def identify(start: Start) -> Identity:
     return _tried(start, release, note, claimed)
 
 
-def _by_wording(start: Start) -> list[Release]:
+def _by_wording(start: LoggedStart) -> list[Release]:
     tests = [
         _IMPLIES[clue] for clue in (*start.clues, *start.ranges, start.strategy or "") if clue in _IMPLIES
     ]
@@ -119,7 +119,7 @@ def _likeliest_first(possible: list[Release], claimed: str | None, by_line: str 
     )
 
 
-def _why(start: Start, release: Release, overruled: str | None, fitting: list[Release]) -> str | None:
+def _why(start: LoggedStart, release: Release, overruled: str | None, fitting: list[Release]) -> str | None:
     names = [name for name, row in RELEASES.items() if row in fitting]
     if overruled:
         alike = f" So do {', '.join(name for name in names if name != release.id)}." if len(names) > 1 else ""
@@ -134,7 +134,9 @@ def _why(start: Start, release: Release, overruled: str | None, fitting: list[Re
     )
 
 
-def _tried(start: Start, release: Release, note: str | None = None, claimed: str | None = None) -> Identity:
+def _tried(
+    start: LoggedStart, release: Release, note: str | None = None, claimed: str | None = None
+) -> Identity:
     """What the release makes of the log's settings, held against the log's lists."""
     logged = {phase: listed for phase in PHASES if (listed := getattr(start.bucket_lists, phase, ()))}
     plans = _plans(start, release)
@@ -149,7 +151,7 @@ def _tried(start: Start, release: Release, note: str | None = None, claimed: str
     return Identity(release, note, claimed, plans[best], results[best], known)
 
 
-def _plans(start: Start, release: Release) -> list[BucketPlan]:
+def _plans(start: LoggedStart, release: Release) -> list[BucketPlan]:
     decode = start.bucket_lists.decode if start.bucket_lists else ()
     blocks = logged_kv_blocks(start, release) or max((bucket[2] for bucket in decode), default=2**16)
     try:
@@ -158,7 +160,7 @@ def _plans(start: Start, release: Release) -> list[BucketPlan]:
         return []  # this release would not have started so
 
 
-def _readings(start: Start, release: Release) -> list[Candidate]:
+def _readings(start: LoggedStart, release: Release) -> list[Candidate]:
     """The configs that the log leaves open, the plainest first."""
     candidate = logged_candidate(start, release)
     if release.family == "A" or not start.bucket_lists:

@@ -8,7 +8,7 @@ from autotune.engine.features import unmodelled_features
 from autotune.engine.variables import FROM_FILE
 from autotune.logs.config import logged_args, logged_env, logged_kv_blocks, logged_settings
 from autotune.logs.release import Identity, identify
-from autotune.logs.start import Start
+from autotune.logs.start import LoggedStart
 
 _SHAPE_BUCKETS = ("max_model_len", "max_num_seqs", "max_num_batched_tokens")
 # A log may echo these. They belong to the host that it came from, not to its config.
@@ -36,7 +36,7 @@ class LoggedSetup:
     bucket_list: tuple[Bucket, ...] | None = None  # in place of a bucket file, which is on another host
 
 
-def setup_from_start(start: Start) -> LoggedSetup:
+def setup_from_start(start: LoggedStart) -> LoggedSetup:
     identity = identify(start)
     release, plan = identity.release, identity.plan
     stated = logged_settings(start, release)
@@ -55,7 +55,7 @@ def setup_from_start(start: Start) -> LoggedSetup:
     )
 
 
-def unmodelled_in(start: Start, identity: Identity) -> tuple[str, ...]:
+def unmodelled_in(start: LoggedStart, identity: Identity) -> tuple[str, ...]:
     found = [*start.features, *(unmodelled_features(identity.plan.candidate) if identity.plan else ())]
     if "v1" in start.clues and identity.release and not identity.release.v1:
         found.append("the fork's V1 engine")
@@ -66,7 +66,7 @@ def _of_the_host(name: str) -> bool:
     return name.endswith(_OF_THE_HOST) or "_PORT_" in name
 
 
-def _caveats(start: Start, identity: Identity, stated: dict[str, Any]) -> list[str]:
+def _caveats(start: LoggedStart, identity: Identity, stated: dict[str, Any]) -> list[str]:
     notes = []
     if missing := [f"--{name.replace('_', '-')}" for name in _SHAPE_BUCKETS if name not in stated]:
         notes.append(

@@ -22,7 +22,7 @@ class Unwarmed(Record):
     line: str = Field("", exclude=True)
 
 
-class Progress(Record):
+class WarmupProgress(Record):
     """How far the last warm-up pass got."""
 
     label: str  # the engine's own, such as Graph/Prompt
@@ -41,7 +41,7 @@ class Benchmark(Record):
     figures: dict[str, float]  # named as in the benchmark's own JSON where it has the figure
 
 
-class Start(Record):
+class LoggedStart(Record):
     """With several ranks: the largest seconds and memory, and the fewest blocks."""
 
     number: int = 1
@@ -66,7 +66,7 @@ class Start(Record):
     decode_warmup_seconds: float | None = None
     startup_seconds: float | None = None  # from the first line of the launch
     timeline: dict[str, float] = {}  # seconds by part of the start-up, in order
-    progress: Progress | None = None
+    progress: WarmupProgress | None = None
     ready: bool = False  # the engine finished starting
     serving: bool = False  # and so did its HTTP server
     stopped: bool = False  # by a signal

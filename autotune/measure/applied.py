@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 from autotune.core.candidate import PHASES, Candidate, Phase
 from autotune.core.errors import InputError
-from autotune.core.finding import Finding
-from autotune.engine.plan import BucketPlan, plan_buckets
-from autotune.engine.ranges import PAD_FIELDS, source_of
+from autotune.core.messages.finding import Finding
+from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
+from autotune.engine.bucketing.ranges import PAD_FIELDS, source_of
 from autotune.engine.variables import skips_warmup, without_bucketing
-from autotune.logs.start import Start
+from autotune.logs.start import LoggedStart
 from autotune.measure.failure import EngineFailure
-from autotune.measure.figures import kv_blocks_of
+from autotune.measure.results import kv_blocks_of
 
 _SETTINGS = ("tensor_parallel_size", "max_model_len", "max_num_seqs", "max_num_batched_tokens")
 _FITTED_TO_CACHE = {("DECODE_BLOCK", "MIN"), ("DECODE_BLOCK", "MAX")}  # the engine may change these
 _MOST_EXAMPLES = 3
 
 
-def compare_with_log(candidate: Candidate, start: Start, expected_kv_blocks: int) -> list[Finding]:
+def compare_with_log(candidate: Candidate, start: LoggedStart, expected_kv_blocks: int) -> list[Finding]:
     """Raises `not_applied` if the engine ran another config. If it only made other buckets of this one,
     as a newer release may, the log is trusted and a warning is returned."""
     kv_blocks = kv_blocks_of(candidate, start)
@@ -56,24 +56,24 @@ def _plan(candidate: Candidate, kv_blocks: int) -> BucketPlan | None:
         return None
 
 
-def _logged_count(start: Start, phase: Phase) -> int | None:
+def _logged_count(start: LoggedStart, phase: Phase) -> int | None:
     return start.prompt_buckets_generated if phase == "prompt" else start.decode_buckets_generated
 
 
-def _logged_list(start: Start, phase: Phase) -> set[tuple[int, int, int]]:
+def _logged_list(start: LoggedStart, phase: Phase) -> set[tuple[int, int, int]]:
     return set(getattr(start.bucket_lists, phase, ()))
 
 
-def _is_logged(start: Start, phase: Phase) -> bool:
+def _is_logged(start: LoggedStart, phase: Phase) -> bool:
     return _logged_count(start, phase) is not None
 
 
-def _matches(plan: BucketPlan, start: Start, phase: Phase) -> bool:
+def _matches(plan: BucketPlan, start: LoggedStart, phase: Phase) -> bool:
     computed, logged = set(getattr(plan, phase)), _logged_list(start, phase)
     return computed == logged if logged else len(computed) == _logged_count(start, phase)
 
 
-def _other_settings(candidate: Candidate, start: Start) -> Iterator[str]:
+def _other_settings(candidate: Candidate, start: LoggedStart) -> Iterator[str]:
     for name in _SETTINGS:
         asked = getattr(candidate.settings, name)
         if (logged := start.stated.get(name)) not in (None, asked):
@@ -82,7 +82,7 @@ def _other_settings(candidate: Candidate, start: Start) -> Iterator[str]:
         yield "it skipped its warm-up"
 
 
-def _other_ranges(plan: BucketPlan, start: Start) -> Iterator[str]:
+def _other_ranges(plan: BucketPlan, start: LoggedStart) -> Iterator[str]:
     if start.ranges and start.strategy not in (None, plan.strategy):
         yield f"its strategy is {start.strategy}, not {plan.strategy}"
         return
@@ -96,7 +96,7 @@ def _other_ranges(plan: BucketPlan, start: Start) -> Iterator[str]:
                 yield f"{name} is {logged}, not {asked}"
 
 
-def _shows_defaults(candidate: Candidate, start: Start, phases: list[Phase], kv_blocks: int) -> bool:
+def _shows_defaults(candidate: Candidate, start: LoggedStart, phases: list[Phase], kv_blocks: int) -> bool:
     for env in ({}, without_bucketing(candidate.env)):
         default = _plan(candidate.but(env=env, bucket_list=None), kv_blocks)
         if default and all(_matches(default, start, phase) for phase in phases):
@@ -104,7 +104,9 @@ def _shows_defaults(candidate: Candidate, start: Start, phases: list[Phase], kv_
     return False
 
 
-def _difference(candidate: Candidate, plan: BucketPlan | None, start: Start, phases: list[Phase]) -> Finding:
+def _difference(
+    candidate: Candidate, plan: BucketPlan | None, start: LoggedStart, phases: list[Phase]
+) -> Finding:
     evidence = []
     for phase in phases:
         computed, logged = set(getattr(plan, phase, ())), _logged_list(start, phase)

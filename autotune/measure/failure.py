@@ -4,7 +4,7 @@ import signal
 
 from autotune.core.errors import RunError
 from autotune.core.result import Status
-from autotune.logs.start import Start
+from autotune.logs.start import LoggedStart
 
 _LOGGED_KINDS: dict[str | None, Status] = {
     "out_of_memory": "out_of_memory",
@@ -31,7 +31,7 @@ class Stopped(RunError):
         super().__init__(cause, fix)
 
 
-def logged_failure(start: Start) -> EngineFailure | None:
+def logged_failure(start: LoggedStart) -> EngineFailure | None:
     """The cause that the log names, which beats any symptom: a rank that dies can hang the others."""
     status = _LOGGED_KINDS.get(start.failure)
     if status is None:
@@ -39,7 +39,7 @@ def logged_failure(start: Start) -> EngineFailure | None:
     return EngineFailure(status, quote(start.failure_line or status))
 
 
-def exit_failure(code: int, start: Start, last_line: str) -> EngineFailure:
+def exit_failure(code: int, start: LoggedStart, last_line: str) -> EngineFailure:
     said = quote(start.failure_line or last_line)
     cause = f"The engine {describe_exit(code)}" + (f": {said}" if said else ".")
     if "error: unrecognized arguments" in last_line or ": error: argument" in last_line:

@@ -7,18 +7,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-from autotune.core.evaluator import OnPhase, TrialJob, TrialRun, TrialRunner
 from autotune.core.spec import Spec
-from autotune.core.traffic import Probe
-from autotune.measure.commands import require_launchable
-from autotune.measure.pool import open_pool
-from autotune.measure.sharing import HostLedger
-from autotune.measure.trial import Procedure, run_trial
+from autotune.core.traffic import TrialLoad
+from autotune.core.trial_job import OnPhase, TrialJob, TrialRun, TrialRunner
+from autotune.measure.host.pool import open_pool
+from autotune.measure.host.sharing import HostLedger
+from autotune.measure.process.commands import require_launchable
+from autotune.measure.trial import TrialSettings, run_trial
 
 
 def open_runner(
     spec: Spec,
-    probes: Sequence[Probe],
+    trial_loads: Sequence[TrialLoad],
     *,
     secrets: Mapping[str, str],
     on_phase: OnPhase,
@@ -26,16 +26,18 @@ def open_runner(
     max_parallel: int | None = None,
 ) -> TrialRunner:
     """A future fails only for what ends the study, such as a full disk. An engine's fault is a status."""
-    procedure = Procedure(spec.launcher, tuple(probes), spec.model.vocab, spec.seed, dict(secrets))
+    procedure = TrialSettings(spec.launcher, tuple(trial_loads), spec.model.vocab, spec.seed, dict(secrets))
     if ray_address is None:
         return LocalRunner(spec, procedure, on_phase, max_parallel)
-    from autotune.measure.ray_runner import RayRunner
+    from autotune.measure.ray.runner import RayRunner
 
     return RayRunner(ray_address, spec, procedure, on_phase, max_parallel)
 
 
 class LocalRunner:
-    def __init__(self, spec: Spec, procedure: Procedure, on_phase: OnPhase, max_parallel: int | None) -> None:
+    def __init__(
+        self, spec: Spec, procedure: TrialSettings, on_phase: OnPhase, max_parallel: int | None
+    ) -> None:
         self._pool = open_pool(spec.baseline, spec.launcher)
         require_launchable(spec.baseline, spec.launcher)
         self._procedure = procedure

@@ -6,25 +6,26 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from autotune.core.evaluator import TrialJob, TrialRun
-from autotune.core.finding import Finding
+from autotune.core.messages.finding import Finding
 from autotune.core.result import Result
-from autotune.core.spec import Launcher
-from autotune.core.traffic import Probe
-from autotune.measure import latency_trial, serve_trial
+from autotune.core.spec import BenchmarkSettings
+from autotune.core.traffic import TrialLoad
+from autotune.core.trial_job import TrialJob, TrialRun
+from autotune.measure.benchmarks import latency as latency_trial
+from autotune.measure.benchmarks import serve as serve_trial
 from autotune.measure.failure import EngineFailure
-from autotune.measure.figures import failed_result
-from autotune.measure.launch import Launch
-from autotune.measure.pool import CardPool
-from autotune.measure.scratch import scratch_folder
+from autotune.measure.host.pool import CardPool
+from autotune.measure.host.scratch import scratch_folder
+from autotune.measure.process.launch import Launch
+from autotune.measure.results import failed_result
 
 
 @dataclass(frozen=True)
-class Procedure:
+class TrialSettings:
     """What every trial of a study does."""
 
-    launcher: Launcher
-    probes: tuple[Probe, ...]
+    launcher: BenchmarkSettings
+    trial_loads: tuple[TrialLoad, ...]
     vocab: int
     seed: int = 0
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -32,7 +33,7 @@ class Procedure:
 
 def run_trial(
     job: TrialJob,
-    procedure: Procedure,
+    procedure: TrialSettings,
     pool: CardPool,
     on_phase: Callable[[str], None],
     stop: threading.Event,
@@ -43,7 +44,7 @@ def run_trial(
 @dataclass
 class _Trial:
     job: TrialJob
-    procedure: Procedure
+    procedure: TrialSettings
     pool: CardPool
     on_phase: Callable[[str], None]
     stop: threading.Event
@@ -81,9 +82,11 @@ class _Trial:
                 self.stop,
             )
             if procedure.launcher.benchmark == "serve":
-                result = serve_trial.measure(launch, job, procedure.probes, procedure.vocab, procedure.seed)
+                result = serve_trial.measure(
+                    launch, job, procedure.trial_loads, procedure.vocab, procedure.seed
+                )
             else:
-                result = latency_trial.measure(launch, job, procedure.probes[0])
+                result = latency_trial.measure(launch, job, procedure.trial_loads[0])
                 if job.stress and self._may_start:  # the benchmark runs one shape per start
                     kv_blocks = result.kv_blocks or job.expected_kv_blocks
                     latency_trial.stress(self._again(launch, "stress"), kv_blocks)

@@ -5,25 +5,25 @@ from dataclasses import dataclass, field
 
 from autotune.core.candidate import Candidate, ModelShape, Phase
 from autotune.core.errors import InputError
-from autotune.core.finding import Finding
+from autotune.core.messages.finding import Finding
 from autotune.core.result import BucketLists, Interval, LoadPoint, Memory, Result, Status
-from autotune.core.traffic import Ints, Load, Probe, Workload
+from autotune.core.traffic import Ints, Load, TrialLoad, Workload
 from autotune.core.units import format_gib
-from autotune.engine.plan import BucketPlan, plan_buckets
+from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
 from autotune.engine.settings import engine_args
 from autotune.engine.variables import GRAPH_RESERVE
-from autotune.predict.busy_time import busy_time
-from autotune.predict.cache_size import Cache, DoesNotFitError, size_cache
-from autotune.predict.caveats import caveats_for
-from autotune.predict.deployment import Deployment, deployment_of
-from autotune.predict.factors import Calibration, Factors, Fit, Group
-from autotune.predict.law import SpeedLaw
-from autotune.predict.prices import BucketPrices
+from autotune.predict.calibration.busy_time import busy_time
+from autotune.predict.calibration.factors import Calibration, Factors, Fit, Group
+from autotune.predict.cost.cache_size import Cache, DoesNotFitError, size_cache
+from autotune.predict.cost.caveats import caveats_for
+from autotune.predict.cost.deployment import Deployment, deployment_of
+from autotune.predict.cost.law import SpeedLaw
+from autotune.predict.cost.prices import BucketPrices
+from autotune.predict.cost.speed import slowed
+from autotune.predict.cost.startup import Startup, WarmupWork, warmup_work
+from autotune.predict.cost.uncertainty import Uncertainty
+from autotune.predict.cost.warmup import cached_share
 from autotune.predict.replay.run import Replay, replay
-from autotune.predict.speed import slowed
-from autotune.predict.startup import Startup, WarmupWork, warmup_work
-from autotune.predict.uncertainty import Uncertainty
-from autotune.predict.warmup import cached_share
 from autotune.workload.select import within_length
 
 _FULL = Load()
@@ -94,8 +94,8 @@ class Predictor:
     ) -> Replay:
         return self._replay(self.plan(candidate), load or self.load, workload or self.workload, keep_steps)
 
-    def probe(self, candidate: Candidate, probe: Probe) -> LoadPoint:
-        return self.replay(candidate, probe.load, probe.workload).point
+    def load_point(self, candidate: Candidate, trial_load: TrialLoad) -> LoadPoint:
+        return self.replay(candidate, trial_load.load, trial_load.workload).point
 
     def evaluate(self, candidate: Candidate, loads: Sequence[Load] = ()) -> Result:
         stated = Result(source="predicted", env=candidate.env, engine_args=engine_args(candidate.settings))

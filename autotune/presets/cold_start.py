@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from autotune.core.outcome import Config
-from autotune.core.study import Study
+from autotune.core.outcome import ConfigSummary
 from autotune.core.units import format_seconds
+from autotune.study.study import Study
 
 PROBE_PERIOD_SECONDS = 10
 _MARGIN = 1.5
@@ -33,7 +33,7 @@ class ColdStart:
         return f"allows {format_seconds(self.seconds)} for a cold start: {self.basis}."
 
 
-def cold_start(study: Study, config: Config, *, downloads: bool) -> ColdStart:
+def cold_start(study: Study, config: ConfigSummary, *, downloads: bool) -> ColdStart:
     slowest, basis = _upper_end(study, config)
     seconds = slowest * _MARGIN
     basis = f"{_MARGIN:g} times {format_seconds(slowest)} ({basis})"
@@ -47,7 +47,7 @@ def cold_start(study: Study, config: Config, *, downloads: bool) -> ColdStart:
     return ColdStart(60 * math.ceil(max(seconds, _SHORTEST_SECONDS) / 60), basis)
 
 
-def _upper_end(study: Study, config: Config) -> tuple[float, str]:
+def _upper_end(study: Study, config: ConfigSummary) -> tuple[float, str]:
     # A CPU start says nothing about a card's.
     result = config.predicted if config.result.source == "cpu" else config.result
     figure = result and (result.startup_seconds or result.warmup_seconds)

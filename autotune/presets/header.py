@@ -5,13 +5,13 @@ import textwrap
 from collections.abc import Iterable
 
 from autotune import __version__
-from autotune.core.outcome import Config
+from autotune.core.outcome import ConfigSummary
 from autotune.core.result import Result
-from autotune.core.study import Study
 from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
 from autotune.engine.variables import SLICING
 from autotune.presets.quoting import comments
+from autotune.study.study import Study
 
 VERSION = 1  # of the presets' layout
 MARK = "autotune preset"
@@ -23,7 +23,7 @@ _WIDTH = 106
 Header = list[tuple[str, str]]  # label, text
 
 
-def header_of(study: Study, pick: str, config: Config) -> Header:
+def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
     settings, workload = config.candidate.settings, study.spec.workload
     cards = f"{settings.tensor_parallel_size} card{'s' * (settings.tensor_parallel_size > 1)}"
     return [
@@ -56,14 +56,14 @@ def _figures(result: Result) -> str:
     return "; ".join(parts) or "none"
 
 
-def _default_check(config: Config) -> str:
+def _default_check(config: ConfigSummary) -> str:
     if config.result.source == "predicted":
         return "By prediction only. It has not been started on a card."
     where = "a Gaudi card" if config.result.source == "measured" else "a CPU, never on a Gaudi card"
     return f"Started on {where}."
 
 
-def _verification(study: Study, pick: str, config: Config) -> str:
+def _verification(study: Study, pick: str, config: ConfigSummary) -> str:
     found = study.verification(config.candidate)
     if found is None:
         return f"not run. Check its output on a card with: autotune verify STUDY --pick {pick}"
@@ -74,7 +74,7 @@ def _verification(study: Study, pick: str, config: Config) -> str:
     return f"FAILED ({where}; {found.date}). Do not deploy it. {failures}"
 
 
-def _config_notes(study: Study, config: Config) -> list[str]:
+def _config_notes(study: Study, config: ConfigSummary) -> list[str]:
     notes, length, most = [], config.candidate.settings.max_model_len, study.spec.model.max_positions
     if length < most:
         notes.append(

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from autotune.engine import variables
-from autotune.engine.ranges import dimensions
+from autotune.engine.bucketing.ranges import dimensions
 from autotune.engine.releases import Release
 
 _SWITCHES = (

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
-from autotune.core.outcome import Config
+from autotune.core.outcome import ConfigSummary
 from autotune.core.secrets import split_secret_args, split_secret_env
-from autotune.core.study import Study
-from autotune.engine.bucket_file import format_bucket_file
+from autotune.engine.bucketing.bucket_file import format_bucket_file
 from autotune.engine.releases import Release, get_release
 from autotune.engine.settings import engine_args
 from autotune.engine.variables import FROM_FILE, is_lazy
 from autotune.presets.header import Header, header_comments, header_of, title
 from autotune.presets.recipe_cache import config_key
+from autotune.study.study import Study
 
 BUCKET_FILE = "buckets.txt"
 _LAZY_COLLECTIVES = "PT_HPU_ENABLE_LAZY_COLLECTIVES"
@@ -46,7 +46,7 @@ class Target:
 class Preset:
     study: Study
     pick: str
-    config: Config
+    config: ConfigSummary
     target: Target
     folder: Path | None  # absolute; where the bundle is written, or None when the preset is printed
 

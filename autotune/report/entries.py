@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 
 from autotune.core.candidate import Candidate, Strategy
-from autotune.core.finding import Finding
-from autotune.core.outcome import PICK_NAMES, Config, Gain, Trial
+from autotune.core.messages.finding import Finding
+from autotune.core.outcome import PICK_NAMES, ConfigSummary, Gain, Trial
 from autotune.core.result import Result
-from autotune.core.study import Study
+from autotune.study.study import Study
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _entries_so_far(study: Study) -> Entries:
     )
 
 
-def _from_config(config: Config, name: str, look: Look) -> Entry:
+def _from_config(config: ConfigSummary, name: str, look: Look) -> Entry:
     return Entry(
         (name,),
         look,

@@ -14,24 +14,24 @@ from markupsafe import Markup, escape
 
 from autotune.core.errors import InputError
 from autotune.core.files import write_atomically
-from autotune.core.study import Study
 from autotune.report import wording
-from autotune.report.about import fact_groups
-from autotune.report.capacity import capacity_of
 from autotune.report.charts import accuracy
 from autotune.report.charts.latency import latency_charts, latency_table
 from autotune.report.charts.shapes import shape_charts
 from autotune.report.charts.tradeoffs import tradeoff_charts
-from autotune.report.checks import alerts_of, groups_of, statements_of
-from autotune.report.comparison import comparison_table, details_table
 from autotune.report.entries import Entries, entries_of
-from autotune.report.failures import failures_of
-from autotune.report.knobs import knobs_of
-from autotune.report.memory import memory_bars
-from autotune.report.preset_text import runs_of
-from autotune.report.summary import study_argument, summary_of
-from autotune.report.trial_table import trial_table
+from autotune.report.sections.about import fact_groups
+from autotune.report.sections.capacity import capacity_of
+from autotune.report.sections.checks import alerts_of, groups_of, statements_of
+from autotune.report.sections.comparison import comparison_table, details_table
+from autotune.report.sections.failures import failures_of
+from autotune.report.sections.knobs import knobs_of
+from autotune.report.sections.memory import memory_bars
+from autotune.report.sections.preset_text import runs_of
+from autotune.report.sections.summary import study_argument, summary_of
+from autotune.report.sections.trial_table import trial_table
 from autotune.report.trials import trial_rows
+from autotune.study.study import Study
 
 REPORT_NAME = "report.html"
 _TEMPLATES = Path(__file__).with_name("templates")

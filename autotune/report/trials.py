@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from autotune.core.candidate import Candidate
 from autotune.core.outcome import Screened, Trial
 from autotune.core.result import Result
-from autotune.core.study import Study
 from autotune.report.entries import Entry, entries_of
 from autotune.report.wording import printable
+from autotune.study.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd

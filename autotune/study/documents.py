@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from autotune.core.errors import InputError
 from autotune.core.files import write_atomically
+from autotune.core.messages.message import STORED
 from autotune.core.record import Record
 
 FORMAT_VERSION = 1
@@ -15,7 +16,9 @@ R = TypeVar("R", bound=Record)
 
 
 def write_document(path: Path, record: Record) -> None:
-    write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, **record.model_dump(mode="json")}))
+    write_atomically(
+        path, json.dumps({"format_version": FORMAT_VERSION, **record.model_dump(mode="json", context=STORED)})
+    )
 
 
 def read_document(path: Path, kind: type[R]) -> R:

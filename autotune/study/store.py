@@ -11,12 +11,12 @@ from autotune import __version__
 from autotune.core.capacity import CapacityPlan
 from autotune.core.errors import InputError, RunError
 from autotune.core.files import write_atomically
-from autotune.core.outcome import Checkup, Outcome, Trial, Verification
+from autotune.core.outcome import DoctorReport, Outcome, Trial, Verification
 from autotune.core.record import Record
 from autotune.core.spec import Spec
-from autotune.core.study import Study
-from autotune.core.traffic import Load, Probe, Workload
+from autotune.core.traffic import Load, TrialLoad, Workload
 from autotune.study.documents import read_document, read_if_present, write_document
+from autotune.study.study import Study
 from autotune.workload.stored import read_stored_workload, workload_bytes
 
 CALIBRATION = "calibration.json"
@@ -31,7 +31,7 @@ class Header(Record):
     created: str
     autotune_version: str
     command: tuple[str, ...] = ()
-    checkup: Checkup | None = None
+    checkup: DoctorReport | None = None
     probe_loads: tuple[Load, ...] = ()
     max_starts: int | None = None
 
@@ -63,18 +63,18 @@ def save_header(folder: Path, header: Header) -> None:
 
 
 def create_study(
-    folder: Path, spec: Spec, workload: Workload, probes: Sequence[Probe], command: Sequence[str]
+    folder: Path, spec: Spec, workload: Workload, trial_loads: Sequence[TrialLoad], command: Sequence[str]
 ) -> Header:
     """The header goes last, so a folder with one is complete."""
     write_atomically(folder / "workload.npz", workload_bytes(workload))
-    for index, probe in enumerate(probes):
-        write_atomically(folder / "probes" / f"{index}.npz", workload_bytes(probe.workload))
+    for index, trial_load in enumerate(trial_loads):
+        write_atomically(folder / "probes" / f"{index}.npz", workload_bytes(trial_load.workload))
     header = Header(
         spec=spec,
         created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         autotune_version=__version__,
         command=tuple(command),
-        probe_loads=tuple(probe.load for probe in probes),
+        probe_loads=tuple(trial_load.load for trial_load in trial_loads),
     )
     save_header(folder, header)
     return header
@@ -106,10 +106,10 @@ def load_study_workload(path: str | Path) -> Workload:
     return read_stored_workload(Path(path).expanduser() / "workload.npz")
 
 
-def load_probes(folder: Path) -> tuple[Probe, ...]:
+def load_trial_loads(folder: Path) -> tuple[TrialLoad, ...]:
     loads = enumerate(read_header(folder).probe_loads)
     return tuple(
-        Probe(load, read_stored_workload(folder / "probes" / f"{index}.npz")) for index, load in loads
+        TrialLoad(load, read_stored_workload(folder / "probes" / f"{index}.npz")) for index, load in loads
     )
 
 

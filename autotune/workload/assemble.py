@@ -9,7 +9,7 @@ from autotune.core.errors import InputError
 from autotune.core.traffic import Floats, Ints, Prefixes, Workload
 from autotune.workload.limits import MAX_TOKENS
 from autotune.workload.prefixes import chained, common_prefix, infer_chunk_tokens, offsets_of, take_prefixes
-from autotune.workload.rows import Rows
+from autotune.workload.readers.rows import Rows
 
 _FEWEST_FOR_ORDER = 10
 

@@ -10,7 +10,7 @@ from autotune.core.errors import InputError
 from autotune.core.traffic import Floats, Ints, Prefixes, Workload
 from autotune.workload.limits import MAX_TOKENS
 from autotune.workload.prefixes import COMMON_CHUNK_TOKENS, common_prefix
-from autotune.workload.scrapes import Scrape
+from autotune.workload.readers.scrapes import Scrape
 
 MOST_DRAWN = 20_000
 _STEEPEST_TILT = 12.0

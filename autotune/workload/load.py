@@ -8,17 +8,17 @@ from types import MappingProxyType
 from autotune.core.errors import InputError
 from autotune.core.traffic import Workload
 from autotune.workload.assemble import assemble
-from autotune.workload.columns import Choices
 from autotune.workload.histograms import workload_from_scrapes
-from autotune.workload.json_values import looks_like_json
-from autotune.workload.parquet import read_parquet
 from autotune.workload.profiles import PROFILE_NAMES, profile_workload
-from autotune.workload.records import read_records
-from autotune.workload.rows import Reading, Rows
-from autotune.workload.scrapes import Scrape, looks_like_scrape, read_scrapes
-from autotune.workload.source import STDIN, Source, find_files, open_source
+from autotune.workload.readers.columns import Choices
+from autotune.workload.readers.json_values import looks_like_json
+from autotune.workload.readers.parquet import read_parquet
+from autotune.workload.readers.records import read_records
+from autotune.workload.readers.rows import Reading, Rows
+from autotune.workload.readers.scrapes import Scrape, looks_like_scrape, read_scrapes
+from autotune.workload.readers.source import STDIN, Source, find_files, open_source
+from autotune.workload.readers.table import read_table
 from autotune.workload.stored import read_stored_workload
-from autotune.workload.table import read_table
 
 _ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip and xlsx; xls
 

@@ -1,6 +1,6 @@
 from autotune.core.candidate import Candidate
-from autotune.engine.checks import check_plan
-from autotune.engine.plan import plan_buckets
+from autotune.engine.bucketing.plan import plan_buckets
+from autotune.engine.checks.plan import check_plan
 from autotune.engine.settings import default_settings
 from tests.support import autotune
 

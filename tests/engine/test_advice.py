@@ -7,7 +7,7 @@ import re
 import pytest
 
 from autotune.core.errors import InputError
-from autotune.engine.plan import plan_buckets
+from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.releases import RELEASES
 from tests.engine.helpers import candidate, errors, linear
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autotune.core.errors import InputError
-from autotune.engine.bucket_file import format_bucket_file, parse_bucket_file, skipped_lines
+from autotune.engine.bucketing.bucket_file import format_bucket_file, parse_bucket_file, skipped_lines
 from tests.engine.helpers import buckets
 
 LENIENT, STRICT = "plugin-0.16", "plugin-0.17"

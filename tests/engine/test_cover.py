@@ -6,8 +6,9 @@ import pytest
 
 from autotune.core.candidate import PHASES
 from autotune.core.errors import InputError
-from autotune.engine.configure import range_dimensions, with_bucket_list, with_ranges
-from autotune.engine.cover import (
+from autotune.engine.bucketing.plan import as_array, as_buckets, plan_buckets
+from autotune.engine.coverage.configure import range_dimensions, with_bucket_list, with_ranges
+from autotune.engine.coverage.cover import (
     can_warm,
     complete_bucket_list,
     covering_ranges,
@@ -16,8 +17,7 @@ from autotune.engine.cover import (
     reachable_corners,
     uncovered,
 )
-from autotune.engine.plan import as_array, as_buckets, plan_buckets
-from autotune.engine.reach import coverable
+from autotune.engine.coverage.reach import coverable
 from autotune.engine.releases import RELEASES
 from tests.engine.helpers import candidate, errors, plan
 from tests.engine.slow_engine import SlowEngine

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from autotune.core.errors import InputError
-from autotune.engine.env_file import read_env_file
+from autotune.inputs.files.env_file import read_env_file
 from tests.engine.helpers import buckets
 
 ENV = {"VLLM_SKIP_WARMUP": "false", "VLLM_DECODE_BS_BUCKET_STEP": "32"}

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autotune.core.errors import InputError
-from autotune.logs import reader, scan
+from autotune.logs import reader
+from autotune.logs.parsing import scan
 from autotune.logs.reader import LogParser, parse_log, read_log
 from autotune.logs.rules import serving as serving_rules
 from tests.logs.lines import (

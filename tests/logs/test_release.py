@@ -1,8 +1,8 @@
 import pytest
 
 from autotune.core.candidate import Candidate
-from autotune.engine.configure import with_ranges
-from autotune.engine.plan import plan_buckets
+from autotune.engine.bucketing.plan import plan_buckets
+from autotune.engine.coverage.configure import with_ranges
 from autotune.engine.releases import RELEASES
 from autotune.engine.settings import default_settings
 from autotune.logs.explain import findings_for

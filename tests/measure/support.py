@@ -7,17 +7,17 @@ from contextlib import closing
 import numpy as np
 
 from autotune.core.candidate import Candidate
-from autotune.core.evaluator import TrialJob
-from autotune.core.spec import Launcher, Spec
-from autotune.core.traffic import Load, Probe, Workload
+from autotune.core.spec import BenchmarkSettings, Spec
+from autotune.core.traffic import Load, TrialLoad, Workload
+from autotune.core.trial_job import TrialJob
 from autotune.engine.settings import default_settings
 from autotune.measure.runner import open_runner
-from autotune.predict.models import load_model
+from autotune.predict.models.load import load_model
 from autotune.workload.fixed import fixed_workload
 from autotune.workload.summary import summarize
 from tests.support import LLAMA_8B
 
-BATCH = Probe(Load(), fixed_workload(200, 8, 4))
+BATCH = TrialLoad(Load(), fixed_workload(200, 8, 4))
 LINEAR = {"VLLM_BUCKETING_STRATEGY": "lin", "VLLM_PROMPT_QUERY_BUCKET_STEP": "256"}
 
 
@@ -38,14 +38,14 @@ def spec_for(baseline, **launcher):
         baseline=baseline,
         model=load_model(LLAMA_8B),
         workload=summarize(BATCH.workload),
-        launcher=Launcher(**launcher),
+        launcher=BenchmarkSettings(**launcher),
     )
 
 
-def runner_for(baseline, probes=(BATCH,), secrets=None, on_phase=None, **launcher):
+def runner_for(baseline, trial_loads=(BATCH,), secrets=None, on_phase=None, **launcher):
     on_phase = on_phase or (lambda number, phase: None)
     spec = spec_for(baseline, **launcher)
-    return closing(open_runner(spec, probes, secrets=secrets or {}, on_phase=on_phase))
+    return closing(open_runner(spec, trial_loads, secrets=secrets or {}, on_phase=on_phase))
 
 
 def job_for(folder, config, number=0, **details):

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from autotune.measure.cards import detect_device, list_cards, parse_cards
-from autotune.measure.versions import engine_versions
+from autotune.measure.host.cards import detect_device, list_cards, parse_cards
+from autotune.measure.host.versions import engine_versions
 from tests.measure.support import program
 
 FIELDS = ["index", "module_id", "name", "memory.used"]

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.core.traffic import Load, Prefixes, Workload
-from autotune.measure.client import Answer, Client, RequestFailed, streaming_request
-from autotune.measure.prompts import prompts_for
-from autotune.measure.timings import load_point, stall_seconds
+from autotune.measure.benchmarks.client import Answer, Client, RequestFailed, streaming_request
+from autotune.measure.benchmarks.prompts import prompts_for
+from autotune.measure.benchmarks.timings import load_point, stall_seconds
 
 TOKEN = {"choices": [{"text": "a", "finish_reason": None}]}
 LAST = {"choices": [{"text": "b", "finish_reason": "length"}]}

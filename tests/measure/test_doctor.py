@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from autotune.core.spec import Launcher
-from autotune.measure.doctor import check_setup
-from autotune.measure.model_checks import check_fp8
+from autotune.core.spec import BenchmarkSettings
+from autotune.measure.host.doctor import check_setup
+from autotune.measure.host.model_checks import check_fp8
 from tests.measure.support import candidate, program
 from tests.support import LLAMA_8B, autotune
 
@@ -40,7 +40,7 @@ def test_doctor_fails_on_a_host_without_a_card(tmp_path, monkeypatch):
 )
 def test_what_would_waste_a_start_is_named_first(host, tmp_path, stated, check, message):
     host(cards=2, busy=(1,))
-    found = failures(check_setup(candidate(**stated), Launcher(), tmp_path / "new"))
+    found = failures(check_setup(candidate(**stated), BenchmarkSettings(), tmp_path / "new"))
     assert list(found) == [check] and message in found[check]
 
 
@@ -49,17 +49,17 @@ def test_a_wrapper_and_a_listed_card_are_enough(tmp_path, monkeypatch):
     (tmp_path / "vllm").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "vllm").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    checkup = check_setup(candidate(), Launcher(), tmp_path)
+    checkup = check_setup(candidate(), BenchmarkSettings(), tmp_path)
     assert checkup.passed and checkup.versions == {}
 
 
 def test_a_coordinator_of_remote_workers_needs_only_its_disk(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert check_setup(candidate(), Launcher(), tmp_path, remote=True).passed
+    assert check_setup(candidate(), BenchmarkSettings(), tmp_path, remote=True).passed
     (tmp_path / "file").touch()
-    assert list(failures(check_setup(candidate(), Launcher(), tmp_path / "file/study", remote=True))) == [
-        "study disk"
-    ]
+    assert list(
+        failures(check_setup(candidate(), BenchmarkSettings(), tmp_path / "file/study", remote=True))
+    ) == ["study disk"]
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.core.errors import InputError
-from autotune.core.spec import Launcher
-from autotune.measure.cards import Card, list_cards
+from autotune.core.spec import BenchmarkSettings
 from autotune.measure.failure import EngineFailure, Stopped
-from autotune.measure.pool import CardPool, card_groups, open_pool
+from autotune.measure.host.cards import Card, list_cards
+from autotune.measure.host.pool import CardPool, card_groups, open_pool
 from tests.measure.support import candidate, job_for, runner_for, wait_for
 
 
@@ -39,11 +39,11 @@ def test_cards_without_module_ids_take_one_trial_at_a_time():
 def test_only_free_cards_of_this_job_are_leased(host, monkeypatch):
     host(cards=8, busy=(2,))
     monkeypatch.setenv("HABANA_VISIBLE_MODULES", "2,3,5")
-    pool = open_pool(candidate(), Launcher())
+    pool = open_pool(candidate(), BenchmarkSettings())
     with pool.lease(1) as one, pool.lease(1) as other:
         assert (pool.slots(1), one[0].id, other[0].id) == (2, 3, 5)
     with pytest.raises(InputError, match="needs 4 cards, and this job has 3"):
-        open_pool(candidate(tensor_parallel_size=4), Launcher())
+        open_pool(candidate(tensor_parallel_size=4), BenchmarkSettings())
 
 
 def test_two_studies_on_a_host_never_lease_the_same_card(host):
@@ -60,7 +60,7 @@ def test_waiting_for_a_card_ends_when_the_runner_stops(host):
     host(cards=1, busy=(0,))
     stop = threading.Event()
     stop.set()
-    with pytest.raises(Stopped), open_pool(candidate(), Launcher()).lease(1, stop):
+    with pytest.raises(Stopped), open_pool(candidate(), BenchmarkSettings()).lease(1, stop):
         pass
 
 

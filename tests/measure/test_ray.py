@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from autotune.core.errors import InputError
-from autotune.measure.group import stop_group
-from autotune.measure.ray_cluster import card_groups_in, join_cluster
-from autotune.measure.ray_worker import LogTail
+from autotune.measure.process.group import stop_group
+from autotune.measure.ray.cluster import card_groups_in, join_cluster
+from autotune.measure.ray.worker import LogTail
 from tests.measure.support import wait_for
 from tests.support import LLAMA_8B, ROOT
 

@@ -3,9 +3,9 @@
 import pytest
 
 from autotune.core.traffic import Load
-from autotune.engine.plan import plan_buckets
-from autotune.measure.stress import stress_waves
-from autotune.predict.models import load_model
+from autotune.engine.bucketing.plan import plan_buckets
+from autotune.measure.benchmarks.stress import stress_waves
+from autotune.predict.models.load import load_model
 from autotune.predict.predictor import Predictor
 from tests.measure.support import candidate
 

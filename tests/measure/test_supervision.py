@@ -15,14 +15,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.core.errors import RunError
-from autotune.core.spec import Launcher
-from autotune.measure.cleanup import stop_leftovers
-from autotune.measure.group import members, stop_group
-from autotune.measure.identity import EngineRecord, ProcessId, identify, this_machine
-from autotune.measure.launch import Launch
-from autotune.measure.process import EngineProcess, running
-from autotune.measure.transcript import Transcript
-from autotune.measure.watchdog import Watchdog, Work
+from autotune.core.spec import BenchmarkSettings
+from autotune.measure.process.cleanup import stop_leftovers
+from autotune.measure.process.engine_log import EngineLog
+from autotune.measure.process.engine_process import EngineProcess, running
+from autotune.measure.process.group import members, stop_group
+from autotune.measure.process.identity import EngineRecord, ProcessId, identify, this_machine
+from autotune.measure.process.launch import Launch
+from autotune.measure.process.watchdog import Watchdog, Work
 from tests.measure.support import candidate, wait_for
 from tests.support import ROOT
 
@@ -30,7 +30,7 @@ STUBBORN = ["sh", "-c", "trap '' TERM; sleep 100 & echo up; sleep 100"]
 COORDINATOR = """
 import sys, time
 from pathlib import Path
-from autotune.measure.process import running
+from autotune.measure.process.engine_process import running
 from tests.measure.test_supervision import launch_in
 with running(launch_in(Path(sys.argv[1])), ["sh", "-c", "sleep 100 & echo up; sleep 100"]):
     time.sleep(100)
@@ -40,7 +40,7 @@ with running(launch_in(Path(sys.argv[1])), ["sh", "-c", "sleep 100 & echo up; sl
 def launch_in(folder):
     scratch = folder / "autotune-recipes-test"
     scratch.mkdir(exist_ok=True)
-    return Launch(candidate(device="cpu"), Launcher(), folder / "trial", scratch)
+    return Launch(candidate(device="cpu"), BenchmarkSettings(), folder / "trial", scratch)
 
 
 def leader_in(folder):
@@ -162,7 +162,7 @@ class Trickle(io.BytesIO):
 
 @given(size=st.integers(1, 40))
 def test_a_secret_is_redacted_however_the_output_is_cut(tmp_path_factory, size):
-    transcript = Transcript(
+    transcript = EngineLog(
         tmp_path_factory.getbasetemp() / "cut.log", ["swordfish-42", "two-lines\nof-a-key"]
     )
     transcript.follow(
@@ -173,7 +173,7 @@ def test_a_secret_is_redacted_however_the_output_is_cut(tmp_path_factory, size):
 
 
 def test_what_a_stuck_engine_keeps_printing_is_not_progress(tmp_path):
-    transcript = Transcript(tmp_path / "engine.log", [])
+    transcript = EngineLog(tmp_path / "engine.log", [])
     lines = [
         f"INFO 01-01 10:00:{second} {text}\n"
         for second in range(10, 20)

@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 
 from autotune.core.errors import InputError
-from autotune.core.traffic import Load, Probe
-from autotune.engine.plan import plan_buckets
+from autotune.core.traffic import Load, TrialLoad
+from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.releases import RELEASES
 from tests.measure.support import LINEAR, candidate, codes, requests, trial
 from tests.standin.rig import Fault
 
 LOADS = (Load(), Load(kind="concurrency", value=2), Load(kind="rate", value=50), Load(kind="trace"))
-SERVE = {"benchmark": "serve", "probes": [Probe(Load(), requests())]}
+SERVE = {"benchmark": "serve", "trial_loads": [TrialLoad(Load(), requests())]}
 FEW_DECODES = LINEAR | {"VLLM_DECODE_BS_BUCKET_MAX": "2"}
 
 
@@ -42,8 +42,8 @@ def test_a_serve_trial_measures_every_load_from_one_start(host, tmp_path, monkey
     monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:1")
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
     config = candidate(extra_args=("--host", "0.0.0.0", "--port=8000", "--served-model-name", "ours"))
-    probes = [Probe(load, requests()) for load in LOADS]
-    result = trial(tmp_path, config, benchmark="serve", probes=probes, stress=True).result
+    trial_loads = [TrialLoad(load, requests()) for load in LOADS]
+    result = trial(tmp_path, config, benchmark="serve", trial_loads=trial_loads, stress=True).result
 
     assert (result.status, result.stressed, result.findings) == ("ok", True, ())
     assert [point.load for point in result.loads] == list(LOADS)
@@ -141,7 +141,7 @@ def test_stalls_belong_to_the_load_that_met_them(host, tmp_path):
         tmp_path,
         candidate(env=FEW_DECODES),
         benchmark="serve",
-        probes=[Probe(load, requests()) for load in loads],
+        trial_loads=[TrialLoad(load, requests()) for load in loads],
     ).result
     alone, full, again = result.loads
     assert (alone.unwarmed_shapes, alone.stall_seconds) == (0, 0)

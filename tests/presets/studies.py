@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from autotune.core.candidate import Candidate, ModelShape
-from autotune.core.outcome import Config, Outcome
+from autotune.core.outcome import ConfigSummary, Outcome
 from autotune.core.result import Interval, Result
 from autotune.core.spec import Spec
-from autotune.core.study import Study
-from autotune.engine.configure import with_bucket_list, with_ranges
-from autotune.engine.plan import plan_buckets
+from autotune.engine.bucketing.plan import plan_buckets
+from autotune.engine.coverage.configure import with_bucket_list, with_ranges
 from autotune.engine.releases import get_release
 from autotune.engine.settings import default_settings
 from autotune.study import store
+from autotune.study.study import Study
 from autotune.workload.fixed import fixed_workload
 from autotune.workload.summary import summarize
 from tests.support import LLAMA_8B
@@ -37,7 +37,7 @@ def config_of(name, candidate, **figures):
     ).but(**figures)
     strategy = "file" if candidate.bucket_list else "lin"
     remarks = ("Decode buckets cover up to 8192 blocks.",)
-    return Config(name=name, candidate=candidate, strategy=strategy, result=result, remarks=remarks)
+    return ConfigSummary(name=name, candidate=candidate, strategy=strategy, result=result, remarks=remarks)
 
 
 def make_study(

@@ -12,9 +12,9 @@ import yaml
 
 from autotune.core.errors import InputError
 from autotune.core.outcome import Trial
-from autotune.presets.formats import render_preset, write_preset
+from autotune.inputs.files.read import read_config_file
 from autotune.presets.preset import Target
-from autotune.presets.read import read_config_file
+from autotune.presets.render import render_preset, write_preset
 from tests.presets.studies import HOSTILE, make_study
 
 

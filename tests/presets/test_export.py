@@ -2,12 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from autotune.core.finding import Finding
-from autotune.core.outcome import Check, Verification
-from autotune.engine.bucket_file import parse_bucket_file
-from autotune.engine.env_file import parse_env
-from autotune.engine.plan import plan_buckets
-from autotune.presets.formats import FORMATS, render_preset, write_preset
+from autotune.core.messages.check import Check
+from autotune.core.messages.finding import Finding
+from autotune.core.outcome import Verification
+from autotune.engine.bucketing.bucket_file import parse_bucket_file
+from autotune.engine.bucketing.plan import plan_buckets
+from autotune.inputs.files.env_file import parse_env
+from autotune.presets.render import FORMATS, render_preset, write_preset
 from autotune.study.store import save_verification
 from tests.presets.studies import HOSTILE, KV_BLOCKS, make_study, save
 from tests.support import LLAMA_8B, autotune
@@ -89,7 +90,7 @@ def test_each_figure_keeps_its_own_source():
 
 @pytest.mark.parametrize(("passed", "words"), [(True, "passed all 1 checks"), (False, "FAILED")])
 def test_the_outcome_of_verify_is_in_its_own_picks_header(folder, passed, words):
-    check = Check(name="tokens", passed=passed, detail="slot 3 differs")
+    check = Check(name="tokens", status="passed" if passed else "failed", detail="slot 3 differs")
     pick = make_study().config("recommended").candidate
     save_verification(
         folder,

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.core.errors import InputError
-from autotune.engine.bucket_file import parse_bucket_file
+from autotune.engine.bucketing.bucket_file import parse_bucket_file
 from autotune.engine.releases import RELEASES
 from autotune.engine.settings import engine_args, split_engine_args
+from autotune.inputs.files.read import preset_engine, read_config_file
+from autotune.inputs.files.scripts import shell_commands
 from autotune.presets import recipe_cache
-from autotune.presets.formats import FORMATS, render_preset, write_preset
 from autotune.presets.quoting import shell_line, to_yaml
-from autotune.presets.read import preset_engine, read_config_file
-from autotune.presets.read_scripts import shell_commands
+from autotune.presets.render import FORMATS, render_preset, write_preset
 from tests.presets.studies import HOSTILE, LISTED, make_study
 
 ENV = {"PT_HPU_LAZY_MODE": "1", "QUANT_CONFIG": "/data/fp8 a/it's $x.json", "OMP_NUM_THREADS": "8"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autotune.presets.formats import FORMATS
+from autotune.presets.render import FORMATS
 from autotune.study.store import load_study
 from tests.presets.test_containers import tool
 from tests.presets.test_shell import start_by

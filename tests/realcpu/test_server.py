@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 from autotune.core.candidate import Candidate
-from autotune.core.spec import Launcher
-from autotune.core.traffic import Load, Probe, Workload
+from autotune.core.spec import BenchmarkSettings
+from autotune.core.traffic import Load, TrialLoad, Workload
 from autotune.engine.settings import default_settings
-from autotune.measure.server import serving
-from autotune.measure.verify_answers import NEAR_TIE
-from autotune.measure.verify_client import Examiner
-from autotune.measure.verify_tokens import Output
+from autotune.measure.benchmarks.server import serving
+from autotune.verify.client import VerifyClient
+from autotune.verify.comparison import NEAR_TIE
+from autotune.verify.tokens import Output
 from tests.measure.support import wait_for
 from tests.realcpu.conftest import ENGINE_ARGS, ENGINE_ENV
 
@@ -33,13 +33,15 @@ def server(vllm, tmp_path_factory):
         "plugin-0.26", model=vllm.model, device="cpu", extra_args=ENGINE_ARGS, **sizes
     )
     candidate = Candidate(settings=settings, env=ENGINE_ENV)
-    with serving(candidate, Launcher(benchmark="serve"), tmp_path_factory.mktemp("server")) as running:
+    with serving(
+        candidate, BenchmarkSettings(benchmark="serve"), tmp_path_factory.mktemp("server")
+    ) as running:
         yield running
 
 
 def own_figures(server):
     workload = Workload("fixed", np.full(REQUESTS, PROMPT_TOKENS), np.full(REQUESTS, OUTPUT_TOKENS))
-    point = server.send(Probe(Load(kind="concurrency", value=CONCURRENCY), workload), VOCAB)
+    point = server.send(TrialLoad(Load(kind="concurrency", value=CONCURRENCY), workload), VOCAB)
     assert (point.source, point.requests) == ("cpu", REQUESTS)
     return {
         "output_throughput": point.output_tokens_per_second,
@@ -102,7 +104,7 @@ def test_the_load_client_agrees_with_vllm_bench_serve(vllm, server, tmp_path):
 
 @pytest.mark.parametrize("as_ids", [True, False], ids=["token ids", "text only, as on the fork"])
 def test_real_log_probabilities_accept_the_right_answer_and_refuse_another_prompts(server, as_ids):
-    examiner = Examiner(server, asks_for_ids=as_ids)
+    examiner = VerifyClient(server, asks_for_ids=as_ids)
     phrasebook = examiner.phrasebook(VOCAB)
     prompts = [phrasebook.prompt(length, "test") for length in (30, 37, 45, 50)]
     outputs, at_once = examiner.ask(prompts, 24)

@@ -6,9 +6,9 @@ import numpy as np
 
 from autotune.core.candidate import Candidate
 from autotune.core.traffic import Prefixes, Workload
-from autotune.engine.plan import plan_buckets
+from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.settings import default_settings
-from autotune.predict.law import SpeedLaw
+from autotune.predict.cost.law import SpeedLaw
 
 # Roughly an 8B model on one card. No test depends on these being true.
 LAW = SpeedLaw(

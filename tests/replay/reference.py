@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from autotune.engine.variables import is_padding_aware, uses_defragmenter
-from autotune.predict.law import decode_seconds, prompt_seconds
+from autotune.predict.cost.law import decode_seconds, prompt_seconds
 from autotune.workload.arrivals import arrival_times
 
 

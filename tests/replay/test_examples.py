@@ -7,7 +7,7 @@ import pytest
 
 from autotune.core.errors import InputError
 from autotune.core.traffic import Load
-from autotune.predict.law import SpeedLaw, decode_seconds, prompt_seconds
+from autotune.predict.cost.law import SpeedLaw, decode_seconds, prompt_seconds
 from autotune.predict.replay import setup
 from autotune.predict.replay.run import replay, shapes_depend_on_buckets, write_steps
 from autotune.workload.arrivals import arrival_times

@@ -5,12 +5,21 @@ from dataclasses import replace
 
 from autotune.core.candidate import Candidate, EngineSettings, ModelShape
 from autotune.core.capacity import CapacityPlan, ReplicaCapacity, Targets
-from autotune.core.finding import Finding
-from autotune.core.outcome import Checkup, Config, Gain, Knob, Outcome, Screened, ShapeCount, Trial
+from autotune.core.messages.finding import Finding
+from autotune.core.outcome import (
+    ConfigSummary,
+    DoctorReport,
+    Gain,
+    Knob,
+    Outcome,
+    Screened,
+    ShapeCount,
+    Trial,
+)
 from autotune.core.result import BucketLists, Interval, LoadPoint, Memory, Percentiles, Result
 from autotune.core.spec import Budgets, Spec
-from autotune.core.study import Study
 from autotune.core.traffic import Load, Spread, WorkloadSummary
+from autotune.study.study import Study
 
 HOSTILE = (
     "=a\"b'c$(touch x)$\\frac{$</script><script>alert(1)</script><img src=x onerror=alert(2)>\n{{7*7}}模型"
@@ -97,7 +106,7 @@ def result(throughput, warmup, graphs, buckets, source="predicted"):
 
 def config(name, step, figures, source, model, **more):
     gain = figures[0] / 4000 - 1
-    return Config(
+    return ConfigSummary(
         name=name,
         candidate=candidate(step, model, "cpu" if source == "cpu" else "gaudi3"),
         strategy="lin" if step else "exp",
@@ -272,7 +281,7 @@ def finished(path, source="predicted", name=None, size=60):
         spec=spec,
         created="2026-01-05T10:00:00+00:00",
         command=("autotune", "sweep", "--model", model),
-        checkup=Checkup(passed=True, versions={"vllm": "0.26.0"}) if trials else None,
+        checkup=DoctorReport(passed=True, versions={"vllm": "0.26.0"}) if trials else None,
         trials=(*trials, failed_trial(len(trials), source, error=name)) if trials else (),
         outcome=outcome,
         capacity=capacity({"baseline": baseline, **picks}),
@@ -307,7 +316,9 @@ def one_trial(path):
 
 def only_failures(path):
     trials = (failed_trial(0), failed_trial(1), failed_trial(2, status="hang", error="Silent for 10 min."))
-    baseline = Config(name="baseline", candidate=trials[0].candidate, strategy="exp", result=trials[0].result)
+    baseline = ConfigSummary(
+        name="baseline", candidate=trials[0].candidate, strategy="exp", result=trials[0].result
+    )
     outcome = Outcome(
         source="measured", verdict="Every start failed, so there is no pick.", baseline=baseline
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from autotune.presets.formats import render_preset
+from autotune.presets.render import render_preset
 from autotune.study import store
 from autotune.workload.fixed import fixed_workload
 from tests.report import studies

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import yaml
 
-from autotune.presets.formats import FORMATS
+from autotune.presets.render import FORMATS
 from tests.report.page import parse
 from tests.report.swept import HOSTILE_MODEL, HOSTILE_STUDY, HOSTILE_TRACE, INJECTED
 from tests.support import autotune

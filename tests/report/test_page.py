@@ -10,9 +10,10 @@ import matplotlib
 import pytest
 
 from autotune.core.capacity import Targets
-from autotune.core.outcome import Check, Verification
+from autotune.core.messages.check import Check
+from autotune.core.outcome import Verification
 from autotune.report.html import render_report
-from autotune.search.remarks import slower_at_light_load
+from autotune.search.picks.remarks import slower_at_light_load
 from tests.report import studies
 from tests.report.page import parse
 from tests.report.studies import HOSTILE, PRESETS, STATES
@@ -167,8 +168,8 @@ def test_a_running_study_says_when_its_throughput_is_only_that_of_a_batch(benchm
 
 def test_a_failed_verification_shows_in_the_first_section():
     study = small()
-    check = Check(name="batch slots", passed=False, detail="Slot 2 is garbled.")
-    skipped = Check(name="buckets", passed=True, detail="Not checked: none were logged.")
+    check = Check(name="batch slots", status="failed", detail="Slot 2 is garbled.")
+    skipped = Check(name="buckets", status="skipped", detail="Not checked: none were logged.")
     pick = study.outcome.picks["recommended"].candidate
     failed = Verification(
         candidate_id=pick.id, source="measured", passed=False, checks=(check, skipped), date="2026-01-06"

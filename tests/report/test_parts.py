@@ -11,13 +11,13 @@ from autotune.report import wording
 from autotune.report.charts.canvas import panel
 from autotune.report.charts.scales import cost_axis
 from autotune.report.charts.tradeoffs import front
-from autotune.report.checks import groups_of
-from autotune.report.comparison import gain_cell
 from autotune.report.entries import Entries, entries_of
-from autotune.report.knobs import knobs_of
-from autotune.report.memory import memory_bars
-from autotune.report.preset_text import runs_of
-from autotune.report.trial_table import MOST_ROWS, trial_table
+from autotune.report.sections.checks import groups_of
+from autotune.report.sections.comparison import gain_cell
+from autotune.report.sections.knobs import knobs_of
+from autotune.report.sections.memory import memory_bars
+from autotune.report.sections.preset_text import runs_of
+from autotune.report.sections.trial_table import MOST_ROWS, trial_table
 from autotune.report.trials import trial_rows, trials_frame
 from tests.report import studies
 

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from autotune.search.first_fit import Grid
+from autotune.search.placement.first_fit import Grid
 
 
 def random_grid(seed, rows=4, columns=4):

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autotune.search.first_fit import Choice
-from autotune.search.local_search import best_choices
-from autotune.search.options import undominated
+from autotune.search.placement.first_fit import Choice
+from autotune.search.placement.local_search import best_choices
+from autotune.search.screening.phases import undominated
 from tests.search.brute_force import cells_of, first_fit_seconds, least_seconds, random_grid
 
 seeds = st.integers(0, 10**6)

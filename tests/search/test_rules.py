@@ -3,14 +3,14 @@ from hypothesis import strategies as st
 
 from autotune.core.candidate import Candidate
 from autotune.engine.settings import default_settings
-from autotune.search.rules import Contender, choose
+from autotune.search.picks.rules import Objectives, choose
 
 SETTINGS = default_settings("plugin-0.26", max_model_len=1024)
 
 
 def contender(name, throughput, warmup, *, file=True, **more):
     candidate = Candidate(settings=SETTINGS, env={"NAME": name}, bucket_list=((1, 1, 1),) if file else None)
-    return Contender(candidate, throughput, warmup, 1.0, 10, **more)
+    return Objectives(candidate, throughput, warmup, 1.0, 10, **more)
 
 
 def picks_of(contenders, baseline, sluggish=()):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from autotune.search.significance import Noise, measured_gain, pooled_noise, predicted_gain
+from autotune.search.trials.significance import Noise, measured_gain, pooled_noise, predicted_gain
 
 
 def test_noise_is_unknown_until_a_config_has_started_twice():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
-from autotune.engine.bucket_file import parse_bucket_file
+from autotune.engine.bucketing.bucket_file import parse_bucket_file
 from autotune.engine.releases import get_release
 from autotune.engine.settings import default_settings
 from autotune.engine.variables import is_engine_variable, truthy

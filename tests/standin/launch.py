@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from autotune.core.candidate import PHASES
-from autotune.engine.plan import plan_buckets
+from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.variables import graph_reserve_share, truthy
 from tests.standin.law import GIB, Law
 from tests.standin.scheduler import Rules

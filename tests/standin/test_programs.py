@@ -26,9 +26,9 @@ def latency(rig, *flags, **env):
 
 @contextlib.contextmanager
 def served(rig, **env):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    with socket.socket() as trial_load:
+        trial_load.bind(("127.0.0.1", 0))
+        port = trial_load.getsockname()[1]
     command = [rig.vllm, "serve", LLAMA_8B, "--port", str(port), *SMALL]
     with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE, text=True) as server:
         try:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.core.candidate import Candidate
-from autotune.core.traffic import Load, Prefixes, Probe, Workload
+from autotune.core.traffic import Load, Prefixes, TrialLoad, Workload
 from autotune.engine.settings import default_settings
 from tests.standin.models import model_shape
 from tests.standin.scheduler import Request, Rules, Scheduler
@@ -93,8 +93,8 @@ def test_a_shared_prefix_is_computed_once():
 
 def test_starts_differ_by_their_noise_and_fewer_users_wait_less():
     truth, light = Truth(MODEL, TRAFFIC), Load(kind="concurrency", value=4)
-    probes = (Probe(Load(), TRAFFIC), Probe(light, TRAFFIC))
-    results = [truth.result(candidate(), probes, noise=0.02, seed=seed) for seed in range(20)]
+    trial_loads = (TrialLoad(Load(), TRAFFIC), TrialLoad(light, TRAFFIC))
+    results = [truth.result(candidate(), trial_loads, noise=0.02, seed=seed) for seed in range(20)]
     assert 0.01 < np.std(np.log([result.output_tokens_per_second for result in results])) < 0.03
     assert results[0].loads[1].tpot_ms.p50 < results[0].loads[0].tpot_ms.p50
 

@@ -7,7 +7,7 @@ import numpy as np
 from autotune.core.candidate import PHASES
 from autotune.core.errors import InputError
 from autotune.core.result import BucketLists, LoadPoint, Memory, Percentiles, Result
-from autotune.core.traffic import Load, Probe
+from autotune.core.traffic import Load, TrialLoad
 from autotune.engine.settings import engine_args
 from tests.standin.card import Card, forward_seconds, start_factors
 from tests.standin.launch import EngineFailure, Launch
@@ -53,7 +53,7 @@ class Truth:
         return self.point(candidate, load).unwarmed_shapes
 
     def point(self, candidate, load=None):
-        return self._run(self.launch(candidate), Probe(load or self.load, self.workload), 1.0, set())
+        return self._run(self.launch(candidate), TrialLoad(load or self.load, self.workload), 1.0, set())
 
     def zero_padding_throughput(self, candidate):
         launch = self.launch(candidate)
@@ -75,10 +75,10 @@ class Truth:
         padded, _ = launch.pad("prompt", shapes)
         return any(map(Slicing(launch).corrupts, shapes.tolist(), padded.tolist()))
 
-    def result(self, candidate, probes=(), noise=0.0, seed=0):
+    def result(self, candidate, trial_loads=(), noise=0.0, seed=0):
         """One engine start, as a measured trial reports it. Give each start a seed of its own."""
-        probes = probes or (Probe(self.load, self.workload),)
-        command = "latency" if probes[0].workload.batch_size else "serve"
+        trial_loads = trial_loads or (TrialLoad(self.load, self.workload),)
+        command = "latency" if trial_loads[0].workload.batch_size else "serve"
         result = Result(
             source="measured", env=candidate.env, engine_args=engine_args(candidate.settings, command)
         )
@@ -86,7 +86,7 @@ class Truth:
         compiled = set()
         try:
             launch = self.launch(candidate)
-            loads = tuple(self._run(launch, probe, slowness, compiled) for probe in probes)
+            loads = tuple(self._run(launch, trial_load, slowness, compiled) for trial_load in trial_loads)
         except EngineFailure as failure:
             return result.but(status=failure.status, error=str(failure))
         except InputError as error:
@@ -100,20 +100,20 @@ class Truth:
             **_startup_figures(launch, warmup_slowness),
         )
 
-    def _run(self, launch, probe, slowness, compiled):
+    def _run(self, launch, trial_load, slowness, compiled):
         """`compiled` holds the shapes that this start has compiled under load, and gains the new ones."""
-        if probe.load.kind in ("rate", "trace"):
-            return _run_on_a_clock(launch, probe, slowness, compiled)
-        recording, before = self._record(launch, probe.workload, probe.load), len(compiled)
+        if trial_load.load.kind in ("rate", "trace"):
+            return _run_on_a_clock(launch, trial_load, slowness, compiled)
+        recording, before = self._record(launch, trial_load.workload, trial_load.load), len(compiled)
         busy, stalls = _step_seconds(launch, recording, compiled)
         ends = np.concatenate([[0.0], np.cumsum(busy + stalls) * slowness])
         times = ends[recording.sent], ends[recording.first + 1], ends[recording.last + 1]
-        point = _point(probe.load, recording.outputs, *times).but(
+        point = _point(trial_load.load, recording.outputs, *times).but(
             unwarmed_shapes=len(compiled) - before,
             stall_seconds=float(stalls.sum() * slowness),
             preemptions=recording.preemptions,
         )
-        if not probe.workload.batch_size:
+        if not trial_load.workload.batch_size:
             return point
         steady = float(busy.sum() * slowness)
         return point.but(
@@ -164,17 +164,17 @@ def _step_seconds(launch, recording, compiled):
     return busy, stalls
 
 
-def _arrivals(probe):
-    workload, rate = probe.workload, probe.load.value
-    if probe.load.kind == "rate":
+def _arrivals(trial_load):
+    workload, rate = trial_load.workload, trial_load.load.value
+    if trial_load.load.kind == "rate":
         return np.cumsum(np.random.default_rng(0).exponential(1 / rate, len(workload)))
     times = workload.arrival_seconds
     return times * len(workload) / (rate * times[-1]) if rate else times
 
 
-def _run_on_a_clock(launch, probe, slowness, compiled):
-    requests, fitting = requests_of(probe.workload, launch.settings, launch.rules.prefix_caching)
-    sent, unsent, before = _arrivals(probe)[fitting], deque(requests), len(compiled)
+def _run_on_a_clock(launch, trial_load, slowness, compiled):
+    requests, fitting = requests_of(trial_load.workload, launch.settings, launch.rules.prefix_caching)
+    sent, unsent, before = _arrivals(trial_load)[fitting], deque(requests), len(compiled)
     first, last, now = np.zeros(len(sent)), np.zeros(len(sent)), 0.0
     card = Card(launch, slowness)
     card.compiled = compiled
@@ -188,7 +188,7 @@ def _run_on_a_clock(launch, probe, slowness, compiled):
         for times, reached in ((first, step.started), (last, step.finished)):
             for request in reached:
                 times[request.owner] = now
-    return _point(probe.load, np.array([request.output for request in requests]), sent, first, last).but(
+    return _point(trial_load.load, np.array([request.output for request in requests]), sent, first, last).but(
         unwarmed_shapes=len(compiled) - before,
         stall_seconds=card.stall_seconds * slowness,
         preemptions=card.scheduler.preemptions,

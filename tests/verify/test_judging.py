@@ -4,16 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.core.candidate import Candidate
-from autotune.engine.plan import plan_buckets
+from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.releases import RELEASES
 from autotune.engine.settings import default_settings
-from autotune.measure.verify_answers import NEAR_TIE, Reference, check_answers
-from autotune.measure.verify_prompts import Exam, Phrasebook, length_edges, write_exam
-from autotune.measure.verify_sitting import Reply, Sitting
-from autotune.measure.verify_text import flaw_of
-from autotune.measure.verify_tokens import Divergence, Output, Scores
+from autotune.verify.answers import Reply, ServerAnswers
+from autotune.verify.comparison import NEAR_TIE, Reference, check_answers
+from autotune.verify.prompts import PromptSet, TokenizedSentences, length_edges, write_exam
+from autotune.verify.text import flaw_of
+from autotune.verify.tokens import Divergence, Output, Scores
 
-PHRASEBOOK = Phrasebook((1,), tuple(tuple(range(start, start + 9)) for start in range(10, 400, 10)))
+PHRASEBOOK = TokenizedSentences((1,), tuple(tuple(range(start, start + 9)) for start in range(10, 400, 10)))
 
 
 def plan(engine="plugin-0.26", bucket_list=None, **stated):
@@ -64,9 +64,11 @@ def judge(pick_gap, own_gap):
     """The failed checks when the pick, and the baseline in a batch, take tokens this far below the best."""
     best = {"best": 0.0, "own": -own_gap, "pick": -pick_gap, "last": -9.0}
     baseline = [Reply("slots", (1,), Output("best"), 1), Reply("slots", (1,), Output("own"), 1, 2, 2)]
-    reference = Reference(Sitting(baseline, {(1,): Scores(["best"], [best])}), "the baseline's", NEAR_TIE)
-    sitting = Sitting([Reply("slots", (1,), Output("pick"), 1)])
-    checks = check_answers(sitting, reference, Exam((), (), ((1,),), (2,), 0, 0, 64))
+    reference = Reference(
+        ServerAnswers(baseline, {(1,): Scores(["best"], [best])}), "the baseline's", NEAR_TIE
+    )
+    sitting = ServerAnswers([Reply("slots", (1,), Output("pick"), 1)])
+    checks = check_answers(sitting, reference, PromptSet((), (), ((1,),), (2,), 0, 0, 64))
     return [check.name for check in checks if not check.passed]
 
 

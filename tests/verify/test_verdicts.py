@@ -3,13 +3,13 @@
 import pytest
 
 from autotune.core.candidate import Candidate
-from autotune.core.outcome import Config, Outcome
+from autotune.core.outcome import ConfigSummary, Outcome
 from autotune.core.result import Result
-from autotune.core.spec import Launcher, Spec
-from autotune.engine.checks import check_plan
-from autotune.engine.configure import with_ranges
-from autotune.engine.cover import covering_ranges
-from autotune.engine.plan import plan_buckets
+from autotune.core.spec import BenchmarkSettings, Spec
+from autotune.engine.bucketing.plan import plan_buckets
+from autotune.engine.checks.plan import check_plan
+from autotune.engine.coverage.configure import with_ranges
+from autotune.engine.coverage.cover import covering_ranges
 from autotune.engine.settings import default_settings
 from autotune.study.store import create_study, load_study, save_outcome
 from autotune.workload.fixed import fixed_workload
@@ -46,7 +46,7 @@ class Scene:
             baseline=configs[0].candidate,
             model=model_shape(LLAMA_8B),
             workload=summarize(workload),
-            launcher=Launcher(stall_timeout_seconds=20),
+            launcher=BenchmarkSettings(stall_timeout_seconds=20),
         )
         create_study(self.study, spec, workload, (), ("autotune", "sweep"))
         outcome = Outcome(
@@ -81,7 +81,9 @@ def config(settings, env):
     plan = plan_buckets(candidate, 5000)
     unsafe = tuple(finding for finding in check_plan(plan) if finding.severity == "error")
     result = Result(source="predicted", env=env, kv_blocks=5000)
-    return Config(name="config", candidate=candidate, strategy=plan.strategy, result=result, unsafe=unsafe)
+    return ConfigSummary(
+        name="config", candidate=candidate, strategy=plan.strategy, result=result, unsafe=unsafe
+    )
 
 
 def files(folder):

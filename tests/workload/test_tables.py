@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.core.errors import InputError
-from autotune.workload import rows, table
 from autotune.workload.load import load_workload
+from autotune.workload.readers import rows, table
 from tests.workload.files import lengths, load
 
 CLEAN = "time,prompt_tokens,output_tokens\n0,374,44\n2.5,1020,109\n4,12000,7\n"

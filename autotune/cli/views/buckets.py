@@ -7,14 +7,14 @@ from typing import Any
 from autotune.cli.output import console, print_findings
 from autotune.core.candidate import PHASES, Phase
 from autotune.core.errors import InputError
-from autotune.core.finding import Finding
+from autotune.core.messages.finding import Finding
 from autotune.core.units import format_gib, format_seconds
-from autotune.engine.checks import check_plan, ranked
-from autotune.engine.plan import BucketPlan, plan_buckets
-from autotune.engine.queries import Query, answer
-from autotune.engine.setup_checks import skipped_line_findings, unmodelled_finding
+from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
+from autotune.engine.bucketing.queries import Query, answer
+from autotune.engine.checks.plan import check_plan, ranked
+from autotune.engine.checks.setup import skipped_line_findings, unmodelled_finding
 from autotune.engine.wording import as_printed, counted
-from autotune.run.resolve import EngineSetup
+from autotune.inputs.resolve import EngineSetup
 
 Document = dict[str, Any]
 Product = tuple[tuple[int, ...], ...]

@@ -1,12 +1,13 @@
 """What `autotune doctor` prints."""
 
 from autotune.cli.output import console
-from autotune.core.outcome import Check, Checkup
+from autotune.core.messages.check import Check
+from autotune.core.outcome import DoctorReport
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red"}
 
 
-def print_checkup(checkup: Checkup) -> None:
+def print_checkup(checkup: DoctorReport) -> None:
     out = console()
     width = max(len(check.name) for check in checkup.checks)
     for check in checkup.checks:

@@ -7,8 +7,8 @@ from autotune.cli.output import console, print_findings
 from autotune.core.candidate import PHASES
 from autotune.core.units import format_gib, format_seconds
 from autotune.logs.explain import Explanation
-from autotune.logs.scan import quotable
-from autotune.logs.start import Start
+from autotune.logs.parsing.scan import quotable
+from autotune.logs.start import LoggedStart
 
 _IN_FULL = 4  # the latest starts; earlier ones get a line each
 _BAR_WIDTH = 30
@@ -27,7 +27,7 @@ _FIGURES = {
 }
 
 
-def print_explanation(starts: Sequence[Start], explanation: Explanation) -> None:
+def print_explanation(starts: Sequence[LoggedStart], explanation: Explanation) -> None:
     out = console()
     for index, (start, document) in enumerate(zip(starts, explanation.starts, strict=True)):
         out.print(_heading(start, document), style="bold")
@@ -39,7 +39,7 @@ def print_explanation(starts: Sequence[Start], explanation: Explanation) -> None
     print_findings(explanation.findings)
 
 
-def _outcome(start: Start) -> str:
+def _outcome(start: LoggedStart) -> str:
     if start.failure:
         return "failed" if start.failure == "other" else f"failed with {start.failure}"
     if start.startup_seconds is not None:
@@ -49,14 +49,14 @@ def _outcome(start: Start) -> str:
     return "started" if start.ready or start.warmup_seconds is not None else "part of a log"
 
 
-def _heading(start: Start, document: dict[str, Any]) -> str:
+def _heading(start: LoggedStart, document: dict[str, Any]) -> str:
     where = f" in {quotable(start.pod)}" if start.pod else ""
     device = "on the CPU" if start.on_cpu else start.stated.get("device")
     parts = (_outcome(start), document["release"], device)
     return f"Start {start.number}{where}: {', '.join(part for part in parts if part)} (figures as logged)"
 
 
-def _facts(start: Start, document: dict[str, Any]) -> Iterator[str]:
+def _facts(start: LoggedStart, document: dict[str, Any]) -> Iterator[str]:
     if model := start.stated.get("model"):
         yield f"  Model      {model}"
     if document["release_note"]:
@@ -90,13 +90,13 @@ def _bars(parts: dict[str, float], whole: float, show: Callable[[float], str]) -
         yield f"    {name:<24}{show(value):>12}  {'#' * width}".rstrip()
 
 
-def _time(start: Start) -> Iterator[str]:
+def _time(start: LoggedStart) -> Iterator[str]:
     if start.timeline:
         yield "  Start-up time"
         yield from _bars(start.timeline, sum(start.timeline.values()), format_seconds)
 
 
-def _memory(start: Start) -> Iterator[str]:
+def _memory(start: LoggedStart) -> Iterator[str]:
     memory, kept = start.memory, start.warmup_memory_gib
     graphs = (memory.prompt_graphs or 0) + (memory.decode_graphs or 0)
     rest = None if kept is None or (graphs and kept - graphs < 0.01) else kept - graphs

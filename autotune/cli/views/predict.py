@@ -9,8 +9,8 @@ from autotune.cli.output import console, print_findings
 from autotune.core.result import Result
 from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
-from autotune.predict.devices import card_for
-from autotune.run.resolve import Setup
+from autotune.inputs.resolve import Setup
+from autotune.predict.cost.devices import card_for
 
 Row = tuple[str, str, str]
 

@@ -8,24 +8,24 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from autotune.cli.output import console
-from autotune.core.outcome import Config, Gain
+from autotune.core.outcome import ConfigSummary, Gain
 from autotune.core.result import Source
-from autotune.core.study import Study
 from autotune.core.text import one_line
 from autotune.core.units import format_seconds
 from autotune.engine.variables import without_bucketing
 from autotune.report import wording
-from autotune.report.summary import study_argument
-from autotune.run.sweep.dry_run import DryRun
-from autotune.run.sweep.request import Request
-from autotune.run.sweep.run import Swept
+from autotune.report.sections.summary import study_argument
+from autotune.study.study import Study
+from autotune.sweep.dry_run import DryRun
+from autotune.sweep.request import SweepRequest
+from autotune.sweep.run import SweepResult
 
 _FIGURES = (wording.WARMUP, wording.GRAPH_MEMORY, wording.BUCKETS)
 _HEADERS = ("Tokens/s", "Gain (range)", "Warm-up", "Graphs", "Buckets")
 _FOOTNOTE = "*"
 
 
-def announcement(request: Request) -> str:
+def announcement(request: SweepRequest) -> str:
     starts = wording.plural(request.max_starts, "engine start")
     how = f"up to {starts}, under the {request.spec.launcher.benchmark} benchmark."
     return {
@@ -35,7 +35,7 @@ def announcement(request: Request) -> str:
     }[request.spec.source]
 
 
-def document(swept: Swept, report: Path) -> dict[str, Any]:
+def document(swept: SweepResult, report: Path) -> dict[str, Any]:
     study, outcome = swept.study, swept.study.outcome
     return {
         "source": study.spec.source,
@@ -56,14 +56,14 @@ def document(swept: Swept, report: Path) -> dict[str, Any]:
     }
 
 
-def _config(config: Config) -> dict[str, Any]:
+def _config(config: ConfigSummary) -> dict[str, Any]:
     own = config.model_dump(
         mode="json", include={"strategy", "gain", "unsafe", "remarks", "starts", "checked"}
     )
     return config.result.model_dump(mode="json") | own
 
 
-def _named(study: Study) -> list[Config]:
+def _named(study: Study) -> list[ConfigSummary]:
     return [each for each in study.outcome.others if each.name in study.spec.configs] if study.outcome else []
 
 
@@ -99,7 +99,7 @@ def print_study(study: Study, report: Path) -> None:
         )
 
 
-def _cells(config: Config, source: Source) -> Iterator[str]:
+def _cells(config: ConfigSummary, source: Source) -> Iterator[str]:
     result, gain = config.result, config.gain
 
     def cell(figure: wording.Figure) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 from rich.text import Text
 
 from autotune.cli.output import console
-from autotune.core.outcome import Check
-from autotune.measure.verify_log import NOT_CHECKED
-from autotune.run.verify import Verdict
+from autotune.core.messages.check import Check
 from autotune.study.store import load_study
+from autotune.verify.log import NOT_CHECKED
+from autotune.verify.run import VerifyResult
 
 _WHERE = {"measured": "measured on Gaudi", "cpu": "on the CPU, which says nothing of Gaudi"}
 
@@ -39,12 +39,12 @@ def refresh_report(study: Path) -> Path | None:
     """Redraw the study's report, if it has one."""
     if not (study / "report.html").exists():
         return None
-    from autotune.publish import publish_report
+    from autotune.report.publish import publish_report
 
     return publish_report(load_study(study))
 
 
-def print_verdict(verdict: Verdict, pick: str, report: Path | None) -> None:
+def print_verdict(verdict: VerifyResult, pick: str, report: Path | None) -> None:
     out, verification = console(), verdict.verification
     width = max(len(check.name) for check in verification.checks)
     fixes = dict.fromkeys(check.fix for check in verification.checks if check.fix)

@@ -1,0 +1,1 @@
+"""What a logged start did wrong, by subject."""

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 
 from autotune.core.units import format_gib
-from autotune.engine.effects import linear_switch
+from autotune.engine.bucketing.effects import linear_switch
 from autotune.engine.variables import FROM_FILE, GRAPH_RESERVE, SLICING, range_variable
 from autotune.logs.config import logged_kv_blocks
-from autotune.logs.findings.case import Case, Costed, found
+from autotune.logs.findings.context import CheckContext, Costed, found
 
 _WHILE = {
     "loading": " while loading the model",
@@ -23,7 +23,7 @@ _BLOCK = 128
 _OF_THE_HOST = re.compile(r"(?i)OOMKilled|oom[-_]kill|host ?memory|bad_alloc|\bMemoryError|Errno 12\b")
 
 
-def failure(case: Case) -> Iterator[Costed]:
+def failure(case: CheckContext) -> Iterator[Costed]:
     start = case.start
     if start.failure is None:
         return
@@ -44,7 +44,7 @@ def failure(case: Case) -> Iterator[Costed]:
     yield found(1, "error", code, message, fix, (*last_step, start.failure_line or "", *figures))
 
 
-def _where(case: Case) -> str:
+def _where(case: CheckContext) -> str:
     start, progress = case.start, case.start.progress
     if not (progress and start.cut_off_in_warmup and progress.done < progress.total):
         return _WHILE[start.failed_while]
@@ -54,14 +54,14 @@ def _where(case: Case) -> str:
     return f"{place} of the {progress.label.lower()} pass"
 
 
-def _more_reserve(case: Case) -> str:
+def _more_reserve(case: CheckContext) -> str:
     share = case.start.env.get(GRAPH_RESERVE, "")
     if not re.fullmatch(r"0\.\d+", share):
         return f"raise {GRAPH_RESERVE}"
     return f"raise {GRAPH_RESERVE} from {share} to {min(0.9, float(share) + 0.1):.2g}"
 
 
-def _out_of_memory(case: Case) -> tuple[str, str, str]:
+def _out_of_memory(case: CheckContext) -> tuple[str, str, str]:
     start, progress = case.start, case.start.progress
     if _OF_THE_HOST.search(start.failure_line or ""):
         message = f"The host, not the card, ran out of memory{_where(case)}."
@@ -96,7 +96,7 @@ def _out_of_memory(case: Case) -> tuple[str, str, str]:
     return "out_of_memory", message, fix
 
 
-def _cache_too_small(case: Case) -> tuple[str, str, str]:
+def _cache_too_small(case: CheckContext) -> tuple[str, str, str]:
     numbers, length = case.start.numbers, case.start.stated.get("max_model_len")
     needed, available = numbers.get("kv_needed_gib"), numbers.get("kv_available_gib")
     fits = int(numbers.get("length_that_fits", 0))
@@ -116,7 +116,7 @@ def _cache_too_small(case: Case) -> tuple[str, str, str]:
     return "kv_cache_too_small", message, f"{shorter}. To keep the length, {larger}."
 
 
-def _no_device(case: Case) -> tuple[str, str, str]:
+def _no_device(case: CheckContext) -> tuple[str, str, str]:
     if "mismatch" in (case.start.failure_line or "").lower():
         return (
             "device_unavailable",
@@ -132,7 +132,7 @@ def _no_device(case: Case) -> tuple[str, str, str]:
     )
 
 
-def _bad_buckets(case: Case) -> tuple[str, str, str]:
+def _bad_buckets(case: CheckContext) -> tuple[str, str, str]:
     fix = (
         "Check the env with `autotune buckets --env-file FILE`: "
         "each range needs MIN <= MAX, and a bucket within the token budget."
@@ -147,7 +147,7 @@ def _bad_buckets(case: Case) -> tuple[str, str, str]:
     return "bad_buckets", "The engine refused its bucket settings.", fix
 
 
-def _crash(case: Case) -> tuple[str, str, str]:
+def _crash(case: CheckContext) -> tuple[str, str, str]:
     start, line = case.start, case.start.failure_line or ""
     sent, allowed = (int(start.numbers.get(name, 0)) for name in ("tokens_sent", "tokens_allowed"))
     if start.failed_while == "warmup" and sent > allowed:
@@ -179,7 +179,7 @@ def _crash(case: Case) -> tuple[str, str, str]:
     )
 
 
-def on_cpu(case: Case) -> Iterator[Costed]:
+def on_cpu(case: CheckContext) -> Iterator[Costed]:
     if case.start.on_cpu:
         yield found(
             1,

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from autotune.core.units import format_gib
 from autotune.engine.variables import GRAPH_RESERVE
-from autotune.logs.findings.case import SWEEP, Case, Costed, found
-from autotune.logs.start import Start
+from autotune.logs.findings.context import SWEEP, CheckContext, Costed, found
+from autotune.logs.start import LoggedStart
 
 _SHARE_STEP = 0.05  # a suggested reserve is a multiple of this, and never less
 _HEADROOM = 1.1
@@ -25,7 +25,7 @@ def _share_for(used: float, usable: float) -> float:
     return min(0.9, max(1, math.ceil(used * _HEADROOM / usable / _SHARE_STEP)) * _SHARE_STEP)
 
 
-def _graph_use(start: Start) -> float | None:
+def _graph_use(start: LoggedStart) -> float | None:
     """The most that warm-up is seen to hold."""
     used = start.warmup_memory_gib
     if used is not None and start.least_free_gib is not None and start.free_gib and start.kv_cache_gib:
@@ -33,7 +33,7 @@ def _graph_use(start: Start) -> float | None:
     return used
 
 
-def reserve(case: Case) -> Iterator[Costed]:
+def reserve(case: CheckContext) -> Iterator[Costed]:
     start = case.start
     reserved, usable, cache, used = (
         start.graph_reserved_gib,
@@ -84,7 +84,7 @@ def reserve(case: Case) -> Iterator[Costed]:
         )
 
 
-def graphs_not_captured(case: Case) -> Iterator[Costed]:
+def graphs_not_captured(case: CheckContext) -> Iterator[Costed]:
     start = case.start
     for phase, share in start.captured_share.items():
         count = getattr(start, f"{phase}_graphs_captured")
@@ -107,7 +107,7 @@ def graphs_not_captured(case: Case) -> Iterator[Costed]:
         )
 
 
-def little_free(case: Case) -> Iterator[Costed]:
+def little_free(case: CheckContext) -> Iterator[Costed]:
     free = case.start.least_free_gib
     if free is not None and 0 < free < _LITTLE_FREE_GIB and not case.start.failure:
         yield found(
@@ -121,7 +121,7 @@ def little_free(case: Case) -> Iterator[Costed]:
         )
 
 
-def crowded_card(case: Case) -> Iterator[Costed]:
+def crowded_card(case: CheckContext) -> Iterator[Costed]:
     """Large weights are no fault in themselves, so this speaks only where memory ran short."""
     start = case.start
     weights, total = start.weights_gib, start.device_total_gib

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from autotune.core.errors import InputError
-from autotune.engine.effects import linear_switch
-from autotune.engine.slicing import slicing_findings
+from autotune.engine.bucketing.effects import linear_switch
+from autotune.engine.checks.slicing import slicing_findings
 from autotune.engine.variables import PROMPT_BATCH, range_variable
-from autotune.logs.findings.case import Case, Costed, found
+from autotune.logs.findings.context import CheckContext, Costed, found
 from autotune.logs.setup import unmodelled_in
 
 _BLOCK = 128
 
 
-def ignored_variables(case: Case) -> Iterator[Costed]:
+def ignored_variables(case: CheckContext) -> Iterator[Costed]:
     start, plan, release = case.start, case.identity.plan, case.release
     by_reason: dict[tuple[str, str], list[str]] = {}
     # A guessed release, or a strategy that the log does not show, must not accuse a variable.
@@ -37,7 +37,7 @@ def ignored_variables(case: Case) -> Iterator[Costed]:
         yield found(0.15, "warning", "ignored_variables", message, fix, start.evidence(*names[:3]))
 
 
-def token_budget_ignored(case: Case) -> Iterator[Costed]:
+def token_budget_ignored(case: CheckContext) -> Iterator[Costed]:
     start = case.start
     if tokens := int(start.numbers.get("smallest_bucket_tokens", 0)):
         yield found(
@@ -53,7 +53,7 @@ def token_budget_ignored(case: Case) -> Iterator[Costed]:
         )
 
 
-def buckets_never_used(case: Case) -> Iterator[Costed]:
+def buckets_never_used(case: CheckContext) -> Iterator[Costed]:
     start = case.start
     longest, block = start.ranges.get("PROMPT_SEQ", (0, 0, 0))[2], start.stated.get("block_size", _BLOCK)
     if 0 < longest < block:
@@ -85,7 +85,7 @@ def buckets_never_used(case: Case) -> Iterator[Costed]:
         )
 
 
-def corrupting_slices(case: Case) -> Iterator[Costed]:
+def corrupting_slices(case: CheckContext) -> Iterator[Costed]:
     """The engine says nothing of this, and the start looks healthy."""
     plan = case.identity.plan
     if (
@@ -102,7 +102,7 @@ def corrupting_slices(case: Case) -> Iterator[Costed]:
                     )
 
 
-def release(case: Case) -> Iterator[Costed]:
+def release(case: CheckContext) -> Iterator[Costed]:
     start, identity = case.start, case.identity
     if case.release is None:
         return
@@ -137,7 +137,7 @@ def release(case: Case) -> Iterator[Costed]:
         )
 
 
-def unmodelled(case: Case) -> Iterator[Costed]:
+def unmodelled(case: CheckContext) -> Iterator[Costed]:
     if features := unmodelled_in(case.start, case.identity):
         yield found(
             0.01,

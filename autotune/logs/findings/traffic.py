@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from autotune.engine.variables import GRAPH_RESERVE, SKIP_WARMUP, range_variable
-from autotune.logs.findings.case import SWEEP, Case, Costed, found
+from autotune.logs.findings.context import SWEEP, CheckContext, Costed, found
 from autotune.logs.rules.serving import MOST_COUNTED
 from autotune.logs.start import Unwarmed
 
@@ -11,7 +11,7 @@ _SHOWN = 3
 _SKEWED = 1.25  # mean over median
 
 
-def _top(case: Case, miss: Unwarmed, position: int, dimension: str) -> int | None:
+def _top(case: CheckContext, miss: Unwarmed, position: int, dimension: str) -> int | None:
     """The largest warmed value of a dimension. The list is trusted before the range."""
     if listed := getattr(case.start.bucket_lists, miss.phase, ()):
         return int(max(bucket[position] for bucket in listed))
@@ -19,7 +19,7 @@ def _top(case: Case, miss: Unwarmed, position: int, dimension: str) -> int | Non
 
 
 def _shortfalls(
-    case: Case, misses: list[Unwarmed]
+    case: CheckContext, misses: list[Unwarmed]
 ) -> tuple[dict[str, tuple[int | None, int]], list[Unwarmed]]:
     """By dimension, where its range ends and what traffic reached; and the misses inside every range."""
     short: dict[str, tuple[int | None, int]] = {}
@@ -36,7 +36,7 @@ def _shortfalls(
     return short, inside
 
 
-def _reach(case: Case, dimension: str, value: int) -> str:
+def _reach(case: CheckContext, dimension: str, value: int) -> str:
     """A maximum off the grid is never warmed, so it is rounded up to the step."""
     step = (
         case.start.ranges[dimension][1]
@@ -47,7 +47,7 @@ def _reach(case: Case, dimension: str, value: int) -> str:
     return f"{range_variable(dimension, 'MAX')}={value}"
 
 
-def _diagnosis(case: Case, misses: list[Unwarmed]) -> tuple[str, str]:
+def _diagnosis(case: CheckContext, misses: list[Unwarmed]) -> tuple[str, str]:
     if case.start.warmup_skipped:
         return "Warm-up was skipped.", f"Unset {SKIP_WARMUP}."
     short, inside = _shortfalls(case, misses)
@@ -72,7 +72,7 @@ def _diagnosis(case: Case, misses: list[Unwarmed]) -> tuple[str, str]:
     return " ".join(causes), " ".join(fixes)
 
 
-def _inside_the_ranges(case: Case, miss: Unwarmed) -> tuple[str, str]:
+def _inside_the_ranges(case: CheckContext, miss: Unwarmed) -> tuple[str, str]:
     name, tokens = case.show(miss.phase, miss.bucket).capitalize(), miss.bucket[0] * miss.bucket[1]
     budget = case.start.stated.get("max_num_batched_tokens")
     if miss.phase == "prompt" and budget and tokens > budget:
@@ -92,7 +92,7 @@ def _inside_the_ranges(case: Case, miss: Unwarmed) -> tuple[str, str]:
     )
 
 
-def unwarmed(case: Case) -> Iterator[Costed]:
+def unwarmed(case: CheckContext) -> Iterator[Costed]:
     start = case.start
     misses = [miss for miss in start.unwarmed if not miss.at_startup]
     if not (count := start.unwarmed_under_traffic) or not misses:
@@ -120,7 +120,7 @@ def unwarmed(case: Case) -> Iterator[Costed]:
     )
 
 
-def preemption(case: Case) -> Iterator[Costed]:
+def preemption(case: CheckContext) -> Iterator[Costed]:
     if count := case.start.preemptions:
         yield found(
             min(0.6, 0.2 + count / 1000),
@@ -134,7 +134,7 @@ def preemption(case: Case) -> Iterator[Costed]:
         )
 
 
-def benchmark(case: Case) -> Iterator[Costed]:
+def benchmark(case: CheckContext) -> Iterator[Costed]:
     figures = case.start.benchmarks[-1].figures if case.start.benchmarks else {}
     mean, median = figures.get("avg_latency"), figures.get("p50_latency")
     if mean and median and mean > _SKEWED * median:

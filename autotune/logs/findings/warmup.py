@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from autotune.core.candidate import PHASES, Phase
 from autotune.core.units import format_seconds
 from autotune.engine.variables import SKIP_WARMUP
-from autotune.logs.findings.case import SWEEP, Case, Costed, found
-from autotune.logs.start import Start
+from autotune.logs.findings.context import SWEEP, CheckContext, Costed, found
+from autotune.logs.start import LoggedStart
 
 _LONG_SECONDS = 300
 _TOO_LONG_SECONDS = 600  # the default progress deadline of a Kubernetes Deployment
 _PROBE_MARGIN = 1.5
 
 
-def _bucket_count(start: Start, phase: Phase) -> int | None:
+def _bucket_count(start: LoggedStart, phase: Phase) -> int | None:
     counts: tuple[int | None, ...] = (
         getattr(start, f"{phase}_buckets_generated"),
         start.progress.total if start.progress and start.progress.phase == phase else None,
@@ -23,7 +23,7 @@ def _bucket_count(start: Start, phase: Phase) -> int | None:
     return next((count for count in counts if count), None)
 
 
-def projected_seconds(start: Start) -> float | None:
+def projected_seconds(start: LoggedStart) -> float | None:
     """The whole warm-up, if each bucket still to come takes as long as those of the last pass."""
     progress = start.progress
     if not progress or not progress.seconds_per_bucket or progress.elapsed_seconds is None:
@@ -34,13 +34,13 @@ def projected_seconds(start: Start) -> float | None:
     return progress.elapsed_seconds + left * progress.seconds_per_bucket
 
 
-def probe_seconds(start: Start, warmup: float) -> int:
+def probe_seconds(start: LoggedStart, warmup: float) -> int:
     """A start-up allowance with room to spare, in whole minutes."""
     before = sum(seconds for part, seconds in start.timeline.items() if "warm-up" not in part)
     return 60 * math.ceil((before + warmup) * _PROBE_MARGIN / 60)
 
 
-def _fewer_buckets(case: Case, phase: Phase) -> str:
+def _fewer_buckets(case: CheckContext, phase: Phase) -> str:
     steps = case.variables(phase, "STEP")
     return (
         case.through_ranges(f"For fewer {phase} buckets, raise {steps}.")
@@ -48,7 +48,7 @@ def _fewer_buckets(case: Case, phase: Phase) -> str:
     )
 
 
-def skipped(case: Case) -> Iterator[Costed]:
+def skipped(case: CheckContext) -> Iterator[Costed]:
     if case.start.warmup_skipped:
         yield found(
             0.5,
@@ -61,7 +61,7 @@ def skipped(case: Case) -> Iterator[Costed]:
         )
 
 
-def cut_off(case: Case) -> Iterator[Costed]:
+def cut_off(case: CheckContext) -> Iterator[Costed]:
     start, progress = case.start, case.start.progress
     if not (progress and start.cut_off_in_warmup) or start.failure:
         return
@@ -96,7 +96,7 @@ def cut_off(case: Case) -> Iterator[Costed]:
     )
 
 
-def _not_counted(case: Case) -> str:
+def _not_counted(case: CheckContext) -> str:
     start, progress = case.start, case.start.progress
     if progress and progress.phase == "prompt" and not start.decode_buckets_generated:
         return ", plus the decode buckets, which the log does not count"
@@ -106,7 +106,7 @@ def _not_counted(case: Case) -> str:
     return ", plus the capture of graphs" if two_passes and progress and "Graph" not in progress.label else ""
 
 
-def long_warmup(case: Case) -> Iterator[Costed]:
+def long_warmup(case: CheckContext) -> Iterator[Costed]:
     start, seconds = case.start, case.start.warmup_seconds
     if seconds is None or seconds < _LONG_SECONDS or start.on_cpu:
         return

@@ -1,0 +1,1 @@
+"""One rule for each kind of message that the engine logs."""

@@ -1,8 +1,8 @@
 """What vLLM's three benchmarks print."""
 
-from autotune.logs.draft import MOST_NAMES, Draft
+from autotune.logs.parsing.builder import MOST_NAMES, StartBuilder
+from autotune.logs.parsing.scan import Hit
 from autotune.logs.rules.rule import INT, NUMBER, rule
-from autotune.logs.scan import Hit
 
 _CENTS = r"\d{1,15}\.\d\d"  # the table always prints two decimals, so a shorter number was cut
 _COUNTS = {
@@ -18,7 +18,7 @@ _RATES = {
 }
 
 
-def _record(draft: Draft, kind: str, **figures: float) -> None:
+def _record(draft: StartBuilder, kind: str, **figures: float) -> None:
     """A figure that the last run already has begins another run."""
     runs = draft.benchmarks
     if not runs or runs[-1][0] != kind or figures.keys() & runs[-1][1].keys():
@@ -30,20 +30,20 @@ def _record(draft: Draft, kind: str, **figures: float) -> None:
 
 
 @rule("Avg latency:", rf" ({NUMBER}) seconds")
-def latency(draft: Draft, hit: Hit) -> None:
+def latency(draft: StartBuilder, hit: Hit) -> None:
     _record(draft, "latency", avg_latency=float(hit[1]))
     draft.lines["latency"] = hit.quote()
 
 
 @rule(tuple(f"{percent}% percentile latency:" for percent in (50, 90, 99)), rf" ({NUMBER}) seconds")
-def latency_percentile(draft: Draft, hit: Hit) -> None:
+def latency_percentile(draft: StartBuilder, hit: Hit) -> None:
     name = f"p{hit.anchor[:2]}_latency"
     _record(draft, "latency", **{name: float(hit[1])})
     draft.lines[name] = hit.quote()
 
 
 @rule("E2E Throughput:", rf" ({NUMBER}) tokens/s")
-def end_to_end(draft: Draft, hit: Hit) -> None:
+def end_to_end(draft: StartBuilder, hit: Hit) -> None:
     _record(draft, "latency", output_throughput=float(hit[1]))
 
 
@@ -52,25 +52,25 @@ def end_to_end(draft: Draft, hit: Hit) -> None:
     rf" (?P<requests_per_second>{NUMBER}) requests/s(?:, (?P<tokens_per_second>{NUMBER}) (?:total )?tokens/s"
     rf"(?:, (?P<output_throughput>{NUMBER}) output tokens/s)?)?",
 )
-def throughput(draft: Draft, hit: Hit) -> None:
+def throughput(draft: StartBuilder, hit: Hit) -> None:
     figures = {name: float(text) for name, text in hit.match.groupdict().items() if text}
     _record(draft, "throughput", **figures)
 
 
 @rule(tuple(_COUNTS), rf"\x20{{1,60}}({INT})\s")
-def serve_count(draft: Draft, hit: Hit) -> None:
+def serve_count(draft: StartBuilder, hit: Hit) -> None:
     _record(draft, "serve", **{_COUNTS[hit.anchor]: int(hit[1])})
     if int(hit[1]) or hit.anchor.startswith("Successful"):
         draft.lines[_COUNTS[hit.anchor]] = hit.quote()
 
 
 @rule(tuple(_RATES), rf"\x20{{1,60}}({_CENTS})")
-def serve_rate(draft: Draft, hit: Hit) -> None:
+def serve_rate(draft: StartBuilder, hit: Hit) -> None:
     _record(draft, "serve", **{_RATES[hit.anchor]: float(hit[1])})
 
 
 @rule((" TTFT (ms):", " TPOT (ms):", " ITL (ms):", " E2EL (ms):"), rf"\x20{{1,60}}({_CENTS})")
-def serve_latency(draft: Draft, hit: Hit) -> None:
+def serve_latency(draft: StartBuilder, hit: Hit) -> None:
     statistic = hit.prefix.rpartition(" ")[2].rpartition('"')[2].lower()
     if statistic in ("mean", "median", "p50", "p90", "p95", "p99"):
         _record(draft, "serve", **{f"{statistic}_{hit.anchor.split()[0].lower()}_ms": float(hit[1])})

@@ -4,9 +4,9 @@ import re
 
 from autotune.core.candidate import Bucket, Phase
 from autotune.core.secrets import is_secret
-from autotune.logs.draft import MOST_NAMES, Draft, Stage
+from autotune.logs.parsing.builder import MOST_NAMES, Stage, StartBuilder
+from autotune.logs.parsing.scan import Hit, quotable
 from autotune.logs.rules.rule import INT, integers, rule
-from autotune.logs.scan import Hit, quotable
 
 _ADVICE = re.compile(
     r"(?:\b(?:[Ss]et|[Ss]etting|[Uu]se|[Uu]sing|[Tt]ry|with|(?<!due )to|or|Detected|\w*Error:) |[\w`'\"(])$"
@@ -24,13 +24,13 @@ def triple(phase: Phase, numbers: tuple[int, ...]) -> Bucket:
     return numbers[0], numbers[1], numbers[2] if len(numbers) > 2 else 0
 
 
-def _keep(draft: Draft, name: str, value: str, hit: Hit) -> None:
+def _keep(draft: StartBuilder, name: str, value: str, hit: Hit) -> None:
     if not is_secret(name, value) and len(draft.env) < MOST_NAMES:
         draft.env[name] = quotable(value)
         draft.cite(name, hit)
 
 
-def _is_late(draft: Draft) -> bool:
+def _is_late(draft: StartBuilder) -> bool:
     """A variable printed once warm-up has begun belongs to the next start, if to any."""
     return draft.stage >= Stage.WARMUP or draft.dead
 
@@ -41,7 +41,7 @@ def _is_late(draft: Draft) -> bool:
     rf"|={_VALUE}(?=[\x20\\]{{0,3}}\n| is higher| will be overwritten)| not set, using VLLM_)",
     telling=False,
 )
-def variable(draft: Draft, hit: Hit) -> None:
+def variable(draft: StartBuilder, hit: Hit) -> None:
     name, default, value = hit.anchor + hit[1], hit[2], hit[3] or hit[4]
     if _ADVICE.search(hit.prefix[-12:]) and not default:
         return
@@ -66,7 +66,7 @@ def variable(draft: Draft, hit: Hit) -> None:
             draft.lines[name] = hit.quote(len(said[0]) if said else 0)
 
 
-def _keep_fallback(draft: Draft, hit: Hit) -> None:
+def _keep_fallback(draft: StartBuilder, hit: Hit) -> None:
     if match := re.search(rf"using (VLLM_\w+) value \(({INT})\)", hit.message()):
         _keep(draft, match[1], match[2], hit)
 
@@ -77,7 +77,7 @@ def _keep_fallback(draft: Draft, hit: Hit) -> None:
     rf"(?:\x20=\x20|=|:\x20)(?!,){_VALUE}(?=\s)",
     telling=False,
 )
-def bridge_variable(draft: Draft, hit: Hit) -> None:
+def bridge_variable(draft: StartBuilder, hit: Hit) -> None:
     if not _ADVICE.search(hit.prefix[-12:]):
         _keep(draft.successor() if _is_late(draft) else draft, hit.anchor + hit[1], hit[2], hit)
 
@@ -88,7 +88,7 @@ def bridge_variable(draft: Draft, hit: Hit) -> None:
     Stage.MEMORY,
     advances=False,
 )
-def bucket_config(draft: Draft, hit: Hit) -> None:
+def bucket_config(draft: StartBuilder, hit: Hit) -> None:
     phase = hit.anchor.split()[0].upper()
     draft.facts["strategy"] = "pad" if "pad_max" in hit[1] else "exp" if "limit" in hit[1] else "lin"
     for name, values in _RANGE.findall(hit[2]):
@@ -104,7 +104,7 @@ def bucket_config(draft: Draft, hit: Hit) -> None:
     Stage.MEMORY,
     advances=False,
 )
-def generated(draft: Draft, hit: Hit) -> None:
+def generated(draft: StartBuilder, hit: Hit) -> None:
     count, fields = int(hit[1]), hit[3]
     if hit[2] == "unified":
         draft.features["unified attention"] = None
@@ -121,7 +121,7 @@ def generated(draft: Draft, hit: Hit) -> None:
 
 
 @rule("exceeded token budget (max_num_batched_tokens=", rf"({INT})\)")
-def omitted(draft: Draft, hit: Hit) -> None:
+def omitted(draft: StartBuilder, hit: Hit) -> None:
     draft.stated["max_num_batched_tokens"] = int(hit[1])
 
 
@@ -129,7 +129,7 @@ def omitted(draft: Draft, hit: Hit) -> None:
     "cannot be used with specified",
     rf" max_num_batched_tokens \(({INT})\), as the smallest bucket \(({INT})\)",
 )
-def budget_ignored(draft: Draft, hit: Hit) -> None:
+def budget_ignored(draft: StartBuilder, hit: Hit) -> None:
     draft.stated["max_num_batched_tokens"] = int(hit[1])
     draft.numbers["smallest_bucket_tokens"] = int(hit[2])
     said = re.search(r"The current bucketing.*", hit.prefix)
@@ -137,7 +137,7 @@ def budget_ignored(draft: Draft, hit: Hit) -> None:
 
 
 @rule("buckets from custom bucketing file")
-def file_buckets_omitted(draft: Draft, hit: Hit) -> None:
+def file_buckets_omitted(draft: StartBuilder, hit: Hit) -> None:
     draft.cite("file_omitted", hit)
 
 

@@ -2,10 +2,10 @@
 
 import re
 
-from autotune.logs.draft import Draft, Fault, Stage
-from autotune.logs.prefix import is_quiet
+from autotune.logs.parsing.builder import Fault, Stage, StartBuilder
+from autotune.logs.parsing.prefix import is_quiet
+from autotune.logs.parsing.scan import Hit
 from autotune.logs.rules.rule import INT, NUMBER, rule
-from autotune.logs.scan import Hit
 from autotune.logs.start import Activity, Failure
 
 SIGN_OF_LIFE = re.compile(r'"POST [^"\n]{1,200}" 200|Avg generation throughput: [1-9]')
@@ -70,7 +70,7 @@ def _raised_in_bucketing(hit: Hit) -> bool:
     return bool(found and _BUCKET_READER.match(frame)) and "Error" not in frame.rpartition("\n")[0]
 
 
-def _report(draft: Draft, hit: Hit, back: int) -> None:
+def _report(draft: StartBuilder, hit: Hit, back: int) -> None:
     """Keep the first error, unless a later one says more."""
     known = draft.fault
     if draft.closing or (known and known.kind != "other"):
@@ -85,7 +85,7 @@ def _report(draft: Draft, hit: Hit, back: int) -> None:
 
 
 @rule(("Error: ", "Exception: ", "Error\n", "Error("), telling=False)
-def exception(draft: Draft, hit: Hit) -> None:
+def exception(draft: StartBuilder, hit: Hit) -> None:
     name = _NAME.search(hit.prefix[-100:])
     if name is None or is_quiet(hit.prefix):
         return
@@ -113,7 +113,7 @@ def exception(draft: Draft, hit: Hit) -> None:
         "Segmentation fault",
     )
 )
-def known_error(draft: Draft, hit: Hit) -> None:
+def known_error(draft: StartBuilder, hit: Hit) -> None:
     if not is_quiet(hit.prefix):
         before = _LAST_NAME.search(hit.prefix)
         _report(draft, hit, len(before[0]) if before else 0)
@@ -134,7 +134,7 @@ def known_error(draft: Draft, hit: Hit) -> None:
         "died unexpectedly",
     )
 )
-def death(draft: Draft, hit: Hit) -> None:
+def death(draft: StartBuilder, hit: Hit) -> None:
     if draft.closing:
         return
     draft.dead, draft.excused = True, False
@@ -143,14 +143,14 @@ def death(draft: Draft, hit: Hit) -> None:
 
 
 @rule(tuple(_FRAMES), r"\s", telling=False)
-def frame(draft: Draft, hit: Hit) -> None:
+def frame(draft: StartBuilder, hit: Hit) -> None:
     in_traceback = hit.text[max(0, hit.at - 4) : hit.at].split() == ["in"]
     if in_traceback and not is_quiet(hit.prefix) and not draft.closing:
         draft.frame = _FRAMES[hit.anchor]
 
 
 @rule(("Exception ignored", "Exception in ASGI application"), telling=False)
-def excuse(draft: Draft, hit: Hit) -> None:
+def excuse(draft: StartBuilder, hit: Hit) -> None:
     draft.excused = True
 
 
@@ -158,31 +158,31 @@ def excuse(draft: Draft, hit: Hit) -> None:
     ("shutdown triggered", "signal=SIGTERM", "KeyboardInterrupt", "Shutting down", "CANCELLED AT"),
     telling=False,
 )
-def stopping(draft: Draft, hit: Hit) -> None:
+def stopping(draft: StartBuilder, hit: Hit) -> None:
     if draft.fault is None and draft.stage:
         draft.closing = draft.facts["stopped"] = True
         draft.cite("stopped", hit)
 
 
 @rule("max seq len (", rf"({INT})\)", telling=False)
-def length_wanted(draft: Draft, hit: Hit) -> None:
+def length_wanted(draft: StartBuilder, hit: Hit) -> None:
     draft.stated.setdefault("max_model_len", int(hit[1]))
 
 
 @rule("KV cache is needed", rf"[^(]{{1,80}}\(({NUMBER}) GiB")
-def cache_shortfall(draft: Draft, hit: Hit) -> None:
+def cache_shortfall(draft: StartBuilder, hit: Hit) -> None:
     if needed := re.search(rf"[\s(]({NUMBER}) GiB $", hit.text[max(0, hit.at - 40) : hit.at]):
         draft.numbers.update(kv_needed_gib=float(needed[1]), kv_available_gib=float(hit[1]))
         draft.cite("shortfall", hit, len(needed[0]) - 1)
 
 
 @rule(("estimated maximum model length is ", "stored in KV cache ("), rf"({INT})[.)]")
-def length_that_fits(draft: Draft, hit: Hit) -> None:
+def length_that_fits(draft: StartBuilder, hit: Hit) -> None:
     draft.numbers["length_that_fits"] = int(hit[1])
 
 
 @rule("together with shapes", rf" \(({INT}),\)(?: \({INT},\))? \(({INT}),\)", telling=False)
-def shapes_differ(draft: Draft, hit: Hit) -> None:
+def shapes_differ(draft: StartBuilder, hit: Hit) -> None:
     draft.numbers.update(tokens_sent=int(hit[1]), tokens_allowed=int(hit[2]))
     draft.cite("shapes_differ", hit)
 

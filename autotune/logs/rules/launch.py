@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from autotune.logs.draft import Draft, Stage
-from autotune.logs.prefix import seconds_between
+from autotune.logs.parsing.builder import Stage, StartBuilder
+from autotune.logs.parsing.prefix import seconds_between
+from autotune.logs.parsing.scan import Hit, quotable
 from autotune.logs.rules.rule import INT, rule
-from autotune.logs.scan import Hit, quotable
 
 _SETTINGS: dict[str, type] = {
     "model": str,
@@ -54,7 +54,7 @@ def _value(text: str, kind: type) -> Any:
     return kind(text) if re.fullmatch(INT if kind is int else r"\d(\.\d+)?", text) else None
 
 
-def _read_pairs(draft: Draft, hit: Hit) -> None:
+def _read_pairs(draft: StartBuilder, hit: Hit) -> None:
     message = hit.message(limit=_LONGEST_ARGUMENTS)
     # Backwards, so that a top-level name wins over the same name in a nested config after it.
     for name, text in reversed(_PAIR.findall(message)):
@@ -66,7 +66,7 @@ def _read_pairs(draft: Draft, hit: Hit) -> None:
 
 
 @rule(("Automatically detected platform ", "Platform plugin "), telling=False)
-def platform(draft: Draft, hit: Hit) -> None:
+def platform(draft: StartBuilder, hit: Hit) -> None:
     """Workers and benchmark clients print this too, so it never begins a start."""
     if draft.stage >= Stage.LOAD or draft.fault:
         draft = draft.successor()
@@ -78,27 +78,27 @@ def platform(draft: Draft, hit: Hit) -> None:
         draft.lines["cpu_platform"] = hit.quote()
 
 
-def _launched(draft: Draft, hit: Hit) -> None:
+def _launched(draft: StartBuilder, hit: Hit) -> None:
     waited = seconds_between(draft.times.get("launch"), hit.time)
     if waited is None or waited < 0 or (draft.stage <= Stage.LAUNCH and waited > 4 * _IMPORT_SECONDS):
         draft.mark("launch", hit)
 
 
 @rule(("vLLM API server version ", "▀▄▀ █  version "), rf"({_VERSION})\s", Stage.LAUNCH)
-def server_version(draft: Draft, hit: Hit) -> None:
+def server_version(draft: StartBuilder, hit: Hit) -> None:
     draft.facts["version"] = hit[1]
     _launched(draft, hit)
 
 
 # A benchmark's client also prints a Namespace, but only an engine's has a block size.
 @rule(("non-default args: ", "Namespace("), r"(?:(?<=args:\x20)\{|(?=.{0,4000}?\bblock_size=))", Stage.LAUNCH)
-def arguments(draft: Draft, hit: Hit) -> None:
+def arguments(draft: StartBuilder, hit: Hit) -> None:
     _read_pairs(draft, hit)
     _launched(draft, hit)
 
 
 @rule("Initializing a", rf"(?:n| V([01])) LLM engine \(v({_VERSION})\)", Stage.BANNER)
-def banner(draft: Draft, hit: Hit) -> None:
+def banner(draft: StartBuilder, hit: Hit) -> None:
     draft.facts["version"] = hit[2]
     draft.clues.add("v1" if hit[1] == "1" else "v0")
     draft.lines["banner"] = quotable(hit.anchor + hit[0])
@@ -113,19 +113,19 @@ def banner(draft: Draft, hit: Hit) -> None:
 
 
 @rule("is enabled with max_num_batched_tokens=", rf"({INT})\.", telling=False)
-def token_budget(draft: Draft, hit: Hit) -> None:
+def token_budget(draft: StartBuilder, hit: Hit) -> None:
     # Recent vLLM also prints this for a throw-away default config, so stated arguments win.
     if draft.stage < Stage.BANNER:
         draft.numbers["token_budget"] = int(hit[1])
 
 
-def _on_cpu(draft: Draft, hit: Hit) -> None:
+def _on_cpu(draft: StartBuilder, hit: Hit) -> None:
     draft.facts["on_cpu"] = True
     draft.cite("cpu", hit)
 
 
 @rule(("Detected flags: [", "Detected capabilities: [", " hw: "), r"([-+\w\x20]{1,400}\]|\w{1,8}(?=\s))")
-def hardware(draft: Draft, hit: Hit) -> None:
+def hardware(draft: StartBuilder, hit: Hit) -> None:
     names = {name.lstrip("+") for name in hit[1].rstrip("]").split()}
     for device in names & {"gaudi2", "gaudi3"}:
         draft.stated["device"] = device
@@ -144,7 +144,7 @@ def hardware(draft: Draft, hit: Hit) -> None:
     ),
     r"(True|False)",
 )
-def feature_flag(draft: Draft, hit: Hit) -> None:
+def feature_flag(draft: StartBuilder, hit: Hit) -> None:
     name, on = hit.anchor.strip(" :"), hit[1] == "True"
     if name == "prefix_caching":
         draft.stated.setdefault("enable_prefix_caching", on)
@@ -171,24 +171,24 @@ _SIGNS = {
 
 
 @rule(tuple(_SIGNS), r"(?!s? ?: ?\[\])", telling=False)
-def feature_sign(draft: Draft, hit: Hit) -> None:
+def feature_sign(draft: StartBuilder, hit: Hit) -> None:
     draft.features[_SIGNS[hit.anchor]] = None
     draft.cite("feature", hit)
 
 
 @rule(("Using Contiguous PA", "Preparing model with INC"), telling=False)
-def mode(draft: Draft, hit: Hit) -> None:
+def mode(draft: StartBuilder, hit: Hit) -> None:
     draft.arguments["contiguous_pa" if "PA" in hit.anchor else "inc"] = True
 
 
 @rule(("cpu_model_runner.py:", "cpu_worker.py:"), r"\d+\]", telling=False)
-def cpu_worker(draft: Draft, hit: Hit) -> None:
+def cpu_worker(draft: StartBuilder, hit: Hit) -> None:
     if not draft.fault:
         _on_cpu(draft, hit)
 
 
 @rule("vllm_gaudi/", telling=False)
-def plugin_path(draft: Draft, hit: Hit) -> None:
+def plugin_path(draft: StartBuilder, hit: Hit) -> None:
     draft.clues.add("plugin")
 
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from autotune.logs.draft import Draft, Stage
-from autotune.logs.scan import Hit
+from autotune.logs.parsing.builder import Stage, StartBuilder
+from autotune.logs.parsing.scan import Hit
 
-Reader = Callable[[Draft, Hit], None]
+Reader = Callable[[StartBuilder, Hit], None]
 
 INT = r"\d{1,15}"
 NUMBER = r"\d{1,15}(?:\.\d{1,20})?"

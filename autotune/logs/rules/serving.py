@@ -1,10 +1,10 @@
 """What happens under traffic: shapes that were not warmed, and a full KV cache."""
 
 from autotune.core.candidate import Bucket, Phase
-from autotune.logs.draft import Draft, Stage
+from autotune.logs.parsing.builder import Stage, StartBuilder
+from autotune.logs.parsing.scan import Hit
 from autotune.logs.rules.buckets import triple
 from autotune.logs.rules.rule import INT, NUMBER, integers, rule
-from autotune.logs.scan import Hit
 from autotune.logs.start import Unwarmed
 
 MOST_COUNTED = 100_000  # distinct unwarmed shapes of one start
@@ -13,7 +13,7 @@ _SHAPE = rf"\(({INT}(?:, ?{INT}){{1,2}})\)"
 _SHORTEST_QUERY = 128  # fork-1.22 runs a shorter fallback bucket at the block size
 
 
-def _miss(draft: Draft, hit: Hit, phase: Phase, bucket: Bucket, shape: Bucket | None = None) -> None:
+def _miss(draft: StartBuilder, hit: Hit, phase: Phase, bucket: Bucket, shape: Bucket | None = None) -> None:
     size, query, blocks = bucket
     key = hash((phase == "prompt", size, max(query, _SHORTEST_QUERY), blocks))
     if key in draft.miss_keys or len(draft.miss_keys) >= MOST_COUNTED:
@@ -29,14 +29,14 @@ def _miss(draft: Draft, hit: Hit, phase: Phase, bucket: Bucket, shape: Bucket | 
             draft.largest_misses[phase, position] = Unwarmed(phase=phase, bucket=bucket, shape=shape)
 
 
-def _under_traffic(draft: Draft, hit: Hit) -> None:
+def _under_traffic(draft: StartBuilder, hit: Hit) -> None:
     """An excerpt that begins under traffic is of an engine that has started."""
     if draft.stage == Stage.NONE:
         draft.advance(Stage.READY, hit.process, hit.time)
 
 
 @rule("Configuration: (", rf"([^,\n]{{1,60}})((?:, ?{INT}){{2,3}})(?:, ?[A-Za-z]{{1,5}})?\) was not warmed")
-def not_warmed(draft: Draft, hit: Hit) -> None:
+def not_warmed(draft: StartBuilder, hit: Hit) -> None:
     _under_traffic(draft, hit)
     phase: Phase = "decode" if "decode" in hit[1].lower() else "prompt"
     size, query, blocks = bucket = triple(phase, integers(hit[2]))
@@ -51,21 +51,21 @@ def not_warmed(draft: Draft, hit: Hit) -> None:
 @rule(
     ("Prompt bucket for", "Decode bucket for"), rf" {_SHAPE} was not prepared\. Adding new bucket: {_SHAPE}"
 )
-def not_prepared(draft: Draft, hit: Hit) -> None:
+def not_prepared(draft: StartBuilder, hit: Hit) -> None:
     phase: Phase = "prompt" if hit.anchor.startswith("Prompt") else "decode"
     draft.clues.add("triples")
     _miss(draft, hit, phase, triple(phase, integers(hit[2])), triple(phase, integers(hit[1])))
 
 
 @rule("is preempted by", rf"(?:[^\n=]{{1,300}}total_num_cumulative_preemption=({INT})\s)?")
-def preempted(draft: Draft, hit: Hit) -> None:
+def preempted(draft: StartBuilder, hit: Hit) -> None:
     _under_traffic(draft, hit)
     draft.most("preemptions", int(hit[1]) if hit[1] else draft.facts.get("preemptions", 0) + 1)
     draft.cite("preempted", hit)
 
 
 @rule("Preemptions: ", rf"({INT}),")
-def preempted_lately(draft: Draft, hit: Hit) -> None:
+def preempted_lately(draft: StartBuilder, hit: Hit) -> None:
     """V1 counts those since its last statistics line."""
     if int(hit[1]):
         draft.facts["preemptions"] = draft.facts.get("preemptions", 0) + int(hit[1])
@@ -73,7 +73,7 @@ def preempted_lately(draft: Draft, hit: Hit) -> None:
 
 
 @rule("GPU KV cache usage: ", rf"({NUMBER})%")
-def cache_usage(draft: Draft, hit: Hit) -> None:
+def cache_usage(draft: StartBuilder, hit: Hit) -> None:
     draft.most("peak_kv_usage", float(hit[1]) / 100)
 
 

@@ -2,18 +2,18 @@
 
 import re
 
-from autotune.logs.draft import MOST_NAMES, Draft, Stage
-from autotune.logs.passes import Passes, phase_of
+from autotune.logs.parsing.builder import MOST_NAMES, Stage, StartBuilder
+from autotune.logs.parsing.passes import Passes, phase_of
+from autotune.logs.parsing.scan import Hit, quotable
 from autotune.logs.rules.buckets import triple
 from autotune.logs.rules.rule import INT, NUMBER, SIZE, gib, integers, rule
-from autotune.logs.scan import Hit, quotable
 
 _DIMENSION = re.compile(rf"(?:batch_size|seq_len|query_len|num_blocks|ctx):({INT})\s")
 _SOURCE_LINE = re.compile(r"_model_runner\.py:(\d{1,6})\] $")
 _FEATURES = {"multimodal": "multimodal", "unified": "unified attention", "pool": "pooling"}
 
 
-def _passes(draft: Draft, hit: Hit) -> Passes:
+def _passes(draft: StartBuilder, hit: Hit) -> Passes:
     process = hit.process if len(draft.passes) < MOST_NAMES else ""
     return draft.passes.setdefault(process, Passes())
 
@@ -23,7 +23,7 @@ def _passes(draft: Draft, hit: Hit) -> Passes:
     rf"([\w/()\x20]{{1,40}})\]\[({INT})/({INT})\](?:([^\n\[]{{1,200}}?)free_mem: ?({SIZE}))?",
     Stage.WARMUP,
 )
-def bucket_line(draft: Draft, hit: Hit) -> None:
+def bucket_line(draft: StartBuilder, hit: Hit) -> None:
     label, phase = hit[1], phase_of(hit[1])
     numbers = tuple(map(int, _DIMENSION.findall(hit[4])))
     bucket = triple(phase, numbers) if phase and len(numbers) > 1 else None
@@ -45,7 +45,7 @@ def bucket_line(draft: Draft, hit: Hit) -> None:
     rf"[:\s]{{0,8}}\d{{1,3}}%\|[^|\n]{{0,400}}\| ?({INT})/({INT}) \[((?:\d{{1,4}}:){{1,2}}\d\d)<",
     Stage.WARMUP,
 )
-def progress_bar(draft: Draft, hit: Hit) -> None:
+def progress_bar(draft: StartBuilder, hit: Hit) -> None:
     label, done, total = hit.anchor.split()[0], int(hit[1]), int(hit[2])
     seconds = sum(part * 60**place for place, part in enumerate(reversed(integers(hit[3]))))
     bars, now = draft.bars, draft.bars.current
@@ -67,7 +67,7 @@ def progress_bar(draft: Draft, hit: Hit) -> None:
     rf" ?({INT}) (?=[(u])(?:\(({NUMBER})%\) ?)?(?:used_mem: ?({SIZE}))?",
     Stage.WARMUP,
 )
-def captured(draft: Draft, hit: Hit) -> None:
+def captured(draft: StartBuilder, hit: Hit) -> None:
     phase = phase_of(hit.anchor.split()[0])
     if phase is None or hit.prefix.endswith("Multimodal/") or hit.text.startswith("buckets", hit.match.end()):
         return  # multimodal graphs are reported under the same label, without their memory
@@ -81,12 +81,12 @@ def captured(draft: Draft, hit: Hit) -> None:
 
 
 @rule("(VLLM_GRAPH_PROMPT_RATIO=", rf"({NUMBER})\)")
-def graph_budget(draft: Draft, hit: Hit) -> None:
+def graph_budget(draft: StartBuilder, hit: Hit) -> None:
     draft.env["VLLM_GRAPH_PROMPT_RATIO"] = hit[1]
 
 
 @rule("Warmup finished", rf" in ({NUMBER}) secs(?:, allocated ({SIZE}))?", Stage.FINISHED)
-def finished(draft: Draft, hit: Hit) -> None:
+def finished(draft: StartBuilder, hit: Hit) -> None:
     draft.most("warmup_seconds", float(hit[1]))
     if hit[2]:
         draft.most("warmup_memory_gib", gib(hit[2]))
@@ -98,7 +98,7 @@ def finished(draft: Draft, hit: Hit) -> None:
 
 
 @rule("Skipping warmup", r"\.", Stage.FINISHED)
-def skipped(draft: Draft, hit: Hit) -> None:
+def skipped(draft: StartBuilder, hit: Hit) -> None:
     draft.facts["warmup_skipped"] = True
     draft.env["VLLM_SKIP_WARMUP"] = "true"
     draft.mark("finished", hit)
@@ -106,20 +106,20 @@ def skipped(draft: Draft, hit: Hit) -> None:
 
 
 @rule(("init engine (profile", "init_cache_engine took"), stage=Stage.READY)
-def engine_ready(draft: Draft, hit: Hit) -> None:
+def engine_ready(draft: StartBuilder, hit: Hit) -> None:
     draft.facts["ready"] = True
     draft.mark("ready", hit)
 
 
 @rule(("Starting vLLM API server", "Starting vLLM server on", "Available routes are"), telling=False)
-def server_starting(draft: Draft, hit: Hit) -> None:
+def server_starting(draft: StartBuilder, hit: Hit) -> None:
     """The web server's own lines carry no time."""
     if draft.stage >= Stage.FINISHED and not draft.facts.get("serving"):
         draft.mark("ready", hit)
 
 
 @rule("Application startup complete", telling=False)
-def server_ready(draft: Draft, hit: Hit) -> None:
+def server_ready(draft: StartBuilder, hit: Hit) -> None:
     # Another web server in the same log, such as a gateway, may be up long before the engine.
     if draft.stage >= Stage.FINISHED:
         draft.facts.update(ready=True, serving=True)

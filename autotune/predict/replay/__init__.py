@@ -1,0 +1,1 @@
+"""vLLM's scheduler and model runner, replayed in compiled code."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from autotune.core.errors import InputError
 from autotune.core.traffic import Workload
-from autotune.engine.plan import BucketPlan
+from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.variables import is_padding_aware, uses_defragmenter
 from autotune.predict.replay.state import CONFIG, LOWEST_FIRST, NEVER, TO_BACK, TO_FRONT, Row
 

@@ -1,6 +1,6 @@
 """The model runner: pads a batch, prices its forward, and compiles a shape that is new."""
 
-from autotune.predict.law import decode_seconds, prompt_seconds
+from autotune.predict.cost.law import decode_seconds, prompt_seconds
 from autotune.predict.replay.jit import compiled
 from autotune.predict.replay.lookup import add_sorted, fallback_size, find_bucket, pack
 from autotune.predict.replay.state import DECODE, NANOSECONDS, PROMPT, Buckets, Device

@@ -9,9 +9,9 @@ import numpy as np
 from autotune.core.errors import InputError
 from autotune.core.result import LoadPoint, Percentiles
 from autotune.core.traffic import Floats, Load, Traffic, Workload
-from autotune.engine.plan import BucketPlan
+from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.variables import is_padding_aware
-from autotune.predict.law import SpeedLaw
+from autotune.predict.cost.law import SpeedLaw
 from autotune.predict.replay.journal import Journal, run_to_end
 from autotune.predict.replay.setup import start_engine
 from autotune.predict.replay.state import NANOSECONDS, Rows

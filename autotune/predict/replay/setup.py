@@ -5,8 +5,8 @@ import numpy as np
 from autotune.core.candidate import PHASES
 from autotune.core.errors import InputError
 from autotune.core.traffic import Ints, Load, Workload
-from autotune.engine.plan import BucketPlan
-from autotune.predict.law import SpeedLaw
+from autotune.engine.bucketing.plan import BucketPlan
+from autotune.predict.cost.law import SpeedLaw
 from autotune.predict.replay import state
 from autotune.predict.replay.config import config_of, zeros
 from autotune.predict.replay.lookup import MAX_BATCH, MAX_BLOCKS, MAX_QUERY, pack

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.core.traffic import Ints
-from autotune.predict.law import SpeedLaw
+from autotune.predict.cost.law import SpeedLaw
 
 Row: TypeAlias = Any  # one record of a structured array; compiled code reads its fields as attributes
 Rows: TypeAlias = NDArray[Any]

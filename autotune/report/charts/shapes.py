@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 
 from autotune.core.candidate import PHASES, Bucket, Phase
 from autotune.core.outcome import ShapeCount
-from autotune.core.study import Study
 from autotune.core.traffic import Floats
 from autotune.engine.releases import get_release
 from autotune.report import wording
 from autotune.report.charts.canvas import Chart, Key, panel, to_svg
 from autotune.report.charts.scales import plain_axis, root_axis
 from autotune.report.entries import Entries, Entry, Look
+from autotune.study.study import Study
 
 _TRAFFIC = "#7fb2e5"
 _BINS = 40

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 
 from autotune.core.outcome import Screened
 from autotune.core.result import Source
-from autotune.core.study import Study
 from autotune.report import wording
 from autotune.report.charts.canvas import ALARM, FAINT, QUIET, Chart, Key, mark, panel, to_svg
 from autotune.report.charts.scales import cost_axis, plain_axis
 from autotune.report.entries import TRIAL_LOOK, Entries, Entry, Look
 from autotune.report.wording import GRAPH_MEMORY, THROUGHPUT, WARMUP, Figure
+from autotune.study.study import Study
 
 _MOST_DOTS = 500
 _UNSAFE_DOT = "#e3aaa5"

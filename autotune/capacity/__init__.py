@@ -1,0 +1,1 @@
+"""Replicas, cards and cost for a request rate."""

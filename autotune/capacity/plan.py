@@ -1,0 +1,188 @@
+"""A capacity plan for a study's baseline and picks."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import cast
+
+from autotune.capacity.planner import Planner
+from autotune.capacity.rate_search import round_up
+from autotune.core.candidate import Candidate, Device
+from autotune.core.capacity import CapacityPlan, ReplicaCapacity, Targets
+from autotune.core.errors import InputError
+from autotune.core.outcome import ConfigSummary
+from autotune.core.traffic import Workload
+from autotune.predict.calibration.calibrate import Calibration, calibration_from_files
+from autotune.predict.predictor import Predictor
+from autotune.study.store import load_study_workload, read_calibration
+from autotune.study.study import Study
+
+DEVICES = ("gaudi2", "gaudi3")
+MAX_RATE = 1e7
+MAX_COMPARISONS = 16
+DEFAULT_RATE = 10.0
+DEFAULT_TARGETS = Targets(ttft_p99_ms=2000, tpot_p99_ms=100)
+_MOST_THREADS = 4
+_HEADROOM = 2  # a default target is at least this many times an idle replica's latency
+# Tokens in one replay: about 60,000 chat requests, and 4,000 for the plan that every sweep stores.
+_EFFORT, _QUICK_EFFORT = 150e6, 10e6
+
+
+def plan_capacity(
+    study: Study,
+    request_rate: float,
+    targets: Targets | None = None,
+    *,
+    pick: str | None = None,
+    devices: Sequence[str] = (),
+    tensor_parallel_sizes: Sequence[int] = (),
+    card_price: float | Mapping[str, float] | None = None,
+    calibrate: Sequence[str | Path] = (),
+) -> CapacityPlan:
+    """`pick` (default: recommended) is also planned on every given device and tensor-parallel size.
+
+    `card_price` is per card and hour, for all devices or by device. The files in `calibrate` refine
+    the study's own calibration.
+    """
+    targets = targets or Targets()
+    prices = card_price if isinstance(card_price, Mapping) else dict.fromkeys(DEVICES, card_price)
+    _validate(request_rate, targets, devices, tensor_parallel_sizes, prices)
+    headline = pick or _default_pick(study)
+    variants = list(_variants(headline, study.config(headline).candidate, devices, tensor_parallel_sizes))
+    workload = load_study_workload(study.path)
+    calibration, learnt = _calibration(study, workload, calibrate)
+    planner = Planner(study.spec, workload, calibration, _EFFORT)
+    plan = _plan(study, planner, headline, request_rate, targets)
+    compared = [
+        planner.capacity(name, candidate, None, request_rate, targets).but(compared=True)
+        for name, candidate in variants
+    ]
+    rows = tuple(row.but(card_price=prices.get(row.device)) for row in (*plan.configs, *compared))
+    note = f"The comparisons keep the buckets of {headline}. A sweep on that set-up may find better ones."
+    return plan.but(configs=rows, notes=(*learnt, *plan.notes, *([note] if compared else [])))
+
+
+def default_capacity(
+    study: Study, workload: Workload | None = None, predictor: Predictor | None = None
+) -> CapacityPlan:
+    """A quick plan for the workload's own rate, and for targets that the recommended pick can meet."""
+    headline, spec = _default_pick(study), study.spec
+    workload = workload or load_study_workload(study.path)
+    calibration = predictor.calibration if predictor else _calibration(study, workload)[0]
+    planner = Planner(spec, workload, calibration, _QUICK_EFFORT)
+    search = planner.search(study.config(headline).candidate)
+    loosened = {
+        name: max(usual, round_up(_HEADROOM * idle, digits=1)) if idle else usual
+        for (name, usual), idle in zip(DEFAULT_TARGETS, search.unloaded() if search else (0, 0), strict=True)
+    }
+    stated = spec.load.value if spec.load.kind in ("rate", "trace") else None
+    rate = stated or round_up(spec.workload.requests_per_second or DEFAULT_RATE, digits=2)
+    plan = _plan(study, planner, headline, min(rate, MAX_RATE), Targets(**loosened))
+    note = "The latency targets are defaults. `autotune plan --save` stores a plan for your own."
+    return plan.but(notes=(note, *plan.notes))
+
+
+def _plan(
+    study: Study, planner: Planner, headline: str, request_rate: float, targets: Targets
+) -> CapacityPlan:
+    configs = _configs(study)
+
+    def row(name: str) -> ReplicaCapacity:
+        return planner.capacity(name, configs[name].candidate, configs[name].result, request_rate, targets)
+
+    # Replays release the GIL. Picks that are one candidate then find theirs done.
+    distinct = {config.candidate.id: name for name, config in configs.items()}.values()
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        done = dict(zip(distinct, threads.map(row, distinct), strict=True))
+    rows = tuple(done.get(name) or row(name) for name in configs)
+    return CapacityPlan(
+        calibrated=planner.is_calibrated(configs[headline].candidate),
+        request_rate=request_rate,
+        targets=targets,
+        headline=headline,
+        configs=rows,
+        requests_replayed=len(planner.replayed[0]),
+        notes=(*_notes(targets, rows, configs, planner.workload), *planner.notes),
+    )
+
+
+def _notes(
+    targets: Targets,
+    rows: Sequence[ReplicaCapacity],
+    configs: Mapping[str, ConfigSummary],
+    workload: Workload,
+) -> Iterator[str]:
+    if targets == Targets():
+        yield "With no --ttft-p99 or --tpot-p99, replicas run flat out and queues grow long."
+    if any(row.requests_per_second and row.burst_factor is None for row in rows):
+        yield "Spares are unknown, and not in the nodes or the cost: bursts show only in a trace with times."
+    if skipped := sum(workload.skipped.values()):
+        yield f"Not planned for: {skipped:,} requests that were skipped ({', '.join(workload.skipped)})."
+    for row in rows:
+        if unwarmed := row.at_capacity and row.at_capacity.unwarmed_shapes:
+            yield f"{row.name} stalls to compile unwarmed shapes ({unwarmed}); its rate allows for that."
+        if unsafe := configs[row.name].unsafe:
+            yield f"{row.name} is unsafe to deploy: {unsafe[0].message}"
+
+
+def _configs(study: Study) -> dict[str, ConfigSummary]:
+    return {"baseline": study.config("baseline"), **(study.outcome.picks if study.outcome else {})}
+
+
+def _default_pick(study: Study) -> str:
+    return "recommended" if "recommended" in _configs(study) else "baseline"
+
+
+def _calibration(
+    study: Study, workload: Workload, files: Sequence[str | Path] = ()
+) -> tuple[Calibration | None, list[str]]:
+    """With notes on what `files` taught."""
+    predictor, baseline = Predictor(study.spec.model, workload), study.spec.baseline
+    if read_calibration(study.path) is not None:
+        predictor = predictor.with_calibration(calibration_from_files([study.path], predictor, baseline)[0])
+    return calibration_from_files(files, predictor, baseline)
+
+
+def _variants(
+    name: str, candidate: Candidate, devices: Sequence[str], sizes: Sequence[int]
+) -> Iterator[tuple[str, Candidate]]:
+    own = candidate.settings.device, candidate.settings.tensor_parallel_size
+    for device, size in dict.fromkeys(itertools.product(devices or own[:1], sizes or own[1:])):
+        if (device, size) != own:
+            # A cache size that was pinned or read from a log holds for the study's own set-up only.
+            settings = candidate.settings.but(
+                device=cast(Device, device), tensor_parallel_size=size, kv_blocks=None
+            )
+            yield f"{name} on {size} x {device}", candidate.but(settings=settings)
+
+
+def _validate(
+    request_rate: float,
+    targets: Targets,
+    devices: Sequence[str],
+    sizes: Sequence[int],
+    prices: Mapping[str, float | None],
+) -> None:
+    if not 1 / MAX_RATE <= request_rate <= MAX_RATE:
+        raise InputError(
+            f"--request-rate is {request_rate:g}.", f"Give a rate above 0, up to {MAX_RATE:,.0f}."
+        )
+    for flag, limit in (("--ttft-p99", targets.ttft_p99_ms), ("--tpot-p99", targets.tpot_p99_ms)):
+        if limit is not None and not 0 < limit < math.inf:
+            raise InputError(f"{flag} is {limit:g} ms.", "Give a time above 0, such as 50ms or 2s.")
+    for device in (*devices, *prices):
+        if device not in DEVICES:
+            raise InputError(f"{device!r} is not a device to plan for.", f"Use {' or '.join(DEVICES)}.")
+    for size in sizes:
+        if not 1 <= size <= 1024:
+            raise InputError(f"--tensor-parallel-size is {size}.", "Give cards per replica, such as 1,2,4,8.")
+    if len(set(sizes)) > MAX_COMPARISONS:
+        raise InputError(
+            f"{len(set(sizes))} sizes are too many to compare.", f"Give at most {MAX_COMPARISONS}."
+        )
+    for price in prices.values():
+        if price is not None and not 0 <= price < 1e12:
+            raise InputError(f"--card-price is {price:g}.", "Give what one card costs for an hour.")

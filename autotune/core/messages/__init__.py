@@ -1,0 +1,1 @@
+"""What the product says, as data: each message has a code to decide on."""

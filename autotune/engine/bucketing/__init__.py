@@ -1,0 +1,1 @@
+"""The buckets that a config gives, and where each step lands."""

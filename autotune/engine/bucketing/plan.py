@@ -1,0 +1,203 @@
+"""The buckets that a candidate gives, and where each step lands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from autotune.core.candidate import PHASES, Bucket, Candidate, Phase, Strategy
+from autotune.core.errors import InputError
+from autotune.engine.bucketing.axes import axes_of
+from autotune.engine.bucketing.effects import Effect, variable_effects
+from autotune.engine.bucketing.inputs import BucketInputs, inputs_of
+from autotune.engine.bucketing.lists import Buckets, lists_from_file, lists_from_ranges
+from autotune.engine.bucketing.lookup import (
+    BucketTable,
+    Ints,
+    Mask,
+    fallback,
+    fallback_value,
+    pad_each_dimension,
+)
+from autotune.engine.bucketing.ranges import Ranges, resolve_ranges
+from autotune.engine.bucketing.warmup import dummy_steps
+from autotune.engine.releases import Release
+from autotune.engine.variables import FROM_FILE, skips_warmup
+
+
+class Lookup(NamedTuple):
+    bucket: Bucket
+    warmed: bool  # the bucket is listed; `BucketPlan.pad` knows whether warm-up really ran it
+
+
+def as_array(buckets: Sequence[Bucket]) -> Ints:
+    return np.fromiter(chain.from_iterable(buckets), np.int64, 3 * len(buckets)).reshape(-1, 3)
+
+
+def as_buckets(shapes: Ints) -> list[Bucket]:
+    return [(batch, query, blocks) for batch, query, blocks in shapes.tolist()]
+
+
+def distinct(shapes: Ints) -> Ints:
+    """Sorted, without repeats. Several times quicker than `np.unique` over rows."""
+    ordered = shapes[np.lexsort(shapes.T[::-1])]
+    fresh = np.ones(len(ordered), dtype=bool)
+    fresh[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    return ordered[fresh]
+
+
+@dataclass(frozen=True, eq=False)
+class BucketPlan:
+    candidate: Candidate
+    inputs: BucketInputs
+    ranges: Ranges
+    prompt: Buckets
+    decode: Buckets
+
+    @property
+    def release(self) -> Release:
+        return self.inputs.release
+
+    @property
+    def kv_blocks(self) -> int:
+        return self.inputs.kv_blocks
+
+    @property
+    def strategy(self) -> Strategy:
+        return self.inputs.strategy
+
+    @property
+    def contiguous_pa(self) -> bool:
+        return self.inputs.contiguous_pa
+
+    @property
+    def prefix_caching(self) -> bool:
+        return self.inputs.prefix_caching
+
+    @property
+    def max_prompt_batch(self) -> int:
+        return self.inputs.prompt_batch
+
+    @property
+    def count(self) -> int:
+        return len(self.prompt) + len(self.decode)
+
+    @cached_property
+    def effects(self) -> tuple[Effect, ...]:
+        """What each of the candidate's variables did."""
+        return variable_effects(self.candidate, self.inputs, self.ranges)
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        return tuple(effect.name for effect in self.effects if effect.ignored)
+
+    @cached_property
+    def top_decode_blocks(self) -> int:
+        return int(self.buckets("decode")[:, 2].max(initial=0))
+
+    @cached_property
+    def _arrays(self) -> dict[Phase, Ints]:
+        return {"prompt": as_array(self.prompt), "decode": as_array(self.decode)}
+
+    @cached_property
+    def _listed(self) -> dict[Phase, BucketTable]:
+        return {phase: BucketTable(self._arrays[phase]) for phase in PHASES}
+
+    @cached_property
+    def _compiled(self) -> dict[Phase, BucketTable]:
+        tables = {}
+        for phase in PHASES:
+            shapes = self.warmup_shapes(phase)[: 0 if skips_warmup(self.candidate) else None]
+            as_listed = np.array_equal(shapes, self.buckets(phase))
+            tables[phase] = self._listed[phase] if as_listed else BucketTable(distinct(shapes))
+        return tables
+
+    def buckets(self, phase: Phase) -> Ints:
+        return self._arrays[phase]
+
+    def warmup_shapes(self, phase: Phase) -> Ints:
+        """For each listed bucket, the shape that its dummy step runs at."""
+        return self.run_shapes(phase, *dummy_steps(self.inputs, phase, self.buckets(phase)))
+
+    def warmed(self, phase: Phase) -> Ints:
+        """The distinct shapes that warm-up really runs: none when it is skipped."""
+        return self._compiled[phase].buckets
+
+    def lookup(self, phase: Phase, shape: Sequence[int]) -> Lookup:
+        """What the engine's own lookup answers on a fresh list."""
+        bucket = self.find(phase, np.array([shape], dtype=np.int64))[0]
+        return Lookup(as_buckets(bucket)[0], bool(self._listed[phase].holds(bucket)[0]))
+
+    def find(self, phase: Phase, shapes: Ints) -> tuple[Ints, Mask]:
+        """One lookup of each shape: the answer, and whether it came from the list."""
+        table = self._listed[phase]
+        if self.release.family == "A":
+            padded = pad_each_dimension(self.inputs, self.ranges, table, phase, shapes)
+            return padded, table.holds(padded)
+        if phase == "decode" and self.release.fallback_blocks == "by_phase":
+            shapes = shapes.copy()
+            np.minimum(shapes[:, 2], self.top_decode_blocks, out=shapes[:, 2])
+        buckets, found = table.find(shapes)
+        if not found.all():
+            buckets[~found] = fallback(self.inputs, phase, shapes[~found], self.top_decode_blocks)
+        return buckets, found
+
+    def pad(self, phase: Phase, shapes: Ints, held: Ints | None = None) -> tuple[Ints, Mask]:
+        """The shape that each step really runs at, and whether warm-up ran it.
+
+        Under contiguous PA a decode's blocks are its highest block id + 1, and `held` is the number
+        of blocks in use, which picks the batch size. Without `held` the two are taken as equal.
+        """
+        run = self.run_shapes(phase, shapes, held)
+        return run, self._compiled[phase].holds(run)
+
+    def run_shapes(self, phase: Phase, shapes: Ints, held: Ints | None = None) -> Ints:
+        if self.release.family == "A":
+            run = pad_each_dimension(self.inputs, self.ranges, self._listed[phase], phase, shapes)
+            if phase == "decode":
+                np.maximum(run[:, 2], shapes[:, 2], out=run[:, 2])
+            return run
+        if phase == "decode":
+            return self._run_decodes(shapes, held)
+        run = np.maximum(self.find(phase, shapes)[0], shapes)
+        if not self.release.v1:
+            np.maximum(run[:, 1], self.inputs.block_size, out=run[:, 1])
+        return run
+
+    def _run_decodes(self, shapes: Ints, held: Ints | None) -> Ints:
+        """Two lookups: the first fixes the batch size, and the second only the blocks."""
+        run = shapes.copy()
+        if not self.release.v1 and not self.prefix_caching:
+            run[:, 2] = 0
+        elif held is not None:
+            run[:, 2] = held
+        run[:, 0] = np.maximum(self.find("decode", run)[0][:, 0], shapes[:, 0])
+        needed = run[:, 2] = shapes[:, 2]
+        blocks = self.find("decode", run)[0][:, 2]
+        # No bucket can cut a step short: above the largest one, it runs at its own size.
+        if self.release.decode_overflow == "rounded" and (over := needed > blocks).any():
+            rounded = fallback_value(needed[over], 32)
+            blocks[over] = np.minimum(rounded, self.kv_blocks) if self.contiguous_pa else rounded
+        run[:, 2] = np.maximum(blocks, needed)
+        return run
+
+
+def plan_buckets(candidate: Candidate, kv_blocks: int) -> BucketPlan:
+    """Raises `InputError` where the engine would not start, or above `limits.MAX_BUCKETS`."""
+    if kv_blocks < 1:
+        raise InputError("The KV cache has no blocks.", "Use more cards, FP8 or a smaller graph reserve.")
+    inputs = inputs_of(candidate, kv_blocks)
+    ranges = resolve_ranges(inputs)
+    if inputs.strategy == "file":
+        lists = lists_from_file(inputs, candidate.bucket_list or ())
+    elif inputs.release.reads_bucket_file and candidate.env.get(FROM_FILE):
+        raise InputError(
+            f"{FROM_FILE} names {candidate.env[FROM_FILE]}, which has not been read.",
+            "Point it at a copy of that file on this machine.",
+        )
+    else:
+        lists = lists_from_ranges(inputs, ranges, axes_of(inputs, ranges))
+    return BucketPlan(candidate, inputs, ranges, *lists)

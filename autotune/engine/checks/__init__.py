@@ -1,0 +1,1 @@
+"""What is wrong with a config, from its buckets and settings alone."""

@@ -1,0 +1,148 @@
+"""Findings about reachable shapes that would compile under traffic."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from autotune.core.candidate import PHASES, Phase
+from autotune.core.messages.finding import Finding, Severity
+from autotune.engine.bucketing.lookup import Ints
+from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.coverage import reach
+from autotune.engine.coverage.advice import how_to_cover
+from autotune.engine.coverage.cover import gaps, guard_buckets
+from autotune.engine.variables import SKIP_WARMUP, is_padding_aware, skips_warmup
+from autotune.engine.wording import as_printed, some, trigger
+
+_EXAMPLES = 3
+_SHARING_SEEN = 2  # with prefix caching, decode block counts of twice the cache have been reported
+
+
+def gap_findings(plan: BucketPlan, bound: int | None) -> Iterator[Finding]:
+    if skips_warmup(plan.candidate):
+        yield _warmup_skipped(plan)
+        return
+    for phase in PHASES:
+        shapes, runs, avoidable = gaps(plan, phase, bound)
+        if avoidable.any():
+            yield _avoidable(plan, phase, shapes[avoidable], runs[avoidable], bound)
+        if not avoidable.all():
+            message, fix = _why_unavoidable(plan, phase)
+            shown = _examples(plan, phase, shapes[~avoidable], runs[~avoidable])
+            yield Finding(
+                code=f"{phase}_shapes_uncoverable",
+                severity="warning",
+                message=message,
+                fix=fix,
+                evidence=shown,
+            )
+    yield from _shared_blocks(plan)
+
+
+def _warmup_skipped(plan: BucketPlan) -> Finding:
+    # Eager mode is a choice that no bucket config can undo, and it compiles no whole graphs.
+    eager = skips_warmup(plan.candidate.but(env={}))
+    severity: Severity = "warning" if eager else "error"
+    cause = "--enforce-eager" if eager else SKIP_WARMUP
+    return Finding(
+        code="warmup_skipped",
+        severity=severity,
+        message=f"{cause} leaves all {plan.count:,} buckets unwarmed: each compiles on its first request.",
+        fix=f"Remove {cause}. If the start takes too long, use fewer buckets.",
+    )
+
+
+def _examples(plan: BucketPlan, phase: Phase, shapes: Ints, runs: Ints) -> tuple[str, ...]:
+    """The simplest, a middling and the most extreme of the shapes."""
+    order = np.lexsort((shapes[:, 1], shapes[:, 2], shapes[:, 0]))
+    picks = order[np.linspace(0, len(order) - 1, _EXAMPLES).astype(int)]
+    lines = (
+        f"{as_printed(plan.release, phase, shapes[i])} runs unwarmed as "
+        f"{as_printed(plan.release, phase, runs[i])}: {trigger(plan, phase, shapes[i])}"
+        for i in picks
+    )
+    return tuple(dict.fromkeys(lines))
+
+
+def _avoidable(plan: BucketPlan, phase: Phase, shapes: Ints, runs: Ints, bound: int | None) -> Finding:
+    code = f"{phase}_shapes_uncovered"
+    message = f"Traffic can reach {phase} shapes that are never warmed. Each compiles while requests wait."
+    top = plan.top_decode_blocks
+    if phase == "decode" and not plan.release.decode_in_tokens and shapes[:, 2].max() > top:
+        code = "decode_blocks_above_top"
+        raw = plan.release.fallback_blocks != "cache" and plan.release.decode_overflow == "raw"
+        message = (
+            f"The largest decode bucket has {top:,} blocks, but a batch can reach "
+            f"{reach.most_decode_blocks(plan, bound):,}. Above it, "
+            + (
+                "each step runs at its raw size, so every new count compiles."
+                if raw
+                else "steps compile under traffic."
+            )
+        )
+    if not plan.release.logs_misses:
+        message += f" {plan.release.id} logs nothing when this happens."
+    fix = how_to_cover(plan, phase, bound)
+    return Finding(
+        code=code, severity="error", message=message, fix=fix, evidence=_examples(plan, phase, shapes, runs)
+    )
+
+
+def _why_unavoidable(plan: BucketPlan, phase: Phase) -> tuple[str, str]:
+    release, inputs = plan.release, plan.inputs
+    by_file = "A bucket file can cover them: see `autotune sweep`."
+    if phase == "decode":
+        most, unit = reach.most_coverable_blocks(plan), "tokens" if release.decode_in_tokens else "blocks"
+        kind = "Ranges" if release.reads_bucket_file and inputs.strategy != "file" else "Buckets"
+        return (
+            f"{kind} of {release.id} cannot both warm and fit the fullest decode batches "
+            f"(up to about {most:,} {unit} can be covered).",
+            by_file if kind == "Ranges" else "Lower --max-num-seqs or --max-model-len.",
+        )
+    if release.family == "C":
+        if inputs.strategy != "file" and release.prompt_overhang:
+            return (
+                "No ranges can warm the last chunk of the longest prompts, or a length off the block grid.",
+                f"A bucket file can, with {some(release, phase, guard_buckets(plan)[:1])}. Otherwise keep "
+                f"--max-model-len and --max-num-batched-tokens multiples of "
+                f"{inputs.block_size}, and prompts a "
+                "block short of the model length.",
+            )
+        return (
+            f"{release.id} filters out the buckets that would cover the last chunk of the longest prompts.",
+            f"Keep --max-model-len at least {inputs.block_size} tokens above the longest prompt.",
+        )
+    if release.v1:
+        return (
+            f"{release.id} warms a prompt chunk's context only with prefix caching, and only while query "
+            "plus context fit the token budget.",
+            "Turn prefix caching on and raise --max-num-batched-tokens to the model length, or upgrade.",
+        )
+    if not is_padding_aware(plan.candidate):
+        upgrade = "Use fork-1.20 or later." if release.padding_aware == "absent" else ""
+        return (
+            "Without padding-aware scheduling, one long prompt among short ones pads to a bucket above the "
+            "token budget, which is not warmed and may not fit in memory.",
+            upgrade or "Pass --use-padding-aware-scheduling.",
+        )
+    return (
+        "Some prompts pad to more than the token budget, and the engine lists no such bucket.",
+        f"Raise --max-num-batched-tokens, and keep it a multiple of {inputs.block_size}.",
+    )
+
+
+def _shared_blocks(plan: BucketPlan) -> Iterator[Finding]:
+    inputs, top = plan.inputs, plan.top_decode_blocks
+    if not inputs.prefix_caching or inputs.contiguous_pa or plan.release.decode_in_tokens:
+        return
+    possible = min(inputs.max_num_seqs * inputs.blocks_per_seq, _SHARING_SEEN * inputs.kv_blocks)
+    if possible > max(top, inputs.kv_blocks):
+        raises = plan.release.family == "C"
+        yield Finding(
+            code="shared_blocks_above_top",
+            severity="warning",
+            message="With prefix caching a shared block counts once per request, so a decode batch can pass "
+            f"the cache size. The largest decode bucket has {top:,} blocks; {possible:,} are plausible.",
+            fix=f"If requests share long prefixes, {f'add a decode bucket of {possible:,} blocks, ' * raises}"
+            "lower --max-num-seqs or turn prefix caching off.",
+        )

@@ -1,0 +1,1 @@
+"""The shapes that traffic can reach, and the buckets that cover them."""

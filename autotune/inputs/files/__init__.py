@@ -1,0 +1,1 @@
+"""Deployment files: env files, scripts and manifests. Nothing in them is run."""

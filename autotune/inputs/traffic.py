@@ -1,0 +1,61 @@
+"""The workload and the load that the options ask for."""
+
+import math
+
+from autotune.core.errors import InputError
+from autotune.core.traffic import Load, Workload
+from autotune.inputs.options import Options
+from autotune.workload.fixed import fixed_workload
+from autotune.workload.load import load_workload
+from autotune.workload.select import within_length
+
+DEFAULT_WORKLOAD = "chat"
+_LATENCY_BENCHMARK_SHAPE = (32, 128, 8)
+
+
+def resolve_workload(options: Options, notes: list[str]) -> Workload:
+    shape = (options.input_len, options.output_len, options.batch_size)
+    if (options.seed or 0) not in range(2**31):
+        raise InputError(f"--seed {options.seed} is out of range.", "Give a number from 0 to 2147483647.")
+    if shape == (None, None, None):
+        name = DEFAULT_WORKLOAD if options.workload is None else options.workload
+        workload = load_workload(name, columns=options.columns, seed=options.seed or 0)
+    elif options.workload is None:
+        pairs = zip(shape, _LATENCY_BENCHMARK_SHAPE, strict=True)
+        workload = fixed_workload(*(default if value is None else value for value, default in pairs))
+    else:
+        raise InputError(
+            "--workload and a fixed shape (--input-len, --output-len, --batch-size) were both given.",
+            "Keep one.",
+        )
+    default = (
+        " (the default; give --workload for your own traffic)" if not any((options.workload, *shape)) else ""
+    )
+    notes += [f"Workload: {workload.name}{default}, {len(workload):,} requests.", *workload.notes]
+    return workload
+
+
+def within_model_length(workload: Workload, max_model_len: int, notes: list[str]) -> Workload:
+    kept = within_length(workload, max_model_len)
+    notes += [
+        f"Skipped {count:,} of the workload's requests: {reason}." for reason, count in kept.skipped.items()
+    ]
+    return kept
+
+
+def resolve_load(options: Options, workload: Workload) -> Load:
+    for flag, value in (("--concurrency", options.concurrency), ("--request-rate", options.request_rate)):
+        if value is not None and not value > 0:
+            raise InputError(
+                f"{flag} {value:g} is not above zero.", "Give a positive number, or leave it out."
+            )
+    rate = None if options.request_rate == math.inf else options.request_rate
+    if options.concurrency and (rate or options.trace_times):
+        raise InputError("--concurrency was given beside --request-rate or --trace-times.", "Keep one load.")
+    if options.trace_times:
+        if workload.arrival_seconds is None:
+            raise InputError(f"{workload.name} has no arrival times.", "Use --request-rate or --concurrency.")
+        return Load(kind="trace", value=rate)
+    if options.concurrency:
+        return Load(kind="concurrency", value=options.concurrency)
+    return Load(kind="rate", value=rate) if rate else Load()

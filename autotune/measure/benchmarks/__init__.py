@@ -1,0 +1,1 @@
+"""The load that a trial sends, and its timings."""

@@ -1,0 +1,1 @@
+"""The host's cards, ports, disks and installed engine."""

@@ -1,0 +1,110 @@
+"""Whether the engine will find the model's weights and its FP8 scales.
+
+Only what is sure to fail does: behind a wrapper, the engine may see other files than autotune.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from autotune.core.candidate import Candidate
+from autotune.core.errors import InputError
+from autotune.core.files import read_text
+from autotune.core.messages.check import Check
+from autotune.engine.flags import flag_value
+
+_HUB_ID = re.compile(r"\w[\w.-]*(?:/[\w.-]+)?")
+_WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".gguf")
+_NO_MEASUREMENTS = (
+    "unit_scale",
+    "hw_aligned_single_scale",
+)  # scale methods; the dynamic ones need none either
+_RANK_FILE = re.compile(r"_(\d+)_(\d+)\.npz$")  # ..._<rank>_<world size>.npz
+
+
+def check_model(candidate: Candidate) -> Check:
+    name, args = candidate.settings.model, candidate.settings.extra_args
+    if os.path.isdir(name):  # noqa: PTH112 (never raises)
+        if _has_weights(Path(name)) or flag_value(args, "--load-format") == "dummy":
+            return Check(name="model", status="passed", detail=f"The folder {name}.")
+        fix = "Download them, or pass `-- --load-format dummy`, which times the same."
+        return Check(name="model", status="warned", detail=f"The folder {name} holds no weights.", fix=fix)
+    if not _HUB_ID.fullmatch(name) and not os.path.exists(name):  # noqa: PTH110
+        detail = f"{name} is neither a folder nor a Hugging Face id."
+        return Check(name="model", status="failed", detail=detail, fix="Check --model.")
+    if _is_downloaded(name, flag_value(args, "--download-dir")):
+        return Check(name="model", status="passed", detail=f"{name} is in the Hugging Face cache.")
+    return Check(
+        name="model",
+        status="warned",
+        detail=f"{name} is not in the Hugging Face cache, so the first start includes its download.",
+        fix="Download it beforehand (`hf download`). A gated model needs HF_TOKEN.",
+    )
+
+
+def _has_weights(folder: Path) -> bool:
+    return any(path.suffix in _WEIGHTS for path in folder.glob("*"))
+
+
+def _is_downloaded(name: str, download_dir: str | None) -> bool:
+    from huggingface_hub import constants
+
+    snapshots = (
+        Path(download_dir or constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}" / "snapshots"
+    )
+    try:
+        return any(map(_has_weights, snapshots.iterdir()))
+    except OSError:
+        return False
+
+
+def check_fp8(candidate: Candidate) -> list[Check]:
+    path = candidate.env.get("QUANT_CONFIG")
+    if not path:
+        if candidate.settings.quantization != "inc":
+            return []
+        return [_failed("--quantization inc needs QUANT_CONFIG.", "Pass --env QUANT_CONFIG=FILE.")]
+    try:
+        config = json.loads(read_text(path, "QUANT_CONFIG file"))
+        mode = str(config.get("mode", "QUANTIZE")).upper()
+    except InputError as error:
+        return [_failed(error.cause, "Give a path that exists both here and for the engine.")]
+    except (ValueError, AttributeError):
+        return [_failed(f"{path} is not a JSON object.", "Point QUANT_CONFIG at the quantization config.")]
+    if mode in ("MEASURE", "SHAPE"):
+        detail = f"{path} is in {mode} mode, which calibrates instead of serving FP8."
+        return [_failed(detail, "Point QUANT_CONFIG at the QUANTIZE config that calibration wrote.")]
+    dynamic = str(config.get("dynamic_quantization")).lower() == "true"
+    if (
+        dynamic
+        or str(config.get("scale_method")).lower() in _NO_MEASUREMENTS
+        or not config.get("dump_stats_path")
+    ):
+        return [
+            Check(name="FP8 scales", status="passed", detail=f"{path} names no measurements to look for.")
+        ]
+    return [_check_measurements(Path(str(config["dump_stats_path"])), candidate)]
+
+
+def _check_measurements(prefix: Path, candidate: Candidate) -> Check:
+    size, device = candidate.settings.tensor_parallel_size, candidate.settings.device
+    fix = f"Calibrate the model on {device} with tensor parallelism {size}, or correct dump_stats_path."
+    names = [path.name for path in prefix.parent.glob("*.npz") if path.name.startswith(prefix.name)]
+    if not names:
+        return Check(
+            name="FP8 scales", status="warned", detail=f"No measurements are seen at {prefix}*.npz.", fix=fix
+        )
+    sizes = sorted({int(match[2]) if (match := _RANK_FILE.search(name)) else 1 for name in names})
+    if size not in sizes:
+        return _failed(
+            f"The measurements at {prefix} are for tensor parallelism {sizes[0]}, not {size}.", fix
+        )
+    other = {"gaudi2": "g3", "gaudi3": "g2"}.get(device)
+    if other == prefix.parent.name:  # the folder that vllm-gaudi's calibration names after the device
+        return _failed(f"The measurements at {prefix} were taken on Gaudi {other[1]}.", fix)
+    return Check(name="FP8 scales", status="passed", detail=f"{prefix}, for tensor parallelism {size}.")
+
+
+def _failed(detail: str, fix: str) -> Check:
+    return Check(name="FP8 scales", status="failed", detail=detail, fix=fix)

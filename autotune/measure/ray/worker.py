@@ -1,0 +1,95 @@
+"""What a Ray worker does: run one trial, and send its phases, logs and result back."""
+
+import os
+import queue
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from autotune import __version__
+from autotune.core.errors import AutotuneError, InputError
+from autotune.core.trial_job import TrialJob, TrialRun
+from autotune.measure.host.pool import open_pool
+from autotune.measure.process.commands import require_launchable
+from autotune.measure.trial import TrialSettings, run_trial
+
+_REPORT_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Report:
+    """News since the last report. The final one holds `run` or `error`."""
+
+    host: str
+    phase: str | None = None
+    logs: tuple[tuple[str, int, bytes], ...] = ()  # file name, offset, data
+    run: TrialRun | None = None
+    error: AutotuneError | None = None
+
+
+def run_on_worker(job: TrialJob, procedure: TrialSettings, version: str) -> Iterator[Report]:
+    """Ray has set HABANA_VISIBLE_MODULES to this task's cards. No folder is shared with the coordinator."""
+    host = socket.gethostname()
+    yield Report(host)
+    # The fork runs tensor parallelism on Ray. In this cluster it would wait for the cards that we hold.
+    os.environ["RAY_ADDRESS"] = "local"
+    phases: queue.SimpleQueue[str] = queue.SimpleQueue()
+    stop = threading.Event()
+    with tempfile.TemporaryDirectory(prefix="autotune-trial-") as name, ThreadPoolExecutor(1) as thread:
+        here, tail = replace(job, folder=Path(name)), LogTail(Path(name))
+        trial = thread.submit(_run, here, procedure, version, phases, stop)
+        try:
+            done = False
+            while not done:
+                done = bool(wait([trial], _REPORT_SECONDS).done)
+                latest = [phases.get() for _ in range(phases.qsize())][-1:]
+                if (logs := tail.read()) or latest:
+                    yield Report(host, latest[0] if latest else None, logs)
+            yield Report(host, run=trial.result())
+        except AutotuneError as error:
+            kind = InputError if isinstance(error, InputError) else AutotuneError
+            yield Report(host, error=kind(f"On {host}: {error.cause}", error.fix))
+        finally:
+            stop.set()
+
+
+def _run(
+    job: TrialJob,
+    procedure: TrialSettings,
+    version: str,
+    phases: queue.SimpleQueue[str],
+    stop: threading.Event,
+) -> TrialRun:
+    if version != __version__:
+        raise InputError(
+            f"autotune is {__version__}, not {version}.", "Install the same version on every node."
+        )
+    require_launchable(job.candidate, procedure.launcher)
+    return run_trial(job, procedure, open_pool(job.candidate, procedure.launcher), phases.put, stop)
+
+
+class LogTail:
+    """What the logs in a folder have gained. A retry renames its log, and so starts that name afresh."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._sent: dict[tuple[str, int], int] = {}
+
+    def read(self) -> tuple[tuple[str, int, bytes], ...]:
+        news = []
+        for path in sorted(self._folder.glob("*.log")):
+            try:
+                with path.open("rb") as log:
+                    key = (path.name, os.fstat(log.fileno()).st_ino)
+                    offset = log.seek(self._sent.get(key, 0))
+                    data = log.read()
+            except FileNotFoundError:
+                continue
+            if data:
+                self._sent[key] = offset + len(data)
+                news.append((path.name, offset, data))
+        return tuple(news)

@@ -1,0 +1,111 @@
+"""Learning the cost model's factors from measured engine starts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from autotune.core.candidate import Candidate
+from autotune.core.trial_job import Observation
+from autotune.predict.calibration.data import CalibrationData
+from autotune.predict.calibration.factors import Calibration, Factors, Fit, Group
+from autotune.predict.calibration.files import read_lesson
+from autotune.predict.calibration.fitting import fit_factors
+from autotune.predict.calibration.learn_speed import PRIOR, Laws, MeasuredLoad
+from autotune.predict.calibration.learn_startup import PRIORS, MeasuredStart
+from autotune.predict.calibration.observations import measured_loads, measured_start
+from autotune.predict.cost.deployment import Deployment, deployment_of
+from autotune.predict.predictor import Predictor
+
+__all__ = ["Calibration", "calibrate", "calibration_from_files"]
+
+_MOST_ROUNDS = 3
+
+
+def calibrate(predictor: Predictor, observations: Sequence[Observation]) -> Calibration:
+    """Refit on top of `predictor.calibration`, which must not already hold these observations.
+
+    The first observation sets the scope. Failed starts, starts on a CPU and starts outside the scope
+    teach nothing.
+    """
+    if not observations:
+        return predictor.calibration or Calibration()
+    deployment = deployment_of(observations[0].candidate, predictor.model)
+    starts, loads = [], []
+    for number, observation in enumerate(observations):
+        result, own = observation.result, deployment_of(observation.candidate, predictor.model)
+        if (
+            result.ok
+            and result.source == "measured"
+            and own.device != "cpu"
+            and own.scope == deployment.scope
+        ):
+            start, plan = measured_start(number, predictor, observation.candidate, result)
+            starts.append(start)
+            loads += measured_loads(number, plan, observation)
+    if not starts and predictor.calibration:
+        return predictor.calibration
+    return _refit(predictor, deployment, starts, loads)
+
+
+def calibration_from_files(
+    paths: Sequence[str | Path], predictor: Predictor, candidate: Candidate
+) -> tuple[Calibration | None, list[str]]:
+    """The calibration for this candidate's set-up, and notes on what was learnt or refused.
+
+    A saved calibration is the starting point, and logs and benchmark results refine it.
+    """
+    lessons: list[CalibrationData] = []
+    for path in dict.fromkeys(paths):
+        lessons.append(read_lesson(path, predictor, candidate, lessons[-1].next_start if lessons else 0))
+    notes = [note for lesson in lessons for note in lesson.notes]
+    saved = [lesson.saved for lesson in lessons if lesson.saved]
+    if saved:
+        fits = {group: fit for calibration in saved for group, fit in calibration.fits.items()}
+        predictor = predictor.with_calibration(saved[-1].but(fits=fits))
+    starts = [start for lesson in lessons for start in lesson.starts]
+    loads = [load for lesson in lessons for load in lesson.loads]
+    if not starts and not loads:
+        return predictor.calibration, notes
+    return _refit(predictor, deployment_of(candidate, predictor.model), starts, loads), notes
+
+
+def _refit(
+    predictor: Predictor,
+    deployment: Deployment,
+    starts: Sequence[MeasuredStart],
+    loads: Sequence[MeasuredLoad],
+) -> Calibration:
+    earlier = predictor.fits_for(deployment)
+    fits = dict(earlier)
+    for _ in range(_MOST_ROUNDS):
+        for group, prior in PRIORS.items():
+            if figures := [figure for start in starts for figure in start.figures(group)]:
+                fits[group] = fit_factors(figures, prior, earlier.get(group))
+        before, starts = _graph_counts(starts), [start.under(Factors.of(fits)) for start in starts]
+        if _graph_counts(starts) == before:
+            break
+    return Calibration(scope=deployment.scope, fits=fits | _fit_speed(predictor, deployment, loads, fits))
+
+
+def _graph_counts(starts: Sequence[MeasuredStart]) -> list[int]:
+    return [len(graphs) for start in starts for graphs in start.work.graphs.values()]
+
+
+def _fit_speed(
+    predictor: Predictor, deployment: Deployment, loads: Sequence[MeasuredLoad], fits: dict[Group, Fit]
+) -> dict[Group, Fit]:
+    """Paced loads are replayed again under the fitted law, because their batches follow the speed."""
+    laws = Laws(deployment)
+    learnt: dict[Group, Fit] = {}
+    factors = Factors.of(fits)
+    steady = [
+        figure for load in loads if not load.paced for figure in load.figures(laws, factors, predictor.seed)
+    ]
+    paced = [load for load in loads if load.paced]
+    for _ in range(3 if paced else 1):
+        figures = steady + [
+            figure for load in paced for figure in load.figures(laws, factors, predictor.seed)
+        ]
+        if figures:
+            learnt["speed"] = fit_factors(figures, PRIOR, fits.get("speed"))
+            factors = Factors.of(fits | learnt)
+    return learnt

@@ -1,0 +1,34 @@
+"""What one file given to --calibrate has to teach."""
+
+from dataclasses import dataclass, field
+
+from autotune.core.candidate import ModelShape
+from autotune.predict.calibration.factors import Calibration
+from autotune.predict.calibration.learn_speed import MeasuredLoad
+from autotune.predict.calibration.learn_startup import MeasuredStart
+from autotune.predict.models.catalogue import CATALOGUE
+from autotune.predict.models.model_config import shape_from_config
+
+
+@dataclass
+class CalibrationData:
+    next_start: int  # engine starts are numbered across files, because each has its own noise
+    notes: list[str] = field(default_factory=list)
+    saved: Calibration | None = None
+    starts: list[MeasuredStart] = field(default_factory=list)
+    loads: list[MeasuredLoad] = field(default_factory=list)
+
+
+def is_same_model(named: object, model: ModelShape) -> bool | None:
+    """None when the name does not tell, as with a folder or a served alias."""
+    short = _short(str(named or ""))
+    if short == _short(model.name):
+        return True
+    for name, config in CATALOGUE.items():
+        if _short(name) == short:
+            return shape_from_config(name, config).parameters == model.parameters
+    return None
+
+
+def _short(name: str) -> str:
+    return name.rstrip("/").rpartition("/")[2].lower()

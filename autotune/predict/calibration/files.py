@@ -1,0 +1,122 @@
+"""Telling apart the files that --calibrate takes, and saving a calibration."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from autotune.core.candidate import Candidate
+from autotune.core.errors import InputError
+from autotune.core.files import read_text, sniff_encoding, write_atomically
+from autotune.predict.calibration.data import CalibrationData
+from autotune.predict.calibration.factors import FORMAT_VERSION, GROUP_TITLES, Calibration, Fit
+from autotune.predict.calibration.from_benchmark import learn_from_benchmark
+from autotune.predict.calibration.from_log import learn_from_log
+from autotune.predict.cost.deployment import deployment_of
+from autotune.predict.predictor import Predictor
+
+_IN_A_STUDY = "calibration.json"
+_JSON_LIMIT_BYTES = 128 * 2**20
+_FIX = "Give --calibrate a server's log, a vLLM benchmark result, a saved calibration or a measured study."
+
+
+def save_calibration(calibration: Calibration, path: str | Path) -> None:
+    write_atomically(Path(path).expanduser(), calibration.model_dump_json(indent=1) + "\n")
+
+
+def read_lesson(
+    path: str | Path, predictor: Predictor, candidate: Candidate, next_start: int
+) -> CalibrationData:
+    lesson, file = CalibrationData(next_start), Path(path).expanduser()
+    try:
+        if file.is_dir():
+            file /= _IN_A_STUDY
+            if not file.is_file():
+                raise InputError(
+                    f"The folder {path} holds no {_IN_A_STUDY}: nothing in it was measured.", _FIX
+                )
+        documents = _json_documents(file)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
+    for document in documents:
+        if "fits" in document and "version" in document:
+            _take_saved(lesson, str(path), _parse_calibration(file, document), predictor, candidate)
+        else:
+            learn_from_benchmark(lesson, str(path), document, predictor, candidate)
+            lesson.next_start += 1
+    if not lesson.notes:
+        learn_from_log(lesson, str(path), predictor, candidate)
+    if not lesson.notes:
+        raise InputError(f"{path} holds no engine start, benchmark result or calibration.", _FIX)
+    return lesson
+
+
+def _json_documents(file: Path) -> list[dict[str, Any]]:
+    """Several, if results were appended to one file. None, if it may be a log."""
+    if not file.is_file():  # a pipe can be read only once
+        return []
+    with file.open("rb") as opened:
+        head = opened.read(256)
+    if not head.decode(sniff_encoding(head), errors="ignore").lstrip("\ufeff \t\r\n").startswith("{"):
+        return []
+    named_json = file.suffix.lower() == ".json"
+    if not named_json and file.stat().st_size > _JSON_LIMIT_BYTES:
+        return []
+    text, documents, at = read_text(file, "JSON file", _JSON_LIMIT_BYTES).strip(), [], 0
+    try:
+        while at < len(text):
+            document, at = json.JSONDecoder().raw_decode(text, at)
+            documents.append(document)
+            while text[at : at + 1].isspace():
+                at += 1
+    except (ValueError, RecursionError) as error:
+        if named_json:
+            raise InputError(f"{file} is not valid JSON: {error}.", "Save or copy it again.") from error
+        return []
+    return [document for document in documents if isinstance(document, dict)]
+
+
+def _parse_calibration(file: Path, document: dict[str, Any]) -> Calibration:
+    if document["version"] != FORMAT_VERSION:
+        raise InputError(
+            f"The calibration {file} has format {document['version']}, "
+            f"and this autotune reads {FORMAT_VERSION}.",
+            "Upgrade autotune, or calibrate again from the logs.",
+        )
+    damaged = InputError(f"The calibration {file} is damaged.", "Calibrate again from the logs.")
+    try:
+        calibration = Calibration.model_validate(document)
+    except ValidationError as error:
+        raise damaged from error
+    if not all(map(_is_sound, calibration.fits.values())) or (calibration.fits and not calibration.scope):
+        raise damaged
+    return calibration
+
+
+def _is_sound(fit: Fit) -> bool:
+    size = len(fit.factors)
+    if not size or len(fit.covariance) != size or any(len(row) != size for row in fit.covariance):
+        return False
+    covariance = np.array(fit.covariance)
+    return bool(
+        all(1e-6 < factor < 1e6 for factor in fit.factors.values())
+        and 0 <= fit.scatter < 100
+        and (np.abs(covariance) < 100).all()
+        and np.linalg.eigvalsh(covariance).min() > 0
+    )
+
+
+def _take_saved(
+    lesson: CalibrationData, name: str, saved: Calibration, predictor: Predictor, candidate: Candidate
+) -> None:
+    if differences := saved.differences(deployment_of(candidate, predictor.model).scope):
+        lesson.notes.append(f"Not calibrated from {name}: it is for {'; '.join(differences)}.")
+    elif not saved.fits:
+        lesson.notes.append(f"Not calibrated from {name}: nothing in it was measured on a card.")
+    else:
+        lesson.saved = saved
+        lesson.notes.append(
+            f"Calibrated from {name}: {', '.join(GROUP_TITLES[group] for group in saved.fits)}."
+        )

@@ -1,0 +1,1 @@
+"""The cost model: seconds and GiB for steps, warm-up and the cache."""

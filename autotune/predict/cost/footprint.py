@@ -1,0 +1,90 @@
+"""GiB on one card: weights, the workspace of a forward, and what each graph keeps."""
+
+import numpy as np
+
+from autotune.core.candidate import Phase
+from autotune.core.traffic import Floats, Ints
+from autotune.core.units import GIB
+from autotune.predict.calibration.factors import Factors
+from autotune.predict.cost.deployment import Deployment
+
+_KIB, _MIB = 2**10 / GIB, 2**20 / GIB
+_BUFFERS_GIB = 0.1  # rotary tables and the like, which are logged with the weights
+_COMPILED_WORKSPACE = 3.0  # against a lazy forward's
+_GATHERED_SHARE = 0.4  # of one layer's KV blocks, which a decode copies
+_RECIPE_GIB = 0.1 * _MIB
+_KEPT_ACTIVATIONS = 1.047  # 1.44 MiB a token for Llama 8B, in four published figures
+_COMPILE_PEAK = 0.5  # assumed: what compiling takes for a moment, against the bucket's workspace
+
+
+def weights_gib(deployment: Deployment, factors: Factors) -> float:
+    """FP8 leaves the embeddings and the output head in BF16."""
+    embeddings = deployment.embedding_parameters
+    layers = (deployment.model.parameters - embeddings) * deployment.weight_bytes
+    total = layers + embeddings * max(2, deployment.weight_bytes)
+    return (total / GIB / deployment.cards + _BUFFERS_GIB) * factors["weights"]
+
+
+def total_gib(deployment: Deployment, factors: Factors) -> float:
+    return deployment.card.memory_gib * factors["device_memory"]
+
+
+def profile_gib(deployment: Deployment, factors: Factors, tokens: int) -> float:
+    """What the fork's profile run leaves allocated. Later forwards reuse it."""
+    return tokens * _activation_gib(deployment) * factors["profile"]
+
+
+def workspace_terms(deployment: Deployment, phase: Phase, buckets: Ints) -> dict[str, Floats]:
+    """What one forward works in, by the factor that scales it. Only the largest stays allocated."""
+    model = deployment.model
+    layer_token = deployment.block_bytes / deployment.block_size / model.layers / GIB
+    if phase == "decode":
+        tokens = deployment.decode_tokens(buckets).astype(np.float64)
+        return {"decode_workspace": _GATHERED_SHARE * layer_token * tokens}
+    batch, query = buckets[:, 0].astype(np.float64), buckets[:, 1]
+    per_token = _activation_gib(deployment) * (_COMPILED_WORKSPACE if deployment.mode == "compiled" else 1)
+    context = batch * buckets[:, 2] * deployment.block_size
+    return {
+        "prompt_workspace": per_token * batch * query,
+        "context_workspace": context * (layer_token + query * 2 / GIB),  # gathered KV, and the mask
+    }
+
+
+def graph_terms(deployment: Deployment, phase: Phase, buckets: Ints) -> dict[str, Floats]:
+    """What each captured bucket keeps for itself, by the factor that scales it."""
+    model, count = deployment.model, len(buckets)
+    if deployment.mode != "lazy":
+        return {f"{phase}_graph": np.full(count, _RECIPE_GIB)}
+    tokens = buckets[:, 0].astype(np.float64) * buckets[:, 1]
+    if deployment.graphs_keep_activations:
+        width = 2 * model.hidden + _active_width(deployment)
+        return {f"{phase}_graph_size": _KEPT_ACTIVATIONS * model.layers * width * 2 / GIB * tokens}
+    if phase == "prompt":
+        return {
+            "prompt_graph": np.full(count, 2 * _MIB * model.layers / 32),
+            "prompt_graph_size": 0.6 * _KIB * model.hidden / 4096 * tokens,
+        }
+    return {
+        "decode_graph": np.full(count, 16 * _KIB),
+        "decode_graph_size": 4 * model.hidden / GIB * tokens,
+        "decode_graph_blocks": 1.0 * _KIB * buckets[:, 2],
+    }
+
+
+def peak_multiple(factors: Factors) -> float:
+    return 1 + _COMPILE_PEAK * factors["compile_peak"]
+
+
+def scaled(terms: dict[str, Floats], factors: Factors) -> Floats:
+    first, *others = (values * factors[name] for name, values in terms.items())
+    return sum(others, first)
+
+
+def _active_width(deployment: Deployment) -> float:
+    model = deployment.model
+    return model.intermediate * max(1, model.active_experts) / deployment.cards
+
+
+def _activation_gib(deployment: Deployment) -> float:
+    """One token's widest moment: the MLP's gate, its input and their product, in BF16."""
+    return 3 * 2 * max(_active_width(deployment), deployment.model.hidden) / GIB

@@ -1,0 +1,132 @@
+"""What one engine start warms and captures, and what that costs in time and memory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from autotune.core.candidate import PHASES, Phase
+from autotune.core.traffic import Floats, Ints
+from autotune.engine.bucketing.plan import BucketPlan, as_array, as_buckets
+from autotune.engine.memory import captured_graphs, profile_shape
+from autotune.engine.variables import skips_warmup
+from autotune.predict.calibration.factors import Factors
+from autotune.predict.cost import footprint, warmup
+from autotune.predict.cost.deployment import Deployment
+
+# Published logs take 20 to 45 s from the first line to loaded weights, for 15 to 35 GiB.
+_LAUNCH_SECONDS = 20.0
+_LOAD_SECONDS_PER_GIB = 0.5
+
+
+class Startup(NamedTuple):
+    warmup_seconds: float
+    startup_seconds: float
+    graph_memory_gib: float
+    peak_memory_gib: float
+    fits: bool
+
+
+class GraphMemory(NamedTuple):
+    """In GiB, as the engine logs them."""
+
+    prompt: float
+    decode: float
+    total: float
+    workspace: float  # the part of `total` that is not graphs
+
+
+@dataclass(frozen=True, eq=False)
+class WarmupWork:
+    deployment: Deployment
+    buckets: dict[Phase, Ints]
+    graphs: dict[Phase, Ints]  # those of `buckets` that keep memory of their own
+    profiled_tokens: int
+
+    @cached_property
+    def terms(self) -> dict[str, dict[str, float]]:
+        """Seconds by factor, for each phase and for what they share."""
+        batch_sizes = len(set(self.buckets["decode"][:, 0].tolist()))
+        terms = {"shared": warmup.shared_terms(self.deployment, batch_sizes) if batch_sizes else {}}
+        for phase in PHASES:
+            terms[phase] = warmup.phase_terms(self.deployment, phase, self.buckets[phase], self.graphs[phase])
+        return terms
+
+    def part_seconds(self, part: str, factors: Factors) -> float:
+        return factors.total(self.terms[part])
+
+    def seconds(self, factors: Factors) -> float:
+        return sum(self.part_seconds(part, factors) for part in self.terms)
+
+    @cached_property
+    def _kept(self) -> dict[Phase, dict[str, float]]:
+        return {
+            phase: warmup.summed(footprint.graph_terms(self.deployment, phase, self.graphs[phase]))
+            for phase in PHASES
+        }
+
+    @cached_property
+    def _workspaces(self) -> dict[Phase, dict[str, Floats]]:
+        return {
+            phase: footprint.workspace_terms(self.deployment, phase, self.buckets[phase]) for phase in PHASES
+        }
+
+    def memory(self, factors: Factors) -> GraphMemory:
+        """Prompts are warmed first, and decodes pay only for the workspace that they add."""
+        prompt, decode = (factors.total(self._kept[phase]) for phase in PHASES)
+        if self.profiled_tokens:
+            held, first = footprint.profile_gib(self.deployment, factors, self.profiled_tokens), 0.0
+        else:
+            held = first = self._largest_workspace("prompt", factors)
+        second = max(0.0, self._largest_workspace("decode", factors) - held)
+        total = prompt + decode + first + second
+        if self.deployment.release.family == "A":  # its first pass takes the workspace, before any graph
+            return GraphMemory(prompt, decode, total, first + second)
+        return GraphMemory(prompt + first, decode + second, total, first + second)
+
+    def _largest_workspace(self, phase: Phase, factors: Factors) -> float:
+        return float(footprint.scaled(self._workspaces[phase], factors).max(initial=0.0))
+
+    def startup(self, factors: Factors, room_gib: float) -> Startup:
+        seconds, memory = self.seconds(factors), self.memory(factors)
+        peak = memory.total + memory.workspace * (footprint.peak_multiple(factors) - 1)
+        return Startup(
+            seconds, seconds + launch_seconds(self.deployment, factors), memory.total, peak, peak <= room_gib
+        )
+
+
+def launch_seconds(deployment: Deployment, factors: Factors) -> float:
+    """From the launch to readiness, less the warm-up."""
+    loading = _LOAD_SECONDS_PER_GIB * footprint.weights_gib(deployment, Factors())
+    return (_LAUNCH_SECONDS + loading) * factors["launch"]
+
+
+def warmup_work(plan: BucketPlan, deployment: Deployment, factors: Factors, reserve_gib: float) -> WarmupWork:
+    """Every listed bucket costs a dummy step, also where that step lands on another bucket."""
+    buckets = {phase: plan.buckets(phase)[: 0 if skips_warmup(plan.candidate) else None] for phase in PHASES}
+    batch, query, _ = profile_shape(plan) or (0, 0, 0)
+    work = WarmupWork(deployment, buckets, buckets, batch * query)
+    if deployment.mode == "compiled":
+        return work
+    if deployment.mode == "eager":
+        return WarmupWork(deployment, buckets, {phase: as_array([]) for phase in PHASES}, batch * query)
+    if plan.release.graph_prompt_ratio is None:
+        return work  # no budget; a shape that bypasses graphs saves a few MiB, which is left out
+    memory = work.memory(factors)
+    budget = reserve_gib - memory.workspace
+    if memory.prompt + memory.decode < budget / 4:
+        return work
+    return WarmupWork(deployment, buckets, _within_budget(plan, deployment, factors, budget), batch * query)
+
+
+def _within_budget(
+    plan: BucketPlan, deployment: Deployment, factors: Factors, budget: float
+) -> dict[Phase, Ints]:
+    sizes = {}
+    for phase in PHASES:
+        listed = plan.buckets(phase)
+        gib = footprint.scaled(footprint.graph_terms(deployment, phase, listed), factors)
+        sizes[phase] = dict(zip(as_buckets(listed), np.asarray(gib).tolist(), strict=True))
+    captured = captured_graphs(plan, budget, lambda phase, bucket: sizes[phase][bucket])
+    return {phase: as_array(list(captured[phase])) for phase in PHASES}

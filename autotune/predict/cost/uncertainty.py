@@ -1,0 +1,101 @@
+"""The range around each predicted figure. Every range aims to hold nine cases in ten."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from autotune.core.result import Interval, Result
+from autotune.predict.calibration.busy_time import BusyTime
+from autotune.predict.calibration.factors import Factors, Fit, Group
+from autotune.predict.calibration.fitting import log_spread
+from autotune.predict.cost.cache_size import free_gib
+from autotune.predict.cost.deployment import Deployment
+from autotune.predict.cost.speed import speed_law
+from autotune.predict.cost.startup import WarmupWork, launch_seconds
+
+# Uncalibrated, a figure lies within this ratio of the prediction. See benchmarks/fit_cost_model.py.
+THROUGHPUT_RATIO = 1.3
+TPOT_RATIO = 1.45
+TTFT_RATIO = 3.75
+_BEYOND_EVIDENCE_RATIO = 2.0  # of speed, on Gaudi 2 or without graphs
+_EXPERTS_RATIO = 3.0  # published runs are 1.1 to 10 times slower than a plain roofline
+WARMUP_RATIO = 4.0
+_GRAPH_MEMORY_RATIO = 3.0
+_LAZY_GRAPH_MEMORY_RATIO = 10.0  # published prompt graphs take 3 to 76 MiB each
+_LAUNCH_RATIO = 2.0
+_FREE_MEMORY_GIB = 1.0
+_WEIGHTS_SHARE = 0.02
+# What a calibration cannot remove: the model's own form is only so good.
+_FLOORS: dict[Group, float] = {"speed": 0.02, "warmup": 0.05, "launch": 0.1, "cache": 0.002, "graphs": 0.05}
+_NINE_IN_TEN = 1.645
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    deployment: Deployment
+    factors: Factors
+    fits: Mapping[Group, Fit]
+
+    def intervals(
+        self, result: Result, work: WarmupWork, busy: Callable[[], BusyTime]
+    ) -> dict[str, Interval]:
+        """Latency ranges are named like `ttft_ms.p99`."""
+        return {**self._of_start(result, work), **self._of_speed(result, busy)}
+
+    def _ratio(self, group: Group, uncalibrated: float, figure: Callable[[Factors], float]) -> float:
+        if (fit := self.fits.get(group)) is None:
+            return uncalibrated
+        deviation = math.hypot(log_spread(fit, self.factors, figure), fit.scatter, _FLOORS[group])
+        return math.exp(_NINE_IN_TEN * deviation)
+
+    def _of_start(self, result: Result, work: WarmupWork) -> dict[str, Interval]:
+        deployment, launch = self.deployment, launch_seconds(self.deployment, self.factors)
+        warm = self._ratio("warmup", WARMUP_RATIO, work.seconds)
+        loading = _around(
+            launch, self._ratio("launch", _LAUNCH_RATIO, lambda f: launch_seconds(deployment, f))
+        )
+        usual = _LAZY_GRAPH_MEMORY_RATIO if deployment.mode == "lazy" else _GRAPH_MEMORY_RATIO
+        graphs = self._ratio("graphs", usual, lambda factors: work.memory(factors).total)
+        memory = _around(result.graph_memory_gib, graphs)
+        beside_weights = (result.memory.total or math.inf) - (result.memory.weights or 0.0)
+        most = max(result.graph_memory_gib or 0.0, min(memory.high, beside_weights))
+        ranges = {"graph_memory_gib": memory.but(high=most)}
+        for name in ("warmup_seconds", "prompt_warmup_seconds", "decode_warmup_seconds"):
+            ranges[name] = _around(getattr(result, name), warm)
+        # The share that a recipe cache saves is never calibrated.
+        for name, ratio in (("startup_seconds", warm), ("warm_restart_seconds", WARMUP_RATIO)):
+            warming = _around(max(0.0, getattr(result, name) - launch), ratio)
+            ranges[name] = Interval(low=loading.low + warming.low, high=loading.high + warming.high)
+        blocks = _around(result.kv_blocks, self._cache_ratio(result, work.profiled_tokens))
+        return ranges | {"kv_blocks": Interval(low=math.floor(blocks.low), high=math.ceil(blocks.high))}
+
+    def _cache_ratio(self, result: Result, tokens: int) -> float:
+        free, unprofiled = (free_gib(self.deployment, self.factors, count) for count in (tokens, 0))
+        doubt = _FREE_MEMORY_GIB + _WEIGHTS_SHARE * (result.memory.weights or 0) + (unprofiled - free) / 2
+        return self._ratio("cache", 1 + doubt / free, lambda f: free_gib(self.deployment, f, tokens))
+
+    def _of_speed(self, result: Result, busy: Callable[[], BusyTime]) -> dict[str, Interval]:
+        deployment = self.deployment
+        beyond = deployment.card.name != "gaudi3" or deployment.mode == "eager"
+        speed = _BEYOND_EVIDENCE_RATIO if beyond else THROUGHPUT_RATIO
+        speed = _EXPERTS_RATIO if deployment.model.experts else speed
+        if "speed" in self.fits:
+            steps = busy()
+            speed = self._ratio("speed", speed, lambda f: steps.seconds(speed_law(deployment, f)))
+        # Latencies stay as many times less certain than throughput as they are in the held-out rows.
+        scale = math.log(speed) / math.log(THROUGHPUT_RATIO)
+        share = result.padding_share or 0.0
+        odds = _around(share / max(1e-9, 1 - share), max(speed, THROUGHPUT_RATIO))
+        ranges = {
+            "output_tokens_per_second": _around(result.output_tokens_per_second, speed),
+            "padding_share": Interval(low=odds.low / (1 + odds.low), high=odds.high / (1 + odds.high)),
+        }
+        for name, ratio in (("ttft_ms", TTFT_RATIO), ("tpot_ms", TPOT_RATIO)):
+            widened = ratio**scale if scale < 1 else ratio * speed / THROUGHPUT_RATIO
+            for statistic, value in getattr(result, name) or ():
+                ranges[f"{name}.{statistic}"] = _around(value, widened)
+        return ranges
+
+
+def _around(value: float | None, ratio: float) -> Interval:
+    return Interval(low=(value or 0.0) / ratio, high=(value or 0.0) * ratio)

@@ -1,0 +1,1 @@
+"""Models: finding a config.json, and what each kind of layer costs."""

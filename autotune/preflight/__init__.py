@@ -1,0 +1,1 @@
+"""One config before it is deployed: its buckets, its prediction and its drift."""

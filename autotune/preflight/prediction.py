@@ -1,0 +1,65 @@
+"""One config's prediction, with its pre-flight findings and the files that it can write."""
+
+import os
+from pathlib import Path
+
+from autotune.core.errors import InputError
+from autotune.core.result import Result
+from autotune.engine.checks.plan import check_plan
+from autotune.inputs.files.read import preset_engine
+from autotune.inputs.options import Options
+from autotune.inputs.resolve import Setup
+from autotune.predict.calibration.files import save_calibration
+from autotune.predict.replay.run import write_steps
+
+_SEVERITIES = ("error", "warning", "note")
+
+
+def predict_setup(setup: Setup) -> Result:
+    """Raises `InputError` where the engine would not start, or could not serve the workload."""
+    plan = setup.predictor.plan(setup.candidate)
+    result = setup.predictor.evaluate(setup.candidate)
+    if not result.ok:
+        raise InputError(result.error or result.status)
+    findings = sorted(
+        (*result.findings, *check_plan(plan)), key=lambda found: _SEVERITIES.index(found.severity)
+    )
+    return result.but(findings=tuple(findings))
+
+
+def is_preset(options: Options) -> bool:
+    return options.env_file is not None and preset_engine(options.env_file) is not None
+
+
+def check_outputs(options: Options, steps: str | None, calibration: str | None) -> None:
+    """Before any work: an output must not replace one of the user's inputs."""
+    if calibration and not options.calibrate:
+        raise InputError("--save-calibration has nothing to save.", "Add --calibrate LOG.")
+    inputs = (options.workload, options.env_file, options.from_log, *options.calibrate)
+    taken = {os.path.realpath(Path(name).expanduser()) for name in inputs if name}
+    for flag, name in (("--steps", steps), ("--save-calibration", calibration)):
+        if name:
+            path = os.path.realpath(Path(name).expanduser())
+            if path in taken:
+                raise InputError(
+                    f"{flag} {name} would overwrite a file that this run uses.", "Choose another path."
+                )
+            taken.add(path)
+
+
+def write_outputs(setup: Setup, steps: str | None, calibration: str | None) -> list[str]:
+    """Returns a note on each file written."""
+    predictor, notes = setup.predictor, []
+    if calibration:
+        if predictor.calibration is None or not predictor.calibration.fits:
+            raise InputError(
+                "--save-calibration has nothing to save: no file fitted this set-up.",
+                "Give --calibrate a log or benchmark result of the same model, device and mode.",
+            )
+        save_calibration(predictor.calibration, calibration)
+        notes.append(f"Saved the calibration to {calibration}.")
+    if steps:
+        played = predictor.replay(setup.candidate, keep_steps=True)
+        write_steps(played, steps)
+        notes.append(f"Wrote {played.steps:,} steps to {steps}.")
+    return notes

@@ -1,0 +1,123 @@
+"""A Deployment with its Service, and a patch for a Deployment that already exists."""
+
+from typing import Any
+
+from autotune.engine.flags import flag_value
+from autotune.presets.formats import pod
+from autotune.presets.formats.container import BUCKET_FOLDER, CARD_CHOICE, Container, container_of
+from autotune.presets.formats.pod import Volume, Yaml
+from autotune.presets.overrides import ranges_to_clear, switches_to_clear
+from autotune.presets.preset import BUCKET_FILE, Preset
+from autotune.presets.quoting import Block, Inline, to_yaml, without_expansion
+from autotune.presets.recipe_cache import own_root
+
+PATCH_FILE = "deployment.patch"  # not .yaml, so that `kubectl apply -f FOLDER` passes it over
+_PRIVILEGES = (
+    "The pod uses hostIPC, host paths and SYS_NICE, which a restricted namespace refuses. It requests no CPU "
+    "or memory. Pin the image with --image."
+)
+_POD_SWITCHES = {"hostIPC": True, "enableServiceLinks": False}  # a Service named vllm would inject VLLM_PORT
+_READY_FAILURES = 3
+_LIVE_FAILURES = 30  # an unwarmed shape can stall a healthy server for minutes
+
+
+def render(preset: Preset) -> dict[str, str]:
+    container, name = container_of(preset), preset.target.name
+    volumes = [_shared_memory(), *pod.node_volumes(container)]
+    documents = []
+    if preset.bucket_text is not None:
+        # Named by the config, so that old pods keep their own file during a rollout.
+        source = {"name": f"{name}-buckets-{preset.key}"}
+        documents.append(
+            _object("v1", "ConfigMap", source["name"], data={BUCKET_FILE: Block(preset.bucket_text)})
+        )
+        volumes.append(pod.volume("autotune-buckets", BUCKET_FOLDER, {"configMap": source}, writable=False))
+    ports = [{"name": "http", "port": container.port, "targetPort": container.port}]
+    documents += [
+        _object("apps/v1", "Deployment", name, spec=_deployment(preset, container, volumes)),
+        _object("v1", "Service", name, spec={"selector": {"app": name}, "ports": ports}),
+    ]
+    heading = preset.heading(
+        *container.notes,
+        pod.secrets_note(preset),
+        ("Replicas", f"{preset.target.replicas}. `autotune plan` counts them, and --replicas sets them."),
+        ("Note", _PRIVILEGES),
+        ("Use", "kubectl apply -f kubernetes.yaml"),
+    )
+    return {
+        "kubernetes.yaml": heading + to_yaml(*documents),
+        **(render_patch(preset) if preset.folder else {}),
+    }
+
+
+def _object(api: str, kind: str, name: str, **body: Yaml) -> Yaml:
+    return {"apiVersion": api, "kind": kind, "metadata": {"name": name}, **body}
+
+
+def _shared_memory() -> Volume:
+    return pod.volume("autotune-shm", "/dev/shm", {"emptyDir": {"medium": "Memory"}})
+
+
+def _engine(preset: Preset, container: Container, env: list[Yaml], volumes: list[Volume]) -> Yaml:
+    return {
+        # The command replaces the entrypoint of Intel's image, which would set its own buckets.
+        "command": ["vllm", "serve"],
+        "args": [without_expansion(word) for word in (preset.model, *container.args)],
+        "env": env,
+        "resources": pod.resources(preset, container),
+        "startupProbe": pod.probe(container, container.cold_start.probe_failures),
+        "volumeMounts": [mount for _, mount in volumes],
+    }
+
+
+def _deployment(preset: Preset, container: Container, volumes: list[Volume]) -> Yaml:
+    name = preset.target.name
+    engine = {
+        "name": name,
+        "image": container.image,
+        **_engine(preset, container, pod.env_entries(container.env) + pod.secret_entries(preset), volumes),
+        "ports": [{"name": "http", "containerPort": container.port}],
+        "readinessProbe": pod.probe(container, _READY_FAILURES),
+        "livenessProbe": pod.probe(container, _LIVE_FAILURES),
+        "securityContext": {"capabilities": {"add": ["SYS_NICE"]}},
+    }
+    return {
+        "replicas": preset.target.replicas,
+        "progressDeadlineSeconds": container.cold_start.deadline_seconds,
+        "selector": {"matchLabels": {"app": name}},
+        "template": {
+            "metadata": {"labels": {"app": name}},
+            "spec": {**_POD_SWITCHES, "containers": [engine], "volumes": [source for source, _ in volumes]},
+        },
+    }
+
+
+def render_patch(preset: Preset) -> dict[str, str]:
+    """A strategic merge patch. The Deployment keeps its image, secrets, model volumes and other variables."""
+    container, name = container_of(preset), preset.target.name
+    annotations, volumes = pod.annotated_buckets(preset, "patch")
+    volumes += [_shared_memory(), *([] if own_root(preset.env) else [pod.recipe_volume(container)])]
+    env = {key: value for key, value in container.env.items() if key != "HF_HOME" or key in preset.env}
+    stale = [CARD_CHOICE, *switches_to_clear(env), *ranges_to_clear(preset.release, env)]
+    entries = pod.env_entries(env) + [Inline({"name": variable, "$patch": "delete"}) for variable in stale]
+    engine: dict[str, Any] = {"name": name, **({"image": container.image} if preset.target.image else {})}
+    engine |= _engine(preset, container, entries, volumes)
+    # A probe has one handler, and the present one may be of another kind.
+    engine["startupProbe"] |= {"exec": None, "grpc": None, "tcpSocket": None}
+    engine["resources"].pop("requests", None)
+    template = {
+        "metadata": {"annotations": annotations or {pod.BUCKETS_ANNOTATION: None}},
+        "spec": {**_POD_SWITCHES, "containers": [engine], "volumes": [source for source, _ in volumes]},
+    }
+    port = "" if flag_value(container.args, "--port") else f" It serves on port {container.port}."
+    heading = preset.heading(
+        ("Probe", str(container.cold_start)),
+        (
+            "Note",
+            f"The container must be named {name} (see --name). Its command and arguments are replaced.{port} "
+            "Bucket variables that reach it through envFrom must be removed there.",
+        ),
+        ("Use", f"kubectl patch deployment DEPLOYMENT --patch-file {PATCH_FILE}"),
+    )
+    patch = {"spec": {"progressDeadlineSeconds": container.cold_start.deadline_seconds, "template": template}}
+    return {PATCH_FILE: heading + to_yaml(patch)}

@@ -1,0 +1,1 @@
+"""The one answer to "is this config safe to serve with?"."""

@@ -1,0 +1,87 @@
+"""From the table's many approximate rows to the few candidates that deserve an exact replay."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from autotune.core.candidate import Candidate
+from autotune.search.picks.rules import NEARLY, SAME_THROUGHPUT, SLOWEST, USABLE, Objectives, Slowdown
+from autotune.search.placement.first_fit import Mask
+from autotune.search.screening.table import ScreenedTable
+
+_TRIES = 8
+_OPTIMISM = 1.002  # a row that just misses on the table may pass on the whole workload
+
+Admit = Callable[[Candidate], Objectives | None]
+
+
+class Shortlist:
+    """Walks towards each rule's answer. `admit` replays a candidate, and refuses one unfit to pick."""
+
+    def __init__(self, table: ScreenedTable, admit: Admit, slowdown: Slowdown) -> None:
+        self.table, self._admit, self._slowdown = table, admit, slowdown
+        self._refused = np.zeros(len(table), dtype=bool)
+        self._scale = 1.0  # exact throughput over the table's
+
+    def explore(self, rows: Mask, baseline: Objectives | None) -> None:
+        if not (best := self._best(rows, responsive=False)):
+            return
+        quick = rows & (self.table.warmup_seconds <= baseline.warmup_seconds) if baseline else rows
+        if not self._cheapest(quick, NEARLY * best.throughput, responsive=True):
+            for allowed, responsive in (
+                ((quick, True), (rows, True), (quick, False)) if baseline else ((rows, False),)
+            ):
+                if top := self._best(allowed, responsive=responsive):
+                    self._cheapest(allowed, NEARLY * top.throughput, responsive=responsive)
+                    break
+        floor = NEARLY * baseline.throughput if baseline else USABLE * best.throughput
+        self._cheapest(
+            rows, floor if floor <= best.throughput else NEARLY * best.throughput, responsive=False
+        )
+
+    def _try(self, row: int) -> Objectives | None:
+        contender = self._admit(self.table.candidate(row))
+        if contender is None:
+            # Whatever is wrong with it is most likely wrong with its neighbours.
+            same = self.table.origin == self.table.origin[row]
+            near = np.abs(self.table.warmup_seconds / self.table.warmup_seconds[row] - 1) < 0.02
+            self._refused |= same[:, 0] & (same[:, 1] | same[:, 2]) & near
+        return contender
+
+    def _tighter(self, limit: float, row: int, contender: Objectives) -> float | None:
+        """A lower limit on the table's slowdown, if the exact one breaks the rule."""
+        excess = self._slowdown(contender.candidate) - SLOWEST
+        return min(limit, float(self.table.slowdown[row]) - min(excess, 0.03) - 0.002) if excess > 0 else None
+
+    def _best(self, rows: Mask, *, responsive: bool) -> Objectives | None:
+        table, limit = self.table, SLOWEST if responsive else np.inf
+        for _ in range(2 * _TRIES):
+            left = rows & ~self._refused & (table.slowdown <= limit)
+            if not left.any():
+                return None
+            near = left & (table.throughput >= SAME_THROUGHPUT * table.throughput[left].max())
+            row = int(np.where(near, table.warmup_seconds, np.inf).argmin())
+            if contender := self._try(row):
+                if not responsive or (tighter := self._tighter(limit, row, contender)) is None:
+                    self._scale = contender.throughput / float(table.throughput[row])
+                    return contender
+                limit = tighter
+        return None
+
+    def _cheapest(self, rows: Mask, floor: float, *, responsive: bool) -> Objectives | None:
+        table, scale, limit = self.table, self._scale * _OPTIMISM, SLOWEST if responsive else np.inf
+        for turn in range(_TRIES):
+            left = rows & ~self._refused & (table.throughput * scale >= floor) & (table.slowdown <= limit)
+            if not left.any():
+                return None
+            row = int(np.where(left, table.warmup_seconds, np.inf).argmin())
+            if not (contender := self._try(row)):
+                continue
+            if not contender.keeps(floor):
+                margin = contender.doubt + 2e-4 * 2**turn
+                scale = contender.throughput / float(table.throughput[row]) * (1 - margin)
+            elif responsive and (tighter := self._tighter(limit, row, contender)) is not None:
+                limit = tighter
+            else:
+                return contender
+        return None

@@ -1,0 +1,1 @@
+"""Bucket lists, placed where the replayed shapes are."""

@@ -1,0 +1,1 @@
+"""Optuna's search over the range variables."""

@@ -1,0 +1,130 @@
+"""The values that each range variable may take, and the variables that a choice among them stands for."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from autotune.core.candidate import Phase, Strategy
+from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.bucketing.ranges import dimensions
+from autotune.engine.bucketing.spacing import ceil_div
+from autotune.engine.coverage.configure import range_dimensions
+from autotune.engine.coverage.cover import covering_ranges
+from autotune.engine.variables import range_variable
+from autotune.search.placement.grids import QUERY_MULTIPLE
+
+Ladders = dict[str, list[int]]
+MEND = "mend"  # a switch beside the variables: let the engine model move the choice until it covers
+_PARTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
+_PAD_PERCENTS = [5, 10, 15, 20, 25, 30, 35, 40, 45, 50]
+_LIMITS = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20]
+
+
+@dataclass(frozen=True)
+class RangeSpace:
+    """One phase under one strategy. Each ladder ascends."""
+
+    strategy: Strategy
+    ladders: Ladders
+    dimensions: tuple[str, ...]
+    bounds: Mapping[str, tuple[int, int]]
+    covering: Callable[[Mapping[str, int]], Mapping[str, int]]
+
+    def variables(self, chosen: Mapping[str, int]) -> dict[str, int]:
+        """The choice, mended where the engine would refuse it or drop its top value."""
+        values = {name: value for name, value in chosen.items() if name != MEND}
+        if chosen.get(MEND):
+            mended = self.covering(values)
+            return {name: value if name in self.bounds else mended[name] for name, value in values.items()}
+        for dimension in self.dimensions if self.strategy != "exp" else ():
+            low, step, high = (range_variable(dimension, field) for field in ("MIN", "STEP", "MAX"))
+            if self.strategy == "lin" and high not in self.bounds:
+                values[high] = ceil_div(values[high], values[step]) * values[step]
+            if low not in self.bounds:
+                values[low] = min(values[low], values[step], values[high])
+        return values
+
+    def estimated_count(self, values: Mapping[str, int]) -> int:
+        """Known before the list is built, which takes long for a huge one."""
+        if self.strategy != "lin":
+            return 1
+        spans = (
+            [values[range_variable(each, field)] for field in ("MAX", "STEP")] for each in self.dimensions
+        )
+        return math.prod(high // step + 1 for high, step in spans if high > 1)
+
+
+def range_space(
+    plan: BucketPlan,
+    strategy: Strategy,
+    phase: Phase,
+    tops: tuple[int, int, int],
+    block_bound: int,
+    bounds: Mapping[str, tuple[int, int]],
+) -> RangeSpace:
+    """`tops` are the largest batch, query and blocks that must be covered."""
+    ladders: Ladders = {}
+    names = range_dimensions(plan.release, strategy)[phase]
+    if strategy == "exp" and plan.release.family == "A":
+        names = tuple(name for name in dimensions(plan.release) if name.startswith(phase.upper()))
+    for dimension in names:
+        fields = {"LIMIT": _LIMITS} if strategy == "exp" else _fields(plan, strategy, dimension, tops)
+        ladders |= {range_variable(dimension, field): values for field, values in fields.items()}
+    for name in ladders.keys() & bounds.keys():
+        low, high = bounds[name]
+        ladders[name] = sorted({low, high, *(value for value in ladders[name] if low <= value <= high)})
+    if strategy == "lin":
+        ladders[MEND] = [0, 1]
+    return RangeSpace(strategy, ladders, names, bounds, lambda wish: covering_ranges(plan, wish, block_bound))
+
+
+def _fields(plan: BucketPlan, strategy: Strategy, dimension: str, tops: tuple[int, int, int]) -> Ladders:
+    block, kind = plan.inputs.block_size, dimension.split("_")[1]
+    if kind == "BS":
+        top = plan.max_prompt_batch if plan.release.v1 and dimension == "PROMPT_BS" else tops[0]
+        fields = _batch_fields(
+            top, exact=strategy == "lin", may_cut=dimension == "PROMPT_BS" and not plan.release.v1
+        )
+    elif kind == "QUERY":
+        fields = _length_fields(tops[1], QUERY_MULTIPLE, exact=strategy == "lin", may_cut=False)
+    elif kind == "SEQ":
+        fields = _length_fields(
+            tops[1] if dimension == "PROMPT_SEQ" else tops[2], block, exact=False, may_cut=True
+        )
+    else:
+        fields = _block_fields(max(tops[2], 1), from_zero=kind == "CTX")
+    top = fields["MAX"][-1]
+    if strategy == "pad":
+        unit = QUERY_MULTIPLE if kind == "QUERY" else 1
+        fields["PAD_MAX"] = sorted(
+            {max(unit, ceil_div(top, parts * unit) * unit) for parts in (1, 2, 4, 8, 16)}
+        )
+        fields["PAD_PERCENT"] = _PAD_PERCENTS if top > 1 else [25]
+    return fields
+
+
+def _doublings(low: int, high: int) -> list[int]:
+    return [low << power for power in range(max(high // low, 1).bit_length())]
+
+
+def _batch_fields(top: int, *, exact: bool, may_cut: bool) -> Ladders:
+    """`exact`: the top is only warmed if it is on the step's grid, and a larger batch cannot be formed."""
+    steps = {*_doublings(1, top), *(ceil_div(top, parts) for parts in _PARTS)}
+    if may_cut:
+        return {"MIN": [1], "STEP": _doublings(1, top), "MAX": sorted({*_doublings(1, top), top})}
+    kept = sorted(step for step in steps if not exact or top % step == 0)
+    return {"MIN": sorted({*_doublings(1, top), top}), "STEP": kept, "MAX": [top]}
+
+
+def _length_fields(top: int, unit: int, *, exact: bool, may_cut: bool) -> Ladders:
+    steps = {ceil_div(top, parts * unit) * unit for parts in _PARTS} | set(_doublings(unit, top))
+    kept = sorted({step for step in steps if top % step == 0} | {top} if exact else steps)
+    cuts = {ceil_div(top * eighths, 8 * unit) * unit for eighths in range(1, 8)} if may_cut else set()
+    return {"MIN": _doublings(unit, min(top, 16 * unit)), "STEP": kept, "MAX": sorted({top, *cuts})}
+
+
+def _block_fields(top: int, *, from_zero: bool) -> Ladders:
+    unit = 1 if top < 512 else 8
+    steps = {ceil_div(top, parts * unit) * unit for parts in _PARTS} | set(_doublings(max(1, unit), top))
+    lows = sorted({*_doublings(1, min(top, 1024)), *_doublings(3, min(top, 1024))})
+    return {"MIN": [0] if from_zero else lows, "STEP": sorted(steps), "MAX": [top]}

@@ -1,0 +1,1 @@
+"""Thousands of configs, scored approximately on predictions."""

@@ -1,0 +1,108 @@
+"""One choice of everything but the buckets, with the traffic that it gives."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from autotune.core.candidate import Candidate, Phase
+from autotune.core.spec import Space
+from autotune.core.traffic import Traffic
+from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.coverage.configure import with_ranges
+from autotune.engine.flags import flag_value, flags
+from autotune.engine.releases import get_release
+from autotune.engine.variables import CONTIGUOUS_PA, PROMPT_BATCH, is_padding_aware
+from autotune.predict.predictor import Predictor
+from autotune.predict.replay.run import Replay
+from autotune.search.screening.histogram import ShapeHistogram, replayed_mix, split
+
+SHARED_BLOCK_HEADROOM = 1.5  # over the replay's peak, where a shared block counts once per user
+_AWARE = "--use-padding-aware-scheduling"
+_PREFILL_SEQS = "--max-num-prefill-seqs"
+
+
+@dataclass(eq=False)
+class EngineVariant:
+    predictor: Predictor
+    base: Candidate  # under the release's default strategy
+    concurrencies: list[int]
+    seed: int
+
+    @cached_property
+    def plan(self) -> BucketPlan:
+        return self.predictor.plan(self.base)
+
+    @cached_property
+    def whole(self) -> Replay:
+        return self.predictor.replay(self.base)
+
+    @cached_property
+    def training(self) -> list[Traffic]:
+        return replayed_mix(
+            self.predictor, self.base, split(self.predictor.workload)[0], self.concurrencies, self.seed
+        )
+
+    @cached_property
+    def held_out(self) -> ShapeHistogram:
+        part = split(self.predictor.workload)[1]
+        traffics = replayed_mix(self.predictor, self.base, part, self.concurrencies, self.seed + 1)
+        return ShapeHistogram(traffics, self.whole.traffic, self.predictor.prices(self.base))
+
+    def block_bound(self, headroom: float) -> int:
+        return decode_block_bound(self.plan, self.whole.peak_decode_blocks, headroom)
+
+    def schedules_by_bucket(self, phase: Phase) -> bool:
+        """Whether other buckets would form other batches, so that a replayed shape may never occur."""
+        batches = self.plan.release.v1 or is_padding_aware(self.base)
+        return phase == "prompt" and self.plan.max_prompt_batch > 1 and batches
+
+
+def decode_block_bound(plan: BucketPlan, peak_blocks: int, headroom: float = 1.0) -> int:
+    """The most decode blocks that a safe config covers. `headroom` allows for a larger cache."""
+    if plan.contiguous_pa:
+        return plan.kv_blocks
+    shared = SHARED_BLOCK_HEADROOM * peak_blocks if plan.prefix_caching else 0
+    return math.ceil(headroom * max(plan.kv_blocks, shared))
+
+
+def unbucketed(candidate: Candidate) -> Candidate:
+    return with_ranges(candidate, get_release(candidate.settings.engine).strategies[0], {})
+
+
+def bases(baseline: Candidate, space: Space) -> Iterator[Candidate]:
+    """Every combination of the values that the user listed."""
+    own = baseline.settings
+    for seqs, tokens, batch, contiguous in itertools.product(
+        space.max_num_seqs or [own.max_num_seqs],
+        space.max_num_batched_tokens or [own.max_num_batched_tokens],
+        space.prompt_batch_size or [0],
+        space.contiguous_pa or [None],
+    ):
+        base = unbucketed(baseline.but(settings=own.but(max_num_seqs=seqs, max_num_batched_tokens=tokens)))
+        base = _padding_aware(_with_prompt_batch(base, batch) if batch else base)
+        yield base if contiguous is None else _with_contiguous_pa(base, contiguous)
+
+
+def _padding_aware(base: Candidate) -> Candidate:
+    """Without it, one long prompt among short ones pads to a batch that no config can warm."""
+    args = base.settings.extra_args
+    if get_release(base.settings.engine).padding_aware != "opt_in" or flag_value(args, _AWARE) is not None:
+        return base
+    return base.but(settings=base.settings.but(extra_args=(*args, _AWARE)))
+
+
+def _with_prompt_batch(base: Candidate, batch: int) -> Candidate:
+    if get_release(base.settings.engine).prompt_batch == "variable":
+        return base.but(env=base.env | {PROMPT_BATCH: str(batch)})
+    kept = [
+        word for flag in flags(base.settings.extra_args) if flag.name != _PREFILL_SEQS for word in flag.words
+    ]
+    return base.but(settings=base.settings.but(extra_args=(*kept, _PREFILL_SEQS, str(batch))))
+
+
+def _with_contiguous_pa(base: Candidate, on: bool) -> Candidate:
+    """No release runs contiguous PA and prefix caching together."""
+    settings = base.settings.but(enable_prefix_caching=False) if on else base.settings
+    return base.but(settings=settings, env=base.env | {CONTIGUOUS_PA: str(on).lower()})

@@ -1,0 +1,1 @@
+"""What engine starts have shown, and which to make next."""

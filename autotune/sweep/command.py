@@ -1,0 +1,45 @@
+"""The command line that repeats a study, without its secrets."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from autotune.core.secrets import redact, split_secret_args, split_secret_env
+from autotune.inputs.options import Options, SweepOptions
+
+_PAIRS = {"env": "--env", "columns": "--column", "ranges": "--range"}
+_NOT_FLAGS = ("engine_args", "configs")
+
+
+def command_of(study_file: str | None, options: Options, asked: SweepOptions) -> tuple[str, ...]:
+    stated = stated_values(options, asked) | {"env": split_secret_env(options.env)[0]}
+    words = ["autotune", "sweep", *([study_file] if study_file else [])]
+    words += [word for name, value in stated.items() if name not in _NOT_FLAGS for word in _flag(name, value)]
+    passed = split_secret_args(options.engine_args)[0]
+    return tuple(map(redact, [*words, "--", *passed] if passed else words))
+
+
+def stated_values(options: Options, asked: SweepOptions) -> dict[str, Any]:
+    pairs = (*dataclasses.asdict(options).items(), *dataclasses.asdict(asked).items())
+    return {name: value for name, value in pairs if value not in (None, [], {})}
+
+
+def flag_of(name: str) -> str:
+    return _PAIRS.get(name, "--" + name.replace("_", "-"))
+
+
+def _flag(name: str, value: Any) -> Iterator[str]:
+    flag = flag_of(name)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from (flag, f"{key}={':'.join(map(str, item)) if isinstance(item, list) else item}")
+    elif name == "calibrate":
+        yield from (word for path in value for word in (flag, path))
+    elif isinstance(value, list):
+        yield from (flag, ",".join(map(str, value)).lower())
+    elif value is True:
+        yield flag
+    elif value is False:
+        yield from ["--no-enable-prefix-caching"] if name == "enable_prefix_caching" else []
+    else:
+        yield from (flag, str(value))

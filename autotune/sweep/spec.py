@@ -1,0 +1,174 @@
+"""A sweep's options, checked and turned into a spec."""
+
+import dataclasses
+import difflib
+from collections.abc import Sequence
+from typing import get_args
+
+from autotune.core.candidate import Candidate, Strategy
+from autotune.core.errors import InputError
+from autotune.core.outcome import PICK_NAMES
+from autotune.core.spec import Benchmark, BenchmarkSettings, Budgets, Mode, Space, Spec
+from autotune.core.units import parse_gib, parse_seconds
+from autotune.engine.bucketing.ranges import dimensions
+from autotune.engine.releases import Release, get_release
+from autotune.engine.variables import RANGE_VARIABLE, range_variable
+from autotune.inputs.options import Options, SweepOptions
+from autotune.inputs.resolve import Setup, resolve_engine
+from autotune.measure.host.cards import list_cards
+from autotune.workload.summary import summarize
+
+_MOST_SETTINGS = 24
+_MOST_CONFIGS = 32
+_LARGEST_VALUE = 2**24
+_FIELDS = ("MIN", "STEP", "MAX", "LIMIT", "PAD_MAX", "PAD_PERCENT")
+
+
+def choose_mode(options: Options, asked: SweepOptions) -> Mode:
+    mode, on_cpu = (asked.mode or "auto").lower(), (options.device or "").lower() == "cpu"
+    if mode not in ("auto", "predict", "measure"):
+        raise InputError(f"--mode {asked.mode} is unknown.", "Use auto, predict or measure.")
+    if mode == "predict" and on_cpu:
+        raise InputError(
+            "Predictions are for Gaudi cards, and --device is cpu.",
+            "Leave out --mode to rehearse on the CPU, or give --device gaudi3.",
+        )
+    measuring = mode == "measure" or (mode == "auto" and (on_cpu or asked.ray or list_cards(options.env)))
+    return "measure" if measuring else "predict"
+
+
+def build_spec(mode: Mode, setup: Setup, options: Options, asked: SweepOptions) -> Spec:
+    configs = _configs(setup, options, asked)
+    for candidate in (setup.candidate, *configs.values()):
+        _require_ordered_ranges(candidate)
+    return Spec(
+        mode=mode,
+        baseline=setup.candidate,
+        model=setup.model,
+        workload=summarize(setup.workload),
+        load=setup.load,
+        configs=configs,
+        space=_space(asked, get_release(setup.candidate.settings.engine)),
+        budgets=_budgets(asked),
+        launcher=_launcher(setup, asked) if mode == "measure" else BenchmarkSettings(),
+        seed=options.seed or 0,
+        unmodelled=setup.unmodelled,
+    )
+
+
+def duration(text: str | None, flag: str) -> float | None:
+    return None if text is None else _positive(parse_seconds(text, flag), flag)
+
+
+def count(value: int | None, flag: str) -> int | None:
+    return None if value is None else int(_positive(value, flag))
+
+
+def _positive(value: float, flag: str) -> float:
+    if value <= 0:
+        raise InputError(f"{flag} is {value:g}, which leaves nothing.", "Give a value above zero.")
+    return value
+
+
+def _budgets(asked: SweepOptions) -> Budgets:
+    memory, flag = asked.max_graph_memory, "--max-graph-memory"
+    return Budgets(
+        max_warmup_seconds=duration(asked.max_warmup, "--max-warmup"),
+        max_graph_memory_gib=None if memory is None else _positive(parse_gib(memory, flag), flag),
+        max_buckets=count(asked.max_buckets, "--max-buckets"),
+    )
+
+
+def _launcher(setup: Setup, asked: SweepOptions) -> BenchmarkSettings:
+    one_batch = setup.workload.batch_size and setup.load.kind == "full"
+    benchmark = asked.benchmark or ("latency" if one_batch or setup.launcher.benchmark_script else "serve")
+    if benchmark.lower() not in get_args(Benchmark):
+        raise InputError(f"--benchmark {benchmark} is unknown.", "Use latency or serve.")
+    stated = {
+        "benchmark": benchmark.lower(),
+        "stall_timeout_seconds": duration(asked.stall_timeout, "--stall-timeout"),
+        "load_seconds": duration(asked.load_duration, "--load-duration"),
+        "iterations": count(asked.iterations, "--iterations"),
+        "warm_restart": asked.warm_restart,
+    }
+    return setup.launcher.but(**{name: value for name, value in stated.items() if value is not None})
+
+
+def _space(asked: SweepOptions, release: Release) -> Space:
+    space = Space(
+        strategies=_strategies(asked.strategies, release),
+        bounds={name: _bounds(name, ends, release) for name, ends in asked.ranges.items()},
+        max_num_seqs=_listed(asked.max_num_seqs, "--max-num-seqs"),
+        max_num_batched_tokens=_listed(asked.max_num_batched_tokens, "--max-num-batched-tokens"),
+        prompt_batch_size=_listed(asked.prompt_batch_size, "--prompt-batch-size"),
+        contiguous_pa=tuple(dict.fromkeys(asked.contiguous_pa)),
+    )
+    settings = 1
+    for values in (space.max_num_seqs, space.max_num_batched_tokens, space.prompt_batch_size):
+        settings *= len(values) or 1
+    if settings * (len(space.contiguous_pa) or 1) > _MOST_SETTINGS:
+        raise InputError(f"The listed values make over {_MOST_SETTINGS} combinations.", "List fewer.")
+    for name, (low, _) in space.bounds.items():
+        top = name.removesuffix("MIN") + "MAX"
+        if top in space.bounds and low > space.bounds[top][1]:
+            raise _min_above_max(name, low, top, space.bounds[top][1])
+    return space
+
+
+def _listed(values: Sequence[int], flag: str) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(int(_positive(value, flag)) for value in values))
+
+
+def _strategies(names: Sequence[str], release: Release) -> tuple[Strategy, ...]:
+    known, wanted = get_args(Strategy), [name.strip().lower() for name in names]
+    for name in set(wanted) - set(known):
+        raise InputError(f"--strategies names {name!r}, which is unknown.", f"Use {', '.join(known)}.")
+    if wanted and not set(wanted) & set(release.strategies):
+        raise InputError(
+            f"{release.id} has no {' or '.join(wanted)} strategy.",
+            f"Give --strategies {','.join(release.strategies)}, or another --engine.",
+        )
+    return tuple(name for name in known if name in (wanted or known))
+
+
+def _bounds(name: str, ends: Sequence[int], release: Release) -> tuple[int, int]:
+    known = [range_variable(dimension, field) for dimension in dimensions(release) for field in _FIELDS]
+    if name not in known:
+        nearest = difflib.get_close_matches(name, known, 1, cutoff=0)[0]
+        raise InputError(f"{name} is not a range variable of {release.id}.", f"Did you mean {nearest}?")
+    least = 0 if name.endswith(("CTX_BUCKET_MIN", "CTX_BUCKET_MAX", "PAD_MAX", "PAD_PERCENT")) else 1
+    if len(ends) not in (1, 2) or not all(least <= end <= _LARGEST_VALUE for end in ends):
+        raise InputError(
+            f"The range of {name} is {list(ends)}.",
+            f"Give one value, or the lowest and the highest, from {least} to {_LARGEST_VALUE:,}.",
+        )
+    if ends[0] > ends[-1]:
+        raise InputError(
+            f"The range of {name} has its min, {ends[0]}, above its max, {ends[-1]}.", "Swap the two."
+        )
+    return ends[0], ends[-1]
+
+
+def _require_ordered_ranges(candidate: Candidate) -> None:
+    """Also where the strategy ignores them: whoever set them believes that they count."""
+    for name, low in candidate.env.items():
+        if (match := RANGE_VARIABLE.fullmatch(name)) and match[2] == "MIN":
+            high = candidate.env.get(top := range_variable(match[1], "MAX"), "")
+            if low.strip().isdecimal() and high.strip().isdecimal() and float(low) > float(high):
+                raise _min_above_max(name, low, top, high)
+
+
+def _min_above_max(name: str, low: object, top: str, high: object) -> InputError:
+    return InputError(f"{name}={low} is above {top}={high}.", "Lower the min, or raise the max.")
+
+
+def _configs(setup: Setup, options: Options, asked: SweepOptions) -> dict[str, Candidate]:
+    if len(asked.configs) > _MOST_CONFIGS:
+        raise InputError(f"The study names {len(asked.configs)} configs.", f"Keep at most {_MOST_CONFIGS}.")
+    settings, configs = setup.candidate.settings, {}
+    same = {name: getattr(settings, name) for name in ("engine", "device", "max_model_len")}
+    for name, env in asked.configs.items():
+        if name in ("baseline", *PICK_NAMES):
+            raise InputError(f"A config is named {name}, as a pick is.", "Give it another name.")
+        configs[name] = resolve_engine(dataclasses.replace(options, env=options.env | env, **same)).candidate
+    return configs
