@@ -1,6 +1,7 @@
 """The known engine releases. Each row states only what changed since the row above."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,8 +13,7 @@ from autotune.core.errors import InputError
 class Release:
     id: str
     vllm: str  # the vLLM version that it runs on
-    # A pads each dimension on its own; B and C look buckets up in the list; C also reads a file.
-    family: Literal["A", "B", "C"] = "A"
+    bucketing: Literal["per_dimension", "whole_prompt", "chunked"] = "per_dimension"  # bucketing/families/
     strategies: tuple[Strategy, ...] = ("lin",)  # the default first
     # VLLM_BUCKETING_STRATEGY: not read, checked against two unused names, or obeyed.
     strategy_variable: Literal["unread", "checked", "obeyed"] = "unread"
@@ -68,11 +68,26 @@ class Release:
     warmup_forwards: int = 1  # per bucket, before family A's three more for each graph
     graph_bypass: Literal["never", "above_capture_size", "long_prompts"] = "never"
     logs_misses: bool = False
+    graphs_keep_activations: bool = True
+    warms_sampler: bool = False
 
     # Command line
     bench_command: bool = False  # has `vllm bench`; otherwise benchmarks/benchmark_latency.py
     latency_takes_all_flags: bool = False
     negates_prefix_caching: bool = False  # knows --no-enable-prefix-caching
+
+    @property
+    def family(self) -> str:
+        return {"per_dimension": "A", "whole_prompt": "B", "chunked": "C"}[self.bucketing]
+
+    @property
+    def is_plugin(self) -> bool:
+        return self.id.startswith("plugin")
+
+    @property
+    def captures_in_second_pass(self) -> bool:
+        """Warm-up compiles every bucket, then goes over them again to capture graphs within the budget."""
+        return self.graph_prompt_ratio is not None
 
     @property
     def dimensions(self) -> int:
@@ -95,6 +110,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "padding": "scaled",
         "profile": "within_budget",
         "logs_misses": True,
+        "graphs_keep_activations": False,
     },
     {
         "id": "fork-1.19",
@@ -131,7 +147,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "id": "fork-1.22",
         "vllm": "0.9.0.1",
-        "family": "B",
+        "bucketing": "whole_prompt",
         "strategies": ("exp", "lin"),
         "strategy_variable": "checked",
         "batch_needs_bucket": True,
@@ -158,7 +174,8 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "id": "plugin-0.11",
         "vllm": "0.11.2",
-        "family": "C",
+        "bucketing": "chunked",
+        "warms_sampler": True,
         "strategies": ("exp", "lin", "file"),
         "prompt_batch": "variable",
         "contiguous_pa": "off",
@@ -253,6 +270,11 @@ def get_release(release_id: str) -> Release:
         if meant
         else f"Use one of: {', '.join(RELEASES)}. The plugin is vllm-gaudi, and the fork is HabanaAI's.",
     )
+
+
+def first_release(has: Callable[[Release], bool]) -> str:
+    """The id of the earliest release with a capability, for advice to upgrade."""
+    return next(release.id for release in RELEASES.values() if has(release))
 
 
 def nearest_note(release_id: str) -> str | None:

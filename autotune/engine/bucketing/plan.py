@@ -12,6 +12,8 @@ from autotune.core.candidate import PHASES, Bucket, Candidate, Phase, Strategy
 from autotune.core.errors import InputError
 from autotune.engine.bucketing.axes import axes_of
 from autotune.engine.bucketing.effects import Effect, variable_effects
+from autotune.engine.bucketing.families import family_of
+from autotune.engine.bucketing.families.base import BucketingFamily
 from autotune.engine.bucketing.inputs import BucketInputs, inputs_of
 from autotune.engine.bucketing.lists import Buckets, lists_from_file, lists_from_ranges
 from autotune.engine.bucketing.lookup import (
@@ -60,6 +62,10 @@ class BucketPlan:
     @property
     def release(self) -> Release:
         return self.inputs.release
+
+    @property
+    def family(self) -> BucketingFamily:
+        return family_of(self.release)
 
     @property
     def kv_blocks(self) -> int:
