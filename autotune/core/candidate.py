@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Literal
+from typing import Any, Literal
 
 from autotune.core.record import Record
 
@@ -14,6 +14,24 @@ PHASES: tuple[Phase, Phase] = ("prompt", "decode")
 # Prompt: (batch size, query tokens, context blocks). Decode: (batch size, 1, blocks).
 # Two-dimensional releases use the same triples: context 0, and in fork-1.17 tokens for blocks.
 Bucket = tuple[int, int, int]
+
+# What an id leaves out. Stored studies refer to candidates by id, so these never follow a changed default,
+# and a new field adds the value that means "as before".
+OMITTED_FROM_ID = {
+    "device": "gaudi3",
+    "model": "",
+    "tensor_parallel_size": 1,
+    "dtype": "bfloat16",
+    "quantization": None,
+    "kv_cache_dtype": "auto",
+    "block_size": 128,
+    "gpu_memory_utilization": 0.9,
+    "enable_prefix_caching": False,
+    "kv_blocks": None,
+    "extra_args": [],
+    "env": {},
+    "bucket_list": None,
+}
 
 
 class EngineSettings(Record):
@@ -49,8 +67,13 @@ class Candidate(Record):
     @property
     def id(self) -> str:
         """A short digest that is the same for equal candidates, in any process or release."""
-        stated = self.model_dump(mode="json", exclude_defaults=True)
+        stated = _changed(self.model_dump(mode="json"))
+        stated["settings"] = _changed(stated["settings"])
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def _changed(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value != OMITTED_FROM_ID.get(name, ...)}
 
 
 class ModelShape(Record):

@@ -118,7 +118,8 @@ class Predictor:
         deployment, factors = work.deployment, self.prices(candidate).factors
         main = self._replay(plan, self.load, self.workload)
         others = [self._replay(plan, load, self.workload).point for load in loads]
-        longest = int((self.workload.prompt_tokens + self.workload.output_tokens).max())
+        lengths = self.workload.prompt_tokens + self.workload.output_tokens
+        longest = min(int(lengths.max()), candidate.settings.max_model_len)
         result = self._with_startup(stated, plan, work).but(
             output_tokens_per_second=main.point.output_tokens_per_second,
             padding_share=main.padding_share,
@@ -126,9 +127,7 @@ class Predictor:
             ttft_ms=main.point.ttft_ms,
             tpot_ms=main.point.tpot_ms,
             loads=(main.point, *others),
-            caveats=caveats_for(
-                candidate, work, self.calibration, min(longest, candidate.settings.max_model_len)
-            ),
+            caveats=tuple(caveats_for(candidate, work, self.calibration, longest)),
         )
         uncertainty = Uncertainty(deployment, factors, self.fits_for(deployment))
         intervals = uncertainty.intervals(result, work, lambda: busy_time(main, plan, deployment))

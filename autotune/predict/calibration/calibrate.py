@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from autotune.core.candidate import Candidate
 from autotune.core.trial_job import Observation
 from autotune.predict.calibration.data import CalibrationData
 from autotune.predict.calibration.factors import Calibration, Factors, Fit, Group
-from autotune.predict.calibration.files import read_lesson
+from autotune.predict.calibration.files import read_calibration_data
 from autotune.predict.calibration.fitting import fit_factors
 from autotune.predict.calibration.learn_speed import PRIOR, Laws, MeasuredLoad
 from autotune.predict.calibration.learn_startup import PRIORS, MeasuredStart
@@ -48,21 +49,21 @@ def calibrate(predictor: Predictor, observations: Sequence[Observation]) -> Cali
 
 def calibration_from_files(
     paths: Sequence[str | Path], predictor: Predictor, candidate: Candidate
-) -> tuple[Calibration | None, list[str]]:
+) -> tuple[Calibration | None, list[Any]]:
     """The calibration for this candidate's set-up, and notes on what was learnt or refused.
 
     A saved calibration is the starting point, and logs and benchmark results refine it.
     """
-    lessons: list[CalibrationData] = []
+    files: list[CalibrationData] = []
     for path in dict.fromkeys(paths):
-        lessons.append(read_lesson(path, predictor, candidate, lessons[-1].next_start if lessons else 0))
-    notes = [note for lesson in lessons for note in lesson.notes]
-    saved = [lesson.saved for lesson in lessons if lesson.saved]
+        files.append(read_calibration_data(path, predictor, candidate, files[-1].next_start if files else 0))
+    notes = [note for data in files for note in data.notes]
+    saved = [data.saved for data in files if data.saved]
     if saved:
         fits = {group: fit for calibration in saved for group, fit in calibration.fits.items()}
         predictor = predictor.with_calibration(saved[-1].but(fits=fits))
-    starts = [start for lesson in lessons for start in lesson.starts]
-    loads = [load for lesson in lessons for load in lesson.loads]
+    starts = [start for data in files for start in data.starts]
+    loads = [load for data in files for load in data.loads]
     if not starts and not loads:
         return predictor.calibration, notes
     return _refit(predictor, deployment_of(candidate, predictor.model), starts, loads), notes

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from autotune.core.candidate import ModelShape
+from autotune.core.messages.message import Message
 from autotune.predict.calibration.factors import Calibration
 from autotune.predict.calibration.learn_speed import MeasuredLoad
 from autotune.predict.calibration.learn_startup import MeasuredStart
@@ -13,10 +14,18 @@ from autotune.predict.models.model_config import shape_from_config
 @dataclass
 class CalibrationData:
     next_start: int  # engine starts are numbered across files, because each has its own noise
-    notes: list[str] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
     saved: Calibration | None = None
     starts: list[MeasuredStart] = field(default_factory=list)
     loads: list[MeasuredLoad] = field(default_factory=list)
+
+    def note_used(self, source: str, learnt: str, *remarks: str) -> None:
+        text = " ".join([f"Calibrated from {source}: {learnt}.", *remarks])
+        self.notes.append(Message("calibrated", text, source=source, learnt=learnt))
+
+    def note_refused(self, source: str, reason: str) -> None:
+        text = f"Not calibrated from {source}: {reason}"
+        self.notes.append(Message("not_calibrated", text, source=source, reason=reason))
 
 
 def is_same_model(named: object, model: ModelShape) -> bool | None:

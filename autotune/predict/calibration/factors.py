@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
+from autotune.core.formats import StoredFormat
 from autotune.core.record import Record
 
 Mode = Literal["lazy", "compiled", "eager"]
@@ -14,7 +15,7 @@ GROUP_TITLES: dict[Group, str] = {
     "cache": "KV cache size",
     "graphs": "graph memory",
 }
-FORMAT_VERSION = 1
+FORMAT = StoredFormat()
 
 
 class Factors(dict[str, float]):
@@ -64,7 +65,7 @@ class Fit(Record):
 
 
 class Calibration(Record):
-    version: int = FORMAT_VERSION
+    version: int = FORMAT.version
     scope: Scope | None = None  # None until something has been measured
     fits: dict[Group, Fit] = {}
 

@@ -11,7 +11,7 @@ from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
 from autotune.core.files import read_text, sniff_encoding, write_atomically
 from autotune.predict.calibration.data import CalibrationData
-from autotune.predict.calibration.factors import FORMAT_VERSION, GROUP_TITLES, Calibration, Fit
+from autotune.predict.calibration.factors import FORMAT, GROUP_TITLES, Calibration, Fit
 from autotune.predict.calibration.from_benchmark import learn_from_benchmark
 from autotune.predict.calibration.from_log import learn_from_log
 from autotune.predict.cost.deployment import deployment_of
@@ -26,10 +26,10 @@ def save_calibration(calibration: Calibration, path: str | Path) -> None:
     write_atomically(Path(path).expanduser(), calibration.model_dump_json(indent=1) + "\n")
 
 
-def read_lesson(
+def read_calibration_data(
     path: str | Path, predictor: Predictor, candidate: Candidate, next_start: int
 ) -> CalibrationData:
-    lesson, file = CalibrationData(next_start), Path(path).expanduser()
+    data, file = CalibrationData(next_start), Path(path).expanduser()
     try:
         if file.is_dir():
             file /= _IN_A_STUDY
@@ -42,15 +42,15 @@ def read_lesson(
         raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
     for document in documents:
         if "fits" in document and "version" in document:
-            _take_saved(lesson, str(path), _parse_calibration(file, document), predictor, candidate)
+            _take_saved(data, str(path), parse_calibration(file, document), predictor, candidate)
         else:
-            learn_from_benchmark(lesson, str(path), document, predictor, candidate)
-            lesson.next_start += 1
-    if not lesson.notes:
-        learn_from_log(lesson, str(path), predictor, candidate)
-    if not lesson.notes:
+            learn_from_benchmark(data, str(path), document, predictor, candidate)
+            data.next_start += 1
+    if not data.notes:
+        learn_from_log(data, str(path), predictor, candidate)
+    if not data.notes:
         raise InputError(f"{path} holds no engine start, benchmark result or calibration.", _FIX)
-    return lesson
+    return data
 
 
 def _json_documents(file: Path) -> list[dict[str, Any]]:
@@ -78,16 +78,12 @@ def _json_documents(file: Path) -> list[dict[str, Any]]:
     return [document for document in documents if isinstance(document, dict)]
 
 
-def _parse_calibration(file: Path, document: dict[str, Any]) -> Calibration:
-    if document["version"] != FORMAT_VERSION:
-        raise InputError(
-            f"The calibration {file} has format {document['version']}, "
-            f"and this autotune reads {FORMAT_VERSION}.",
-            "Upgrade autotune, or calibrate again from the logs.",
-        )
+def parse_calibration(file: Path, document: dict[str, Any]) -> Calibration:
+    """A saved calibration of any format up to today's."""
+    document = FORMAT.upgrade(document, document.get("version"), f"The calibration {file}")
     damaged = InputError(f"The calibration {file} is damaged.", "Calibrate again from the logs.")
     try:
-        calibration = Calibration.model_validate(document)
+        calibration = Calibration.model_validate(document | {"version": FORMAT.version})
     except ValidationError as error:
         raise damaged from error
     if not all(map(_is_sound, calibration.fits.values())) or (calibration.fits and not calibration.scope):
@@ -109,14 +105,12 @@ def _is_sound(fit: Fit) -> bool:
 
 
 def _take_saved(
-    lesson: CalibrationData, name: str, saved: Calibration, predictor: Predictor, candidate: Candidate
+    data: CalibrationData, name: str, saved: Calibration, predictor: Predictor, candidate: Candidate
 ) -> None:
     if differences := saved.differences(deployment_of(candidate, predictor.model).scope):
-        lesson.notes.append(f"Not calibrated from {name}: it is for {'; '.join(differences)}.")
+        data.note_refused(name, f"it is for {'; '.join(differences)}.")
     elif not saved.fits:
-        lesson.notes.append(f"Not calibrated from {name}: nothing in it was measured on a card.")
+        data.note_refused(name, "nothing in it was measured on a card.")
     else:
-        lesson.saved = saved
-        lesson.notes.append(
-            f"Calibrated from {name}: {', '.join(GROUP_TITLES[group] for group in saved.fits)}."
-        )
+        data.saved = saved
+        data.note_used(name, ", ".join(GROUP_TITLES[group] for group in saved.fits))

@@ -8,6 +8,7 @@ import numpy as np
 
 from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.result import LoadPoint, Percentiles
 from autotune.core.traffic import Ints, Load, TrialLoad, Workload
 from autotune.engine.bucketing.plan import BucketPlan
@@ -27,7 +28,7 @@ class _UnusableError(Exception):
 
 
 def learn_from_benchmark(
-    lesson: CalibrationData,
+    data: CalibrationData,
     name: str,
     figures: Figures,
     predictor: Predictor,
@@ -48,15 +49,14 @@ def learn_from_benchmark(
         if longest > ran_on.candidate.settings.max_model_len:
             raise _UnusableError(f"it has a request of {longest} tokens. Give the server's --max-model-len")
     except _UnusableError as error:
-        lesson.notes.append(f"Speed was not calibrated from {name}: {error}.")
+        text = f"Speed was not calibrated from {name}: {error}."
+        data.notes.append(Message("speed_not_calibrated", text, source=name, reason=str(error)))
         return
-    lesson.loads.append(MeasuredLoad(lesson.next_start, ran_on, trial_load, point))
+    data.loads.append(MeasuredLoad(data.next_start, ran_on, trial_load, point))
     assumed = (
-        "" if plan else " It is taken to have run on this model and device, with the settings given here."
+        [] if plan else ["It is taken to have run on this model and device, with the settings given here."]
     )
-    lesson.notes.append(
-        f"Calibrated from {name}: speed ({point.requests} requests, {trial_load.load}).{assumed}"
-    )
+    data.note_used(name, f"speed ({point.requests} requests, {trial_load.load})", *assumed)
 
 
 def _number(figures: Figures, key: str) -> float | None:

@@ -28,19 +28,19 @@ _WEIGHTS_SLACK_GIB = 0.3
 _CACHE_TOLERANCE = 0.25
 
 
-def learn_from_log(lesson: CalibrationData, path: str, predictor: Predictor, candidate: Candidate) -> None:
+def learn_from_log(data: CalibrationData, path: str, predictor: Predictor, candidate: Candidate) -> None:
     starts = read_log(path)
     for start in starts[-_MOST_STARTS:]:
         name = path if len(starts) == 1 else f"start {start.number} of {path}"
         try:
-            _learn(lesson, name, start, predictor, candidate)
+            _learn(data, name, start, predictor, candidate)
         except InputError as error:
-            lesson.notes.append(f"Not calibrated from {name}: {error}")
-        lesson.next_start += 1
+            data.note_refused(name, str(error))
+        data.next_start += 1
 
 
 def _learn(
-    lesson: CalibrationData, name: str, start: LoggedStart, predictor: Predictor, wanted: Candidate
+    data: CalibrationData, name: str, start: LoggedStart, predictor: Predictor, wanted: Candidate
 ) -> None:
     if start.on_cpu or wanted.settings.device == "cpu":
         raise InputError("a run on the CPU says nothing about a Gaudi, nor the other way round.")
@@ -50,12 +50,12 @@ def _learn(
         raise InputError(f"it is for {'; '.join(differences)}.", "Give the same set-up, or use --from-log.")
     plan = None
     if start.kv_blocks or start.free_gib or start.warmup_seconds:
-        plan = _learn_startup(lesson, name, start, predictor, logged, ours)
+        plan = _learn_startup(data, name, start, predictor, logged, ours)
     elif not start.benchmarks:
         raise InputError("it has no finished warm-up, cache size or benchmark result.")
     if _warms_alike(ours, theirs):
         for benchmark in start.benchmarks:
-            learn_from_benchmark(lesson, name, benchmark.figures, predictor, wanted, plan)
+            learn_from_benchmark(data, name, benchmark.figures, predictor, wanted, plan)
 
 
 def _logged_candidate(start: LoggedStart, wanted: Candidate) -> Candidate:
@@ -103,7 +103,7 @@ def _warms_alike(ours: Deployment, theirs: Deployment) -> bool:
 
 
 def _learn_startup(
-    lesson: CalibrationData,
+    data: CalibrationData,
     name: str,
     start: LoggedStart,
     predictor: Predictor,
@@ -132,14 +132,14 @@ def _learn_startup(
             remarks.append("It does not show its buckets, so they are taken to be those of this config.")
         if theirs.engine != ours.engine:
             remarks.append(f"It looks like {theirs.engine}, and is applied to {ours.engine}.")
-    measured, plan = measured_start(lesson.next_start, predictor, logged, result, start.free_gib)
+    measured, plan = measured_start(data.next_start, predictor, logged, result, start.free_gib)
     if not start.weights_gib and not is_same_model(start.stated.get("model"), ours.model):
         _check_cache(measured, ours)
     learnt = [GROUP_TITLES[group] for group in PRIORS if measured.figures(group)]
     if not learnt:
         raise InputError("it has no figure that carries over.", " ".join(remarks))
-    lesson.starts.append(measured)
-    lesson.notes.append(" ".join([f"Calibrated from {name}: {', '.join(learnt)}.", *remarks]))
+    data.starts.append(measured)
+    data.note_used(name, ", ".join(learnt), *remarks)
     return plan
 
 
