@@ -1,10 +1,10 @@
 """Something worth telling the operator about a config or a log."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import get_args
 
+from autotune.core.messages.finding_kinds import KIND_OF, FindingKind, Severity
 from autotune.core.record import Record
-
-Severity = Literal["error", "warning", "note"]
 
 
 class Finding(Record):
@@ -13,3 +13,21 @@ class Finding(Record):
     message: str
     fix: str = ""
     evidence: tuple[str, ...] = ()
+    trigger: str = ""  # a request that would meet it, in words
+
+    @property
+    def kind(self) -> FindingKind:
+        """A study of a later release may hold a code that has no row here."""
+        return KIND_OF.get(self.code) or FindingKind(self.code, self.severity, "information")
+
+
+def finding(
+    code: str, message: str, fix: str = "", evidence: Iterable[str] = (), severity: Severity | None = None
+) -> Finding:
+    severity = severity or KIND_OF[code].severity
+    return Finding(code=code, severity=severity, message=message, fix=fix, evidence=tuple(evidence))
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """The gravest first, and otherwise in the order given."""
+    return sorted(findings, key=lambda found: get_args(Severity).index(found.severity))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from autotune.core.candidate import PHASES, Phase
-from autotune.core.messages.finding import Finding, Severity
+from autotune.core.messages.finding import Finding, finding
 from autotune.engine.bucketing.lookup import Ints
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage import reach
@@ -25,34 +25,24 @@ def gap_findings(plan: BucketPlan, bound: int | None) -> Iterator[Finding]:
     for phase in PHASES:
         shapes, runs, avoidable = gaps(plan, phase, bound)
         if avoidable.any():
-            yield _avoidable(plan, phase, shapes[avoidable], runs[avoidable], bound)
+            found = _avoidable(plan, phase, shapes[avoidable], bound)
+            yield _with_examples(found, plan, phase, shapes[avoidable], runs[avoidable])
         if not avoidable.all():
-            message, fix = _why_unavoidable(plan, phase)
-            shown = _examples(plan, phase, shapes[~avoidable], runs[~avoidable])
-            yield Finding(
-                code=f"{phase}_shapes_uncoverable",
-                severity="warning",
-                message=message,
-                fix=fix,
-                evidence=shown,
-            )
+            found = finding(f"{phase}_shapes_uncoverable", *_why_unavoidable(plan, phase))
+            yield _with_examples(found, plan, phase, shapes[~avoidable], runs[~avoidable])
     yield from _shared_blocks(plan)
 
 
 def _warmup_skipped(plan: BucketPlan) -> Finding:
     # Eager mode is a choice that no bucket config can undo, and it compiles no whole graphs.
     eager = skips_warmup(plan.candidate.but(env={}))
-    severity: Severity = "warning" if eager else "error"
     cause = "--enforce-eager" if eager else SKIP_WARMUP
-    return Finding(
-        code="warmup_skipped",
-        severity=severity,
-        message=f"{cause} leaves all {plan.count:,} buckets unwarmed: each compiles on its first request.",
-        fix=f"Remove {cause}. If the start takes too long, use fewer buckets.",
-    )
+    message = f"{cause} leaves all {plan.count:,} buckets unwarmed: each compiles on its first request."
+    fix = f"Remove {cause}. If the start takes too long, use fewer buckets."
+    return finding("warmup_skipped", message, fix, severity="warning" if eager else "error")
 
 
-def _examples(plan: BucketPlan, phase: Phase, shapes: Ints, runs: Ints) -> tuple[str, ...]:
+def _with_examples(found: Finding, plan: BucketPlan, phase: Phase, shapes: Ints, runs: Ints) -> Finding:
     """The simplest, a middling and the most extreme of the shapes."""
     order = np.lexsort((shapes[:, 1], shapes[:, 2], shapes[:, 0]))
     picks = order[np.linspace(0, len(order) - 1, _EXAMPLES).astype(int)]
@@ -61,10 +51,10 @@ def _examples(plan: BucketPlan, phase: Phase, shapes: Ints, runs: Ints) -> tuple
         f"{as_printed(plan.release, phase, runs[i])}: {trigger(plan, phase, shapes[i])}"
         for i in picks
     )
-    return tuple(dict.fromkeys(lines))
+    return found.but(evidence=tuple(dict.fromkeys(lines)), trigger=trigger(plan, phase, shapes[picks[0]]))
 
 
-def _avoidable(plan: BucketPlan, phase: Phase, shapes: Ints, runs: Ints, bound: int | None) -> Finding:
+def _avoidable(plan: BucketPlan, phase: Phase, shapes: Ints, bound: int | None) -> Finding:
     code = f"{phase}_shapes_uncovered"
     message = f"Traffic can reach {phase} shapes that are never warmed. Each compiles while requests wait."
     top = plan.top_decode_blocks
@@ -82,10 +72,7 @@ def _avoidable(plan: BucketPlan, phase: Phase, shapes: Ints, runs: Ints, bound: 
         )
     if not plan.release.logs_misses:
         message += f" {plan.release.id} logs nothing when this happens."
-    fix = how_to_cover(plan, phase, bound)
-    return Finding(
-        code=code, severity="error", message=message, fix=fix, evidence=_examples(plan, phase, shapes, runs)
-    )
+    return finding(code, message, how_to_cover(plan, phase, bound))
 
 
 def _why_unavoidable(plan: BucketPlan, phase: Phase) -> tuple[str, str]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from autotune.core.candidate import Bucket, Phase
-from autotune.core.messages.finding import Finding, Severity
+from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding_kinds import Severity
 from autotune.engine.bucketing.effects import linear_switch
 from autotune.engine.releases import Release
 from autotune.engine.variables import range_variable

@@ -1,0 +1,93 @@
+"""Every finding that any command gives. Codes are released, so none is ever renamed."""
+
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning", "note"]  # the gravest first; an error makes a config unsafe
+Impact = Literal[
+    "corrupts_output",
+    "will_not_start",
+    "crashes",  # or may, at the start or under traffic
+    "stalls_traffic",  # the traffic that was given or logged
+    "may_stall",  # on a request that this traffic may lack
+    "waste",
+    "information",
+]
+
+
+class FindingKind(NamedTuple):
+    code: str
+    severity: Severity  # the usual one; a check that knows more gives another
+    impact: Impact
+    twins: tuple[str, ...] = ()  # the codes under which other commands give it
+    unavoidable: bool = False  # no bucket config of this kind cures it in this release
+
+
+KINDS = (
+    FindingKind("slicing_corrupts_output", "error", "corrupts_output"),
+    FindingKind("bad_output", "error", "corrupts_output"),
+    FindingKind("bad_buckets", "error", "will_not_start"),
+    FindingKind("bad_value", "error", "will_not_start"),
+    FindingKind("bucket_over_token_budget", "error", "will_not_start"),
+    FindingKind("device_unavailable", "error", "will_not_start"),
+    FindingKind("does_not_fit", "error", "will_not_start"),
+    FindingKind("kv_cache_too_small", "error", "will_not_start"),
+    FindingKind("profiling_exit", "error", "will_not_start"),
+    FindingKind("restart_loop", "error", "will_not_start"),
+    FindingKind("slicing_stops_start", "error", "will_not_start"),
+    FindingKind("token_budget_too_small", "error", "will_not_start"),
+    FindingKind("warmup_may_not_fit", "error", "will_not_start", ("warmup_out_of_memory",)),
+    FindingKind("warmup_cut_off", "warning", "will_not_start"),
+    FindingKind("crash", "error", "crashes"),
+    FindingKind("engine_timeout", "error", "crashes"),
+    FindingKind("hang", "error", "crashes"),
+    FindingKind("out_of_memory", "error", "crashes"),
+    FindingKind("token_budget_ignored", "error", "crashes"),
+    FindingKind("decode_bucket_above_cache", "warning", "crashes"),
+    FindingKind("graph_reserve_exceeded", "warning", "crashes"),
+    FindingKind("lazy_collectives_off", "warning", "crashes"),
+    FindingKind("little_free_memory", "warning", "crashes"),
+    FindingKind("prompt_bucket_too_large", "warning", "crashes"),
+    FindingKind("weights_crowd_card", "warning", "crashes"),
+    FindingKind("traffic_unwarmed", "error", "stalls_traffic", ("compiled_under_load", "unwarmed_shapes")),
+    FindingKind("latency_outliers", "warning", "stalls_traffic"),
+    FindingKind("preemption", "warning", "stalls_traffic"),
+    FindingKind("prompt_buckets_unusable", "warning", "stalls_traffic"),
+    FindingKind("slow_first_iteration", "warning", "stalls_traffic"),
+    FindingKind("warmup_skipped", "warning", "stalls_traffic"),
+    FindingKind("decode_blocks_above_top", "error", "may_stall"),
+    FindingKind("decode_shapes_uncovered", "error", "may_stall"),
+    FindingKind("prompt_shapes_uncovered", "error", "may_stall"),
+    FindingKind("decode_shapes_uncoverable", "warning", "may_stall", unavoidable=True),
+    FindingKind("prompt_shapes_uncoverable", "warning", "may_stall", unavoidable=True),
+    FindingKind("bucket_lines_skipped", "warning", "may_stall"),
+    FindingKind("buckets_dropped", "warning", "may_stall", ("file_buckets_dropped",)),
+    FindingKind("buckets_never_warmed", "warning", "may_stall"),
+    FindingKind("cached_prefixes_unwarmed", "warning", "may_stall"),
+    FindingKind("shared_blocks_above_top", "warning", "may_stall"),
+    FindingKind("graph_reserve_unused", "warning", "waste"),
+    FindingKind("graphs_not_captured", "warning", "waste"),
+    FindingKind("slow_start", "warning", "waste", ("warmup_long",)),
+    FindingKind("heavy_padding", "note", "waste"),
+    FindingKind("large_graph_reserve", "note", "waste", ("graph_reserve_large",)),
+    FindingKind("many_buckets", "note", "waste"),
+    FindingKind("not_applied", "error", "information"),
+    FindingKind("buckets_differ", "warning", "information"),
+    FindingKind("buckets_not_logged", "warning", "information"),
+    FindingKind("no_warm_restart", "warning", "information"),
+    FindingKind("nothing_recognised", "warning", "information"),
+    FindingKind("ran_on_cpu", "warning", "information", ("cpu_fallback",)),
+    FindingKind("requests_failed", "warning", "information"),
+    FindingKind("unclean_exit", "warning", "information"),
+    FindingKind("unmodelled_features", "warning", "information"),
+    FindingKind("variable_misspelt", "warning", "information"),
+    FindingKind("variables_ignored", "warning", "information", ("ignored_variables",)),
+    FindingKind("buckets_over_token_budget", "note", "information"),
+    FindingKind("fp8_by_quant_config", "note", "information"),
+    FindingKind("maximum_off_grid", "note", "information"),
+    FindingKind("prefix_caching_disabled", "note", "information"),
+    FindingKind("recipe_cache", "note", "information"),
+    FindingKind("release_mismatch", "note", "information"),
+    FindingKind("repeated_prompts", "note", "information"),
+    FindingKind("starts_left_out", "note", "information"),
+)
+KIND_OF = {code: kind for kind in KINDS for code in (kind.code, *kind.twins)}
