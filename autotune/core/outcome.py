@@ -10,6 +10,11 @@ from autotune.core.record import Record
 from autotune.core.result import Result, Source
 
 PICK_NAMES = ("recommended", "fastest-start", "max-throughput", "ranges")
+SMALLEST_GAIN = 0.01  # of throughput: a few trials cannot resolve less, so the picks count it as equal
+# A knob's throughput, warm-up seconds and GiB. Below these the screening cannot tell configs apart.
+SMALLEST_SHIFTS = (0.002, 2.0, 0.02)
+# The first three were varied. The engine ignores an `ignored` one; the last two could not be varied.
+KnobCode = Literal["setting", "range", "placed_buckets", "ignored", "held", "fixed_by_cover"]
 
 
 class Trial(Record):
@@ -37,6 +42,15 @@ class Gain(Record):
     significant: bool = False
     source: Source = "predicted"
 
+    @property
+    def difference(self) -> Literal["gain", "loss", "none", "unknown"]:
+        """Whether it is real: at least `SMALLEST_GAIN`, with an interval that leaves out zero."""
+        if self.value is None:
+            return "unknown"
+        if self.value <= -SMALLEST_GAIN and self.high is not None and self.high < 0:
+            return "loss"
+        return "gain" if self.value >= SMALLEST_GAIN and self.low is not None and self.low > 0 else "none"
+
 
 class ConfigSummary(Record):
     """A candidate with the best figures known for it."""
@@ -50,7 +64,7 @@ class ConfigSummary(Record):
     unsafe: tuple[Finding, ...] = ()  # why it can never be picked
     remarks: tuple[Message, ...] = ()
     starts: int = 0
-    checked: str = ""  # how it was checked, in a sentence
+    checked: Message = Message("unchecked", "")  # how it was checked, in a sentence
 
 
 class Screened(Record):
@@ -74,10 +88,18 @@ class Knob(Record):
     warmup_seconds: float
     graph_memory_gib: float
     summary: str
-    # The first three were varied. The engine ignores an `ignored` one; the last two could not be varied.
-    code: Literal["setting", "range", "placed_buckets", "ignored", "held", "fixed_by_cover"] = "setting"
-    span: str = ""  # the values that were tried, in words
+    code: KnobCode = "setting"
+    span: str = ""  # the values that were tried, in words, or why none was
     fields: Fields = {}
+
+    @property
+    def shifts(self) -> tuple[float, float, float]:
+        return self.throughput, self.warmup_seconds, self.graph_memory_gib
+
+    @property
+    def moves(self) -> tuple[bool, ...]:
+        """For each of `shifts`, whether it is large enough to mention."""
+        return tuple(abs(shift) >= least for shift, least in zip(self.shifts, SMALLEST_SHIFTS, strict=True))
 
 
 class ShapeCount(Record):
@@ -87,7 +109,7 @@ class ShapeCount(Record):
 
 class Outcome(Record):
     source: Source
-    verdict: str
+    verdict: Message
     finished: bool = True
     baseline: ConfigSummary
     picks: dict[str, ConfigSummary] = {}  # a pick that no config can fill is absent, and `notes` says why

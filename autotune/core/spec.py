@@ -5,7 +5,7 @@ from typing import Literal
 from autotune.core.candidate import Candidate, ModelShape, Strategy
 from autotune.core.record import Record
 from autotune.core.result import Source
-from autotune.core.traffic import Load, WorkloadSummary
+from autotune.core.traffic import Load, WorkloadSummary, is_one_batch
 
 Mode = Literal["predict", "measure"]
 Benchmark = Literal["latency", "serve"]
@@ -58,3 +58,12 @@ class Spec(Record):
         if self.mode == "predict":
             return "predicted"
         return "cpu" if self.baseline.settings.device == "cpu" else "measured"
+
+    @property
+    def is_one_batch(self) -> bool:
+        return is_one_batch(self.workload, self.load)
+
+    @property
+    def times_throughput(self) -> bool:
+        """Whether a trial measures the study's own traffic, and not one shape that stands for it."""
+        return self.mode == "measure" and (self.launcher.benchmark == "serve" or self.is_one_batch)

@@ -111,3 +111,8 @@ class WorkloadSummary(Record):
     coarse: bool = False
     credit: str = ""
     notes: tuple[str, ...] = ()  # what the reader assumed
+
+
+def is_one_batch(workload: Workload | WorkloadSummary, load: Load) -> bool:
+    """Whether the traffic is one fixed batch, sent at once, as `vllm bench latency` sends it."""
+    return workload.batch_size is not None and load.kind == "full"

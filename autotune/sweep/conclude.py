@@ -5,30 +5,30 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from autotune.core.candidate import PHASES, Phase
+from autotune.core.messages.message import Message
 from autotune.core.outcome import ConfigSummary, Outcome, Screened, ShapeCount
 from autotune.core.traffic import PhaseShapes
-from autotune.engine.releases import get_release
 from autotune.search.picks.selection import yardstick
 from autotune.search.screening.histogram import phase_shapes, thinned
 from autotune.search.screening.knobs import knobs
 from autotune.search.screening.phases import undominated
+from autotune.search.screening.screen import strategies_of
 from autotune.sweep.analysis import StudyAnalysis
 from autotune.sweep.configs import Describer
-from autotune.sweep.headline import verdict
-from autotune.sweep.trial_loads import times_throughput
+from autotune.sweep.headline import headline
 
 _MOST_SHAPES = 2000
 _MOST_ON_FRONT, _MOST_BEHIND = 200, 300
 
 
-def conclude(view: StudyAnalysis, notes: Sequence[str] = (), *, finished: bool = True) -> Outcome:
+def conclude(view: StudyAnalysis, notes: Sequence[Message] = (), *, finished: bool = True) -> Outcome:
     """An unfinished outcome is quick to make: it has the picks so far, and nothing of the screening."""
     spec, describer, noise = view.spec, Describer(view), view.evidence.noise
     baseline = describer.config("baseline", spec.baseline).but(gain=None)
     picks = {name: describer.config(name, pick.candidate) for name, pick in view.picked.picks.items()}
     outcome = Outcome(
         source=spec.source,
-        verdict=verdict(spec, view.evidence.trials, baseline, picks),
+        verdict=headline(spec, view.evidence.trials, baseline, picks),
         finished=finished,
         baseline=baseline,
         picks=picks,
@@ -56,30 +56,28 @@ def _others(
             yield describer.config(f"trial {view.evidence.of(candidate)[0].number}", candidate)
 
 
-def _notes(view: StudyAnalysis, picks: dict[str, ConfigSummary]) -> Iterator[str]:
+def _notes(view: StudyAnalysis, picks: dict[str, ConfigSummary]) -> Iterator[Message]:
     spec, baseline = view.spec, view.judge.baseline
     if picks and yardstick(view.judge) is None:
         why = "fails, or is predicted to" if baseline.fails else "breaks a budget"
-        yield f"The baseline {why}, so the rules that are relative to it were dropped."
+        text = f"The baseline {why}, so the rules that are relative to it were dropped."
+        yield Message("baseline_no_reference", text, fails=baseline.fails)
     if picks and "ranges" not in picks:
-        yield "There is no ranges pick: no config without a bucket file was safe, in budget and tried."
-    if spec.mode == "measure" and not times_throughput(spec):
+        text = "There is no ranges pick: no config without a bucket file was safe, in budget and tried."
+        yield Message("no_ranges_pick", text)
+    if spec.mode == "measure" and not spec.times_throughput:
         shape = view.scout.trial_loads[0].workload.name
-        yield f"Each start timed one batch ({shape}), so the workload's own throughput is predicted."
-    if len(view.predictor.workload) < spec.workload.requests:
-        yield f"Predictions replay a sample of {len(view.predictor.workload):,} of the workload's requests."
-    placed = (
-        "file" in spec.space.strategies and "file" in get_release(spec.baseline.settings.engine).strategies
-    )
-    if (
-        picks
-        and placed
-        and spec.mode == "predict"
-        and all(each.strategy != "file" for each in view.table.families)
-    ):
-        yield (
+        text = f"Each start timed one batch ({shape}), so the workload's own throughput is predicted."
+        yield Message("timed_one_batch", text, shape=shape)
+    if (requests := len(view.predictor.workload)) < spec.workload.requests:
+        text = f"Predictions replay a sample of {requests:,} of the workload's requests."
+        yield Message("workload_sampled", text, requests=requests)
+    wants_file = spec.mode == "predict" and "file" in strategies_of(spec)
+    if picks and wants_file and all(each.strategy != "file" for each in view.table.families):
+        yield Message(
+            "no_bucket_file",
             "No bucket file was placed: under contiguous PA it must fit the exact cache size. "
-            "Give --from-log, --calibrate or --kv-blocks."
+            "Give --from-log, --calibrate or --kv-blocks.",
         )
 
 
@@ -92,7 +90,7 @@ def _counts(shapes: PhaseShapes) -> tuple[ShapeCount, ...]:
 def _with_screening(view: StudyAnalysis, outcome: Outcome) -> Outcome:
     """Screened configs are put on the scale of the baseline's figure, which may be that of a sample."""
     spec, table = view.spec, view.table
-    trial_load = view.scout.trial_loads[0] if times_throughput(spec) else None
+    trial_load = view.scout.trial_loads[0] if spec.times_throughput else None
     played = view.predictor.replay(
         spec.baseline, *((trial_load.load, trial_load.workload) if trial_load else ())
     )

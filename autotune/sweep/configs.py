@@ -4,6 +4,7 @@ import math
 
 from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.outcome import ConfigSummary, Gain
 from autotune.core.result import Interval, Result
 from autotune.core.traffic import Traffic
@@ -15,14 +16,13 @@ from autotune.search.picks.remarks import idle_buckets, limits, slower_at_light_
 from autotune.search.screening.histogram import split
 from autotune.search.trials.significance import predicted_gain
 from autotune.sweep.analysis import StudyAnalysis
-from autotune.sweep.trial_loads import times_throughput
 
 _SPEED = "output_tokens_per_second"
 
 
 class Describer:
     def __init__(self, view: StudyAnalysis) -> None:
-        self.view, self.spec, self.timed = view, view.spec, times_throughput(view.spec)
+        self.view, self.spec, self.timed = view, view.spec, view.spec.times_throughput
         self._held_out = split(view.predictor.workload)[1]
         self._described: dict[str, ConfigSummary] = {}
 
@@ -94,10 +94,15 @@ class Describer:
         played = self.view.predictor.replay(candidate, workload=self._held_out)
         return played.output_tokens / max(played.seconds - played.stall_seconds, played.busy_seconds)
 
-    def _remarks(self, candidate: Candidate) -> tuple[str, ...]:
+    def _remarks(self, candidate: Candidate) -> tuple[Message, ...]:
         view, starts = self.view, self.view.evidence.of(candidate)
         remarks = [
-            f"One of its {len(starts)} starts ended as {trial.result.status} (trial {trial.number})."
+            Message(
+                "failed_once",
+                f"One of its {len(starts)} starts ended as {trial.result.status} (trial {trial.number}).",
+                status=trial.result.status,
+                trial=trial.number,
+            )
             for trial in starts
             if not trial.result.ok and not view.evidence.failure(candidate)
         ]
@@ -125,18 +130,19 @@ class Describer:
             return setting.whole.traffic
         return self.view.predictor.replay(plan.candidate).traffic
 
-    def _checked(self, candidate: Candidate, result: Result) -> str:
+    def _checked(self, candidate: Candidate, result: Result) -> Message:
         assessed, passed = self.view.judge.assess(candidate), self.view.evidence.passed(candidate)
         said = []
         if assessed.predicted.ok and not self.spec.unmodelled:
             missed = assessed.predicted.unwarmed_shapes or "none"
             said.append(f"In a replay of the workload, {missed} of its own shapes went unwarmed (predicted).")
         if not passed:
-            return " ".join([*said, "It has not run on a card."])
+            return Message("not_started", " ".join([*said, "It has not run on a card."]))
         where = "on a CPU, never on a Gaudi card" if result.source == "cpu" else "on a Gaudi card"
         times = "once" if len(passed) == 1 else f"{len(passed)} times"
         said.append(f"It ran {times} {where}, under the {self.spec.launcher.benchmark} benchmark.")
-        return " ".join(said + ["Its largest buckets ran with the cache full."] * result.stressed)
+        said += ["Its largest buckets ran with the cache full."] * result.stressed
+        return Message("started", " ".join(said), times=len(passed), stressed=result.stressed)
 
 
 def _strategy(candidate: Candidate) -> Strategy:

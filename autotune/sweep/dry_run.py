@@ -10,7 +10,6 @@ from autotune.sweep.analysis import Screener
 from autotune.sweep.durations import expected_seconds
 from autotune.sweep.feasibility import nothing_fits
 from autotune.sweep.request import SweepRequest
-from autotune.sweep.trial_loads import times_throughput
 
 
 class PlannedStart(Record):
@@ -47,7 +46,7 @@ def plan_starts(request: SweepRequest) -> DryRun:
         if not view.evidence.of(candidate):
             firsts.setdefault(candidate.id, (name, candidate))
     again, best = ("baseline, again", spec.baseline), ("recommended, again", picks["recommended"])
-    repeats = [best, again, best] if times_throughput(spec) and best[1] != spec.baseline else []
+    repeats = [best, again, best] if spec.times_throughput and best[1] != spec.baseline else []
     left = max(0, request.max_starts - sum(trial.attempts for trial in view.evidence.trials))
     kept = min(len(repeats), starts_kept_for_repeats(request.max_starts))
     starts, low, high = [], 0.0, 0.0

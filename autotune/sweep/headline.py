@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from autotune.core.messages.message import Message
 from autotune.core.outcome import ConfigSummary, Gain, Trial
 from autotune.core.result import Result
 from autotune.core.spec import Spec
@@ -14,41 +15,46 @@ _ENDINGS = {
 }
 
 
-def verdict(
+def headline(
     spec: Spec, trials: Sequence[Trial], baseline: ConfigSummary, picks: Mapping[str, ConfigSummary]
-) -> str:
+) -> Message:
     if not (pick := picks.get("recommended")):
-        return f"No pick: {_why_no_pick(spec, trials)}."
-    lead = _LEADS[pick.result.source]
+        reason, words = _why_no_pick(spec, trials)
+        return Message("no_pick", f"No pick: {words}.", reason=reason)
+    source = pick.result.source
     if pick.candidate == baseline.candidate:
-        return f"{lead}: keep the baseline, since no config beats it within the rules."
+        text = "keep the baseline, since no config beats it within the rules"
+        return Message("keep_baseline", f"{_LEADS[source]}: {text}.", source=source)
     if not baseline.result.ok:
-        warmup, fault = format_seconds(pick.result.warmup_seconds), baseline.result.status
-        return f"{lead}: the baseline fails ({fault}), and the recommended preset warms up in {warmup}."
-    parts = [_throughput(pick.gain, pick.result), *_warmup(pick.result, baseline.result)]
+        warmup, status = format_seconds(pick.result.warmup_seconds), baseline.result.status
+        text = f"the baseline fails ({status}), and the recommended preset warms up in {warmup}"
+        return Message("baseline_fails", f"{_LEADS[source]}: {text}.", source=source, status=status)
+    gain = pick.gain or Gain()
+    parts = [_throughput(gain, pick.result), *_warmup(pick.result, baseline.result)]
     ending = next((_ENDINGS[found.code] for found in baseline.unsafe if found.code in _ENDINGS), "")
-    return f"{lead}: against the baseline, the recommended preset {' and '.join(parts)}{ending}."
+    text = f"against the baseline, the recommended preset {' and '.join(parts)}{ending}"
+    return Message("compared", f"{_LEADS[source]}: {text}.", source=source, difference=gain.difference)
 
 
-def _why_no_pick(spec: Spec, trials: Sequence[Trial]) -> str:
+def _why_no_pick(spec: Spec, trials: Sequence[Trial]) -> tuple[str, str]:
     if spec.mode == "predict":
-        return f"predictions do not model {', '.join(spec.unmodelled)}, so this needs --mode measure"
+        features = ", ".join(spec.unmodelled)
+        return "unmodelled", f"predictions do not model {features}, so this needs --mode measure"
     if not any(trial.result.ok for trial in trials):
-        return f"every engine start failed ({', '.join(sorted({trial.result.status for trial in trials}))})"
+        statuses = ", ".join(sorted({trial.result.status for trial in trials}))
+        return "all_failed", f"every engine start failed ({statuses})"
     if all(trial.candidate == spec.baseline for trial in trials):
-        return "only the baseline has been started, and it is unsafe or over a budget"
-    return "of the configs that were started, none worked, is safe and keeps the budgets"
+        return "only_baseline", "only the baseline has been started, and it is unsafe or over a budget"
+    return "none_eligible", "of the configs that were started, none worked, is safe and keeps the budgets"
 
 
-def _throughput(gain: Gain | None, result: Result) -> str:
-    if gain is None or gain.value is None:
+def _throughput(gain: Gain, result: Result) -> str:
+    if gain.value is None:
         return "has an unknown throughput"
     source = " (predicted)" if gain.source != result.source else ""
-    if gain.significant:
-        return f"gives {gain.value:.1%} more throughput{source}"
-    if gain.high is not None and gain.high < 0 and gain.value <= -0.01:
-        return f"gives {-gain.value:.1%} less throughput{source}"
-    return f"shows no measurable difference in throughput{source}"
+    if gain.difference == "none":
+        return f"shows no measurable difference in throughput{source}"
+    return f"gives {abs(gain.value):.1%} {'more' if gain.difference == 'gain' else 'less'} throughput{source}"
 
 
 def _warmup(own: Result, base: Result) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from autotune.capacity.plan import default_capacity
 from autotune.core.errors import AutotuneError, InputError, RunError
+from autotune.core.messages.message import Message
 from autotune.core.outcome import DoctorReport, Outcome
 from autotune.measure.host.pool import open_pool
 from autotune.measure.process.cleanup import stop_leftovers
@@ -106,10 +107,13 @@ def _measure(request: SweepRequest, scout: Screener, progress: Progress) -> Auto
         raise InputError(
             f"--time-limit allows no engine start: {campaign.ending}.", "Raise it, or leave it out."
         )
-    notes = [f"The time limit ended the study: {campaign.ending}."] if campaign.ending else []
+    notes = []
+    if campaign.ending:
+        notes.append(Message("time_limit", f"The time limit ended the study: {campaign.ending}."))
     view = campaign.view
     if campaign.used >= request.max_starts and not view.picked.picks:
-        notes.append("Every engine start is used. A higher --trials continues the study.")
+        text = "Every engine start is used. A higher --trials continues the study."
+        notes.append(Message("trials_used", text, trials=request.max_starts))
     _finish(request, view, progress, notes, cut_short=bool(campaign.ending))
     if not any(trial.result.ok for trial in campaign.trials):
         error = campaign.stopped_by(campaign.trials[-1], "No engine start worked")
@@ -156,7 +160,7 @@ def _examine(request: SweepRequest, progress: Progress) -> DoctorReport:
     )
     for check in checkup.checks:
         # The engine of an interrupted run may still be giving its card back, and a trial waits for that.
-        if not check.passed and not (check.name == "free cards" and store.is_study(request.folder)):
+        if check.status == "failed" and not (check.code == "free_cards" and store.is_study(request.folder)):
             raise RunError(f"The check of {check.name} failed: {check.detail}", check.fix)
         if check.fix and check.fix not in request.notes:
             progress.note(f"Check of {check.name}: {check.detail} {check.fix}")
@@ -188,7 +192,7 @@ def _finish(
     request: SweepRequest,
     view: StudyAnalysis,
     progress: Progress,
-    notes: Sequence[str] = (),
+    notes: Sequence[Message] = (),
     *,
     cut_short: bool = False,
 ) -> None:

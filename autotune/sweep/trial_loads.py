@@ -14,12 +14,6 @@ _CPU_REQUESTS_PER_SECOND = 0.2  # the cost model knows no CPU
 _CPU_BATCH = 4
 
 
-def times_throughput(spec: Spec) -> bool:
-    """Whether a start measures the study's own traffic, and not one shape that stands for it."""
-    one_batch = spec.workload.batch_size is not None and spec.load.kind == "full"
-    return spec.mode == "measure" and (spec.launcher.benchmark == "serve" or one_batch)
-
-
 def choose_trial_loads(spec: Spec, predictor: Predictor) -> tuple[TrialLoad, ...]:
     """The study's own load comes first."""
     workload = predictor.workload

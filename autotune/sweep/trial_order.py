@@ -10,7 +10,6 @@ from autotune.search.trials.proposals import (
     starts_kept_for_repeats,
 )
 from autotune.sweep.analysis import StudyAnalysis
-from autotune.sweep.trial_loads import times_throughput
 
 
 def next_starts(
@@ -45,6 +44,6 @@ def _in_order(
         yield from explorations(judge, view.table, view.wanted, spare_cards=spare_cards)
     if running:
         return
-    if repeat := confirmation(judge, times_throughput=times_throughput(spec)):
+    if repeat := confirmation(judge, times_throughput=spec.times_throughput):
         yield repeat
     yield from explorations(judge, view.table, view.wanted, spare_cards=False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from autotune.core.candidate import PHASES, Candidate
+from autotune.core.messages.message import Message
 from autotune.core.traffic import Traffic
 from autotune.core.units import format_gib
 from autotune.engine.bucketing.plan import BucketPlan, as_buckets
@@ -17,7 +18,7 @@ from autotune.search.screening.screen import needed_reserve
 _NOTABLE_GIB = 0.25
 
 
-def idle_buckets(predictor: Predictor, plan: BucketPlan, traffic: Traffic) -> Iterator[str]:
+def idle_buckets(predictor: Predictor, plan: BucketPlan, traffic: Traffic) -> Iterator[Message]:
     """Warm-up and memory that this workload gets nothing for."""
     graphs = predictor.graphs(plan)
     for phase in PHASES:
@@ -25,40 +26,52 @@ def idle_buckets(predictor: Predictor, plan: BucketPlan, traffic: Traffic) -> It
         listed, captured = as_buckets(plan.buckets(phase)), as_buckets(graphs[phase])
         gib = predictor.prices(plan.candidate).graph_memory_gib(phase, graphs[phase]) if captured else 0.0
         if is_lazy(plan.candidate) and gib >= _NOTABLE_GIB and used.isdisjoint(captured):
-            yield (
+            yield Message(
+                "idle_graphs",
                 f"Its {phase} graphs buy no throughput on this workload: no step runs at any of the "
-                f"{len(captured)} that are captured, which hold {format_gib(gib)} (predicted)."
+                f"{len(captured)} that are captured, which hold {format_gib(gib)} (predicted).",
+                phase=phase,
+                gib=gib,
             )
         elif 2 * (hit := len(used.intersection(listed))) < len(listed) and len(listed) > 1:
-            yield f"At this load the workload uses {hit} of its {len(listed)} {phase} buckets (predicted)."
+            text = f"At this load the workload uses {hit} of its {len(listed)} {phase} buckets (predicted)."
+            yield Message("idle_buckets", text, phase=phase, used=hit, listed=len(listed))
 
 
-def slower_at_light_load(light: LightLoads, candidate: Candidate) -> Iterator[str]:
+def slower_at_light_load(light: LightLoads, candidate: Candidate) -> Iterator[Message]:
     ratio, load = max(light.ratios(candidate))
     if ratio > SLOWEST:
-        yield f"At {load} a token takes {ratio - 1:.0%} longer than under the baseline (predicted)."
+        text = f"At {load} a token takes {ratio - 1:.0%} longer than under the baseline (predicted)."
+        yield Message("slower_at_light_load", text, ratio=ratio)
 
 
-def limits(predictor: Predictor, assessed: Evaluation) -> Iterator[str]:
+def limits(predictor: Predictor, assessed: Evaluation) -> Iterator[Message]:
     plan = predictor.plan(assessed.candidate)
     top, cache, inputs = plan.top_decode_blocks, plan.kv_blocks, plan.inputs
     if plan.contiguous_pa and plan.strategy == "file":
-        yield f"Under contiguous PA this list holds for a cache of exactly {cache:,} blocks."
+        text = f"Under contiguous PA this list holds for a cache of exactly {cache:,} blocks."
+        yield Message("exact_cache_size", text, kv_blocks=cache)
     elif (
         not plan.release.decode_in_tokens
         and top < inputs.max_num_seqs * inputs.blocks_per_seq
         and not plan.contiguous_pa
     ):
         shared = " With prefix caching a shared block counts once per request." if plan.prefix_caching else ""
-        yield f"Decode is warmed up to {top:,} blocks, for a cache of {cache:,}; more would compile.{shared}"
+        text = f"Decode is warmed up to {top:,} blocks, for a cache of {cache:,}; more would compile.{shared}"
+        yield Message("decode_block_limit", text, top_blocks=top, kv_blocks=cache)
     for found in assessed.predicted.findings:
         if found.code.endswith("_uncoverable"):
-            yield " ".join((found.message, *(f"For example, {line}." for line in found.evidence[:1])))
+            text = " ".join((found.message, *(f"For example, {line}." for line in found.evidence[:1])))
+            yield Message("uncoverable", text, finding=found.code)
     if (misses := assessed.predicted.unwarmed_shapes) and not assessed.unsafe:
-        yield f"This release cannot warm {misses} of this workload's shapes (predicted)."
+        text = f"This release cannot warm {misses} of this workload's shapes (predicted)."
+        yield Message("unwarmable_shapes", text, shapes=misses)
     present, needed = graph_reserve_share(assessed.candidate), needed_reserve(predictor, assessed.candidate)
     if needed < present - 0.02:
-        yield (
+        yield Message(
+            "spare_graph_reserve",
             f"{GRAPH_RESERVE} is {present:g}, and {needed:g} would hold the graphs and the compile peak "
-            "(predicted). A measured sweep lowers it, after a stress run, if the KV cache limits throughput."
+            "(predicted). A measured sweep lowers it, after a stress run, if the KV cache limits throughput.",
+            present=present,
+            needed=needed,
         )

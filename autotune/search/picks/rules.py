@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from autotune.core.candidate import Candidate
+from autotune.core.messages.message import Message
 from autotune.core.spec import Budgets
 
 NEARLY = 0.99  # of a throughput
@@ -45,14 +46,14 @@ def within(budgets: Budgets, contender: Objectives) -> bool:
 
 def choose(
     eligible: Sequence[Objectives], baseline: Objectives | None, slowdown: Slowdown
-) -> tuple[dict[str, Objectives], list[str]]:
+) -> tuple[dict[str, Objectives], list[Message]]:
     """The picks, and a note for each rule that had to give way.
 
     `eligible` are safe and within the budgets. `baseline` is None when it is no yardstick.
     """
     if not eligible:
         return {}, []
-    notes: list[str] = []
+    notes: list[Message] = []
     safest = _unstalled(eligible)
     picks = {"recommended": _recommended("recommended", safest, baseline, slowdown, notes)}
     picks["fastest-start"] = _fastest_start(safest, baseline, notes)
@@ -89,13 +90,14 @@ def _max_throughput(eligible: Sequence[Objectives]) -> Objectives:
 
 
 def _fastest_start(
-    eligible: Sequence[Objectives], baseline: Objectives | None, notes: list[str]
+    eligible: Sequence[Objectives], baseline: Objectives | None, notes: list[Message]
 ) -> Objectives:
     if baseline is None:
         return _by_warmup(_near_best(eligible, USABLE))[0]
     keeping = [each for each in eligible if each.keeps(NEARLY * baseline.throughput)]
     if not keeping:
-        notes.append("No safe config keeps the baseline's throughput, so fastest-start is the nearest one.")
+        text = "No safe config keeps the baseline's throughput, so fastest-start is the nearest one."
+        notes.append(Message("throughput_rule_dropped", text, pick="fastest-start"))
     return _by_warmup(keeping or _near_best(eligible, NEARLY))[0]
 
 
@@ -104,7 +106,7 @@ def _recommended(
     eligible: Sequence[Objectives],
     baseline: Objectives | None,
     slowdown: Slowdown,
-    notes: list[str],
+    notes: list[Message],
 ) -> Objectives:
     def responsive(each: Objectives) -> bool:
         return slowdown(each.candidate) <= SLOWEST
@@ -118,9 +120,9 @@ def _recommended(
         return found
     rest = list(filter(responsive, quick))
     if not rest and (rest := list(filter(responsive, eligible))):
-        notes.append(
-            f"No safe config for {name} starts as quickly as the baseline, so that rule was dropped."
-        )
+        text = f"No safe config for {name} starts as quickly as the baseline, so that rule was dropped."
+        notes.append(Message("warmup_rule_dropped", text, pick=name))
     if not rest:
-        notes.append(f"No safe config for {name} is within 10% of the baseline at every load: rule dropped.")
+        text = f"No safe config for {name} is within 10% of the baseline at every load: rule dropped."
+        notes.append(Message("light_load_rule_dropped", text, pick=name))
     return _by_warmup(_near_best(rest or quick or eligible, NEARLY))[0]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autotune.core.candidate import Candidate
+from autotune.core.messages.message import Message
 from autotune.engine.variables import graph_reserve_share, without_bucketing
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.picks.rules import Objectives, choose, within
@@ -19,7 +20,7 @@ _FAILURES_TO_DROP_STRATEGY = 2
 @dataclass(frozen=True)
 class Selection:
     picks: dict[str, Objectives]
-    notes: list[str]
+    notes: list[Message]
 
 
 def yardstick(judge: Evaluator) -> Objectives | None:
@@ -75,7 +76,7 @@ def open_rows(judge: Evaluator, table: ScreenedTable) -> Mask:
 def _behaviour(judge: Evaluator, candidate: Candidate) -> object:
     """Equal for configs that warm the same buckets and pad alike: those are one candidate."""
     plan = judge.predictor.plan(candidate)
-    padding = [values[:2] for values in plan.ranges.values()] if plan.release.family == "A" else []
+    padding = [values[:2] for values in plan.ranges.values()] if plan.family.pads_each_dimension else []
     rest = sorted(without_bucketing(candidate.env).items())
     return (
         candidate.settings,

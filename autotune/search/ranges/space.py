@@ -65,7 +65,7 @@ def range_space(
     """`tops` are the largest batch, query and blocks that must be covered."""
     ladders: Ladders = {}
     names = range_dimensions(plan.release, strategy)[phase]
-    if strategy == "exp" and plan.release.family == "A":
+    if strategy == "exp" and plan.family.obeys_exp_limit:
         names = tuple(name for name in dimensions(plan.release) if name.startswith(phase.upper()))
     for dimension in names:
         fields = {"LIMIT": _LIMITS} if strategy == "exp" else _fields(plan, strategy, dimension, tops)

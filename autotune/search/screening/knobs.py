@@ -1,11 +1,12 @@
 """What each knob shifts: throughput, warm-up, memory, or nothing."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from autotune.core.candidate import PHASES
-from autotune.core.outcome import Knob
+from autotune.core.outcome import Knob, KnobCode
 from autotune.core.units import format_gib, format_seconds
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.variables import CONTIGUOUS_PA, GRAPH_RESERVE, graph_reserve_share
@@ -15,7 +16,6 @@ from autotune.search.screening.fronts import PhaseFronts
 from autotune.search.screening.table import ScreenedTable
 
 Figures = tuple[float, float, float]  # throughput on any scale, warm-up seconds, GiB
-_SMALLEST: Figures = (0.002, 2.0, 0.02)
 _SETTINGS: dict[str, Callable[[PhaseFronts], object]] = {
     "bucketing strategy": lambda family: family.strategy,
     "--max-num-seqs": lambda family: family.setting.base.settings.max_num_seqs,
@@ -30,27 +30,28 @@ def knobs(table: ScreenedTable, baseline: BucketPlan | None) -> tuple[Knob, ...]
     """Each is moved alone over its safe values, from the cheapest config that is near its family's best."""
     found = [*_setting_knobs(table), *_list_knobs(table), *_range_knobs(table)]
     found.sort(key=lambda knob: (-round(knob.throughput, 3), -knob.warmup_seconds))
-    ignored = [effect for effect in baseline.effects if effect.ignored] if baseline else []
-    return (*found, *(_still(f"{each.name} (baseline)", f"Shifts nothing: {each.text}.") for each in ignored))
+    for each in baseline.effects if baseline else ():
+        if each.ignored:
+            found.append(_unvaried(f"{each.name} (baseline)", "ignored", f"Shifts nothing: {each.text}."))
+    return tuple(found)
 
 
-def _still(name: str, summary: str) -> Knob:
-    return Knob(name=name, throughput=0, warmup_seconds=0, graph_memory_gib=0, summary=summary)
+def _unvaried(name: str, code: KnobCode, why: str, **fields: int) -> Knob:
+    knob = Knob(name=name, throughput=0, warmup_seconds=0, graph_memory_gib=0, summary=why)
+    return knob.but(code=code, span=why, fields=fields)
 
 
-def _knob(name: str, span: str, figures: Sequence[Figures]) -> Knob:
+def _knob(name: str, code: KnobCode, span: str, figures: Sequence[Figures], **fields: int | str) -> Knob:
     low, high = np.min(figures, axis=0), np.max(figures, axis=0)
-    shifts = (float(high[0] / low[0] - 1), float(high[1] - low[1]), float(high[2] - low[2]))
+    speed, seconds, gib = float(high[0] / low[0] - 1), float(high[1] - low[1]), float(high[2] - low[2])
+    knob = Knob(name=name, throughput=speed, warmup_seconds=seconds, graph_memory_gib=gib, summary="")
     words = (
-        f"throughput by {shifts[0]:.1%}",
-        f"warm-up by {format_seconds(shifts[1])}",
-        f"memory by {format_gib(shifts[2])}",
+        f"throughput by {speed:.1%}",
+        f"warm-up by {format_seconds(seconds)}",
+        f"memory by {format_gib(gib)}",
     )
-    moved = [word for word, shift, least in zip(words, shifts, _SMALLEST, strict=True) if shift >= least]
-    summary = f"{span}, it shifts {', '.join(moved) or 'nothing'}."
-    return Knob(
-        name=name, throughput=shifts[0], warmup_seconds=shifts[1], graph_memory_gib=shifts[2], summary=summary
-    )
+    moved = ", ".join(itertools.compress(words, knob.moves)) or "nothing"
+    return knob.but(code=code, span=span, fields=fields, summary=f"{span}, it shifts {moved}.")
 
 
 def _knee(table: ScreenedTable, families: Sequence[PhaseFronts]) -> int:
@@ -71,7 +72,7 @@ def _setting_knobs(table: ScreenedTable) -> Iterator[Knob]:
                 _knee(table, [each for each in table.families if value_of(each) == value]) for value in values
             ]
             span = f"Among {', '.join(str(value).lower() for value in values)}, each tuned"
-            yield _knob(name, span, [_figures(table, row) for row in rows])
+            yield _knob(name, "setting", span, [_figures(table, row) for row in rows])
 
 
 def _list_knobs(table: ScreenedTable) -> Iterator[Knob]:
@@ -81,8 +82,10 @@ def _list_knobs(table: ScreenedTable) -> Iterator[Knob]:
     for column, phase in enumerate(PHASES, start=1):
         rows = np.flatnonzero((table.origin == table.origin[knee])[:, [0, 3 - column]].all(axis=1))
         counts = [option.count for option in getattr(table.family(knee), phase)]
-        span = f"From {min(counts)} to {max(counts)}"
-        yield _knob(f"placed {phase} buckets", span, [_figures(table, int(row)) for row in rows])
+        low, high, figures = min(counts), max(counts), [_figures(table, int(row)) for row in rows]
+        yield _knob(
+            f"placed {phase} buckets", "placed_buckets", f"From {low} to {high}", figures, low=low, high=high
+        )
 
 
 def _range_knobs(table: ScreenedTable) -> Iterator[Knob]:
@@ -112,10 +115,12 @@ def _range_knobs(table: ScreenedTable) -> Iterator[Knob]:
                 if not option.uncovered and option.usage.missed <= centre.usage.missed
             }
             if len(safe) > 1:
-                yield _knob(
-                    name, f"From {min(safe)} to {max(safe)} under {family.strategy}", list(safe.values())
-                )
+                span = f"From {min(safe)} to {max(safe)} under {family.strategy}"
+                yield _knob(name, "range", span, list(safe.values()), low=min(safe), high=max(safe))
             elif name in search.space.bounds:
-                yield _still(name, f"Held at {chosen[name]} by the study file.")
+                yield _unvaried(
+                    name, "held", f"Held at {chosen[name]} by the study file.", value=chosen[name]
+                )
             else:
-                yield _still(name, f"Nothing to tune: cover fixes it at {chosen[name]}.")
+                why = f"Nothing to tune: cover fixes it at {chosen[name]}."
+                yield _unvaried(name, "fixed_by_cover", why, value=chosen[name])

@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 
 from autotune.core.candidate import Candidate
+from autotune.core.outcome import SMALLEST_GAIN
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.picks.rules import Objectives
 from autotune.search.picks.selection import Selection, needs_stress, open_rows, select
 from autotune.search.screening.table import ScreenedTable
 from autotune.search.trials.history import PASSING_FAULTS
-from autotune.search.trials.significance import SMALLEST_GAIN
 
 Purpose = Literal["baseline", "named", "explore", "confirm"]
 _WEIGHTS = {"recommended": 3.0, "ranges": 1.0, "fastest-start": 1.0, "max-throughput": 1.5}

@@ -11,7 +11,6 @@ from autotune.core.outcome import Gain
 from autotune.core.result import Source
 
 CONFIDENCE = 0.95
-SMALLEST_GAIN = 0.01  # less than this is no difference, however it was found
 _NOISE_FLOOR = 0.003  # two starts can agree by luck
 _MODEL_DOUBT = 0.5  # no published figure tests what padding costs, so a predicted gain may be half off
 
@@ -51,14 +50,16 @@ def measured_gain(
     low, high = math.expm1(difference - margin), math.expm1(difference + margin)
     if not repeats:
         low = min(low, 0.0)
-    value = math.expm1(difference)
-    return Gain(
-        value=value, low=low, high=high, significant=low > 0 and value >= SMALLEST_GAIN, source=source
-    )
+    return _gain(math.expm1(difference), low, high, source)
 
 
 def predicted_gain(whole: float, held_out: float) -> Gain:
     """From the gain on the whole workload, and on the part that placed no bucket, without compile stalls."""
     least, most = sorted((whole, held_out))
     low, high = max(least - _MODEL_DOUBT * abs(least), -1.0), most + _MODEL_DOUBT * abs(most)
-    return Gain(value=whole, low=low, high=high, significant=low > 0 and whole >= SMALLEST_GAIN)
+    return _gain(whole, low, high, "predicted")
+
+
+def _gain(value: float, low: float, high: float, source: Source) -> Gain:
+    gain = Gain(value=value, low=low, high=high, source=source)
+    return gain.but(significant=gain.difference == "gain")
