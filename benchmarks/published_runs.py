@@ -16,7 +16,7 @@ from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.settings import default_settings
 from autotune.predict.calibration.busy_time import BusyTime, busy_time
 from autotune.predict.calibration.factors import Factors
-from autotune.predict.cost.deployment import deployment_of
+from autotune.predict.cost.served_model import served_model
 from autotune.predict.cost.speed import SpeedConstants, speed_law
 from autotune.predict.models.load import load_model
 from autotune.predict.predictor import Predictor
@@ -72,16 +72,16 @@ class PublishedRun:
         """Under a fixed concurrency the steps do not depend on the speed, so one replay serves every fit."""
         candidate = self.plan.candidate
         return busy_time(
-            self.predictor.replay(candidate), self.plan, deployment_of(candidate, self.predictor.model)
+            self.predictor.replay(candidate), self.plan, served_model(candidate, self.predictor.model)
         )
 
     def log_error(self, constants: SpeedConstants) -> float:
-        seconds = self.busy.seconds(speed_law(self.busy.deployment, Factors(), constants))
+        seconds = self.busy.seconds(speed_law(self.busy.served, Factors(), constants))
         return math.log(self.predictor.workload.output_tokens.sum() / seconds / self.throughput)
 
     def replayed(self, constants: SpeedConstants) -> LoadPoint:
         """Without compile stalls, as on a server that has run for a while."""
-        law = speed_law(self.busy.deployment, Factors(), constants)._replace(compile=0.0)
+        law = speed_law(self.busy.served, Factors(), constants)._replace(compile=0.0)
         return replay(self.predictor.workload, self.plan, law, self.predictor.load).point
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from typing import Any, Literal
 
+from autotune.core.model.shape import ModelShape as ModelShape
 from autotune.core.record import Record
 
 Device = Literal["gaudi2", "gaudi3", "cpu"]
@@ -53,6 +54,14 @@ class EngineSettings(Record):
     kv_blocks: int | None = None  # pins the cache size in predictions
     extra_args: tuple[str, ...] = ()  # what followed `--`, less the flags above
 
+    @property
+    def dtype_bytes(self) -> int:
+        return 4 if self.dtype in ("float32", "float") else 2
+
+    @property
+    def kv_element_bytes(self) -> int:
+        return 1 if self.kv_cache_dtype.startswith("fp8") else self.dtype_bytes
+
 
 class Candidate(Record):
     """Settings, the whole engine env (never a secret) and perhaps a bucket file's contents.
@@ -74,24 +83,3 @@ class Candidate(Record):
 
 def _changed(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value != OMITTED_FROM_ID.get(name, ...)}
-
-
-class ModelShape(Record):
-    """What the cost model needs of a model's config.json."""
-
-    name: str
-    layers: int
-    hidden: int
-    heads: int
-    kv_heads: int
-    head_dim: int
-    intermediate: int  # per expert
-    vocab: int
-    max_positions: int
-    parameters: int
-    active_parameters: int
-    experts: int = 0
-    active_experts: int = 0
-    tied_embeddings: bool = False
-    fp8_checkpoint: bool = False
-    unmodelled: tuple[str, ...] = ()  # features that change buckets, such as "multimodal"

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from autotune.core.candidate import PHASES, Bucket, Candidate, ModelShape, Phase
+from autotune.core.candidate import PHASES, Bucket, Candidate, Phase
 from autotune.core.errors import InputError
+from autotune.core.model.shape import ModelShape
 from autotune.core.result import Memory
 from autotune.core.units import GIB
 from autotune.engine.bucketing.plan import BucketPlan
@@ -19,12 +20,9 @@ _DEFAULT_ORDER = {"prompt": "min_tokens", "decode": "max_bs"}
 def block_bytes(candidate: Candidate, model: ModelShape) -> int:
     """One KV block on one card."""
     settings = candidate.settings
-    if settings.kv_cache_dtype.startswith("fp8"):
-        element = 1
-    else:
-        element = 4 if settings.dtype in ("float32", "float") else 2
-    heads = max(1, model.kv_heads // settings.tensor_parallel_size)
-    return 2 * model.layers * heads * model.head_dim * settings.block_size * element
+    return settings.block_size * model.kv_bytes_per_token(
+        settings.tensor_parallel_size, settings.kv_element_bytes
+    )
 
 
 def split_memory(candidate: Candidate, free_gib: float, block_bytes: int) -> tuple[Memory, int]:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from autotune.core.candidate import Candidate, ModelShape, Phase
+from autotune.core.candidate import Candidate, Phase
 from autotune.core.errors import InputError
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import Finding, finding
+from autotune.core.model.shape import ModelShape
 from autotune.core.result import BucketLists, Interval, LoadPoint, Memory, Result, Status
 from autotune.core.traffic import Ints, Load, TrialLoad, Workload
 from autotune.core.units import format_gib
@@ -16,9 +17,9 @@ from autotune.predict.calibration.busy_time import busy_time
 from autotune.predict.calibration.factors import Calibration, Factors, Fit, Group
 from autotune.predict.cost.cache_size import Cache, DoesNotFitError, size_cache
 from autotune.predict.cost.caveats import caveats_for
-from autotune.predict.cost.deployment import Deployment, deployment_of
 from autotune.predict.cost.law import SpeedLaw
 from autotune.predict.cost.prices import BucketPrices
+from autotune.predict.cost.served_model import ServedModel, served_model
 from autotune.predict.cost.speed import slowed
 from autotune.predict.cost.startup import Startup, WarmupWork, warmup_work
 from autotune.predict.cost.uncertainty import Uncertainty
@@ -39,23 +40,26 @@ class Predictor:
     load: Load = _FULL
     calibration: Calibration | None = None
     seed: int = 0
-    _prices: dict[Deployment, BucketPrices] = field(default_factory=dict, init=False, repr=False)
+    _prices: dict[ServedModel, BucketPrices] = field(default_factory=dict, init=False, repr=False)
     _last_cache: tuple[Candidate, Cache] | None = field(default=None, init=False, repr=False)
 
     def with_calibration(self, calibration: Calibration | None) -> "Predictor":
         return Predictor(self.model, self.workload, self.load, calibration, self.seed)
 
-    def fits_for(self, deployment: Deployment) -> dict[Group, Fit]:
-        """The calibration's, where it was made for this deployment."""
-        if self.calibration is None or self.calibration.differences(deployment.scope):
+    def fits_for(self, served: ServedModel) -> dict[Group, Fit]:
+        """The calibration's, where it was made for this served model."""
+        if self.calibration is None or self.calibration.differences(served.scope):
             return {}
         return self.calibration.fits
 
+    def is_calibrated(self, candidate: Candidate, group: Group) -> bool:
+        return group in self.fits_for(served_model(candidate, self.model))
+
     def prices(self, candidate: Candidate) -> BucketPrices:
-        deployment = deployment_of(candidate, self.model)
-        if deployment not in self._prices:
-            self._prices[deployment] = BucketPrices(deployment, Factors.of(self.fits_for(deployment)))
-        return self._prices[deployment]
+        served = served_model(candidate, self.model)
+        if served not in self._prices:
+            self._prices[served] = BucketPrices(served, Factors.of(self.fits_for(served)))
+        return self._prices[served]
 
     def law(self, candidate: Candidate) -> SpeedLaw:
         return self.prices(candidate).law
@@ -64,7 +68,7 @@ class Predictor:
         last = self._last_cache  # the search asks for a plan and then for its start-up
         if last is None or last[0] is not candidate:
             prices = self.prices(candidate)
-            last = self._last_cache = candidate, size_cache(candidate, prices.deployment, prices.factors)
+            last = self._last_cache = candidate, size_cache(candidate, prices.served, prices.factors)
         return last[1]
 
     def kv_blocks(self, candidate: Candidate) -> int:
@@ -107,7 +111,7 @@ class Predictor:
 
     def _work(self, plan: BucketPlan) -> WarmupWork:
         prices, reserve = self.prices(plan.candidate), self.memory(plan.candidate).graph_reserve
-        return warmup_work(plan, prices.deployment, prices.factors, reserve or 0.0)
+        return warmup_work(plan, prices.served, prices.factors, reserve or 0.0)
 
     def _replay(self, plan: BucketPlan, load: Load, workload: Workload, keep_steps: bool = False) -> Replay:
         accepted = within_length(workload, plan.candidate.settings.max_model_len)
@@ -115,7 +119,7 @@ class Predictor:
 
     def _evaluate(self, stated: Result, plan: BucketPlan, loads: Sequence[Load]) -> Result:
         candidate, work = plan.candidate, self._work(plan)
-        deployment, factors = work.deployment, self.prices(candidate).factors
+        served, factors = work.served, self.prices(candidate).factors
         main = self._replay(plan, self.load, self.workload)
         others = [self._replay(plan, load, self.workload).point for load in loads]
         lengths = self.workload.prompt_tokens + self.workload.output_tokens
@@ -129,8 +133,8 @@ class Predictor:
             loads=(main.point, *others),
             caveats=tuple(caveats_for(candidate, work, self.calibration, longest)),
         )
-        uncertainty = Uncertainty(deployment, factors, self.fits_for(deployment))
-        intervals = uncertainty.intervals(result, work, lambda: busy_time(main, plan, deployment))
+        uncertainty = Uncertainty(served, factors, self.fits_for(served))
+        intervals = uncertainty.intervals(result, work, lambda: busy_time(main, plan, served))
         if candidate.settings.kv_blocks:
             del intervals["kv_blocks"]  # given, not predicted
         if self.load.kind in ("rate", "trace"):
@@ -149,7 +153,7 @@ class Predictor:
     def _with_startup(self, stated: Result, plan: BucketPlan, work: WarmupWork) -> Result:
         factors, cache = self.prices(plan.candidate).factors, self.cache(plan.candidate)
         startup, graphs = work.startup(factors, cache.room_gib), work.memory(factors)
-        saved = startup.warmup_seconds * (1 - cached_share(work.deployment))
+        saved = startup.warmup_seconds * (1 - cached_share(work.served))
         return stated.but(
             buckets=plan.count,
             bucket_lists=BucketLists(prompt=plan.prompt, decode=plan.decode),
@@ -167,11 +171,10 @@ class Predictor:
 
 def _memory_finding(startup: Startup, cache: Cache) -> Finding:
     """A finding and not a status: the peak is an estimate, and the other figures still inform."""
-    return Finding(
-        code="warmup_may_not_fit",
-        severity="error",
-        message=f"Warm-up is predicted to need {format_gib(startup.peak_memory_gib)} at its peak, "
+    return finding(
+        "warmup_may_not_fit",
+        f"Warm-up is predicted to need {format_gib(startup.peak_memory_gib)} at its peak, "
         f"and {format_gib(cache.room_gib)} are left beside the KV cache.",
-        fix=f"Make the largest buckets smaller (lower --max-num-seqs, --max-model-len or "
+        f"Make the largest buckets smaller (lower --max-num-seqs, --max-model-len or "
         f"--max-num-batched-tokens), or raise {GRAPH_RESERVE}.",
     )

@@ -45,16 +45,15 @@ def test_no_price_falls_as_a_bucket_grows(model, candidate, phase, bucket, growt
         assert 0 <= smaller <= larger
 
 
-@pytest.mark.parametrize("env", [{}, LAZY])
-def test_the_prices_that_the_search_adds_up_give_the_predicted_warmup(env):
+@pytest.mark.parametrize(("env", "fixed"), [({}, 3 + 2 * 5), (LAZY, 3)])
+def test_the_prices_that_the_search_adds_up_give_the_predicted_warmup(env, fixed):
     predictor, candidate = predictor_for(), candidate_for(env=env)
     prices, plan = predictor.prices(candidate), predictor.plan(candidate)
     buckets = sum(
         prices.bucket_warmup_seconds(phase, plan.buckets(phase)).sum() for phase in ("prompt", "decode")
     )
     sampler = prices.sampler_warmup_seconds * len({bucket[0] for bucket in plan.decode})
-    total = buckets + sampler + prices.fixed_warmup_seconds
-    assert predictor.evaluate(candidate).warmup_seconds == pytest.approx(total)
+    assert predictor.evaluate(candidate).warmup_seconds == pytest.approx(buckets + sampler + fixed)
 
 
 def test_compiled_memory_is_the_largest_workspace_and_lazy_memory_a_sum():

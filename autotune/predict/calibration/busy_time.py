@@ -7,8 +7,8 @@ import numpy as np
 from autotune.core.candidate import PHASES, Phase
 from autotune.core.traffic import Floats, Ints
 from autotune.engine.bucketing.plan import BucketPlan
-from autotune.predict.cost.deployment import Deployment
 from autotune.predict.cost.law import SpeedLaw
+from autotune.predict.cost.served_model import ServedModel
 from autotune.predict.cost.speed import forward_seconds
 from autotune.predict.replay.run import Replay
 
@@ -17,13 +17,13 @@ from autotune.predict.replay.run import Replay
 class BusyTime:
     """The padded shapes that ran, and how often."""
 
-    deployment: Deployment
+    served: ServedModel
     buckets: dict[Phase, Ints]
     counts: dict[Phase, Floats]
     steps: int
 
     def phase_seconds(self, phase: Phase, law: SpeedLaw) -> float:
-        return float(self.counts[phase] @ forward_seconds(self.deployment, law, phase, self.buckets[phase]))
+        return float(self.counts[phase] @ forward_seconds(self.served, law, phase, self.buckets[phase]))
 
     def seconds(self, law: SpeedLaw) -> float:
         return self.steps * law.step + sum(self.phase_seconds(phase, law) for phase in PHASES)
@@ -41,7 +41,7 @@ class BusyTime:
         return float(self.counts["prompt"].sum() * law.step + self.phase_seconds("prompt", law))
 
 
-def busy_time(replay: Replay, plan: BucketPlan, deployment: Deployment) -> BusyTime:
+def busy_time(replay: Replay, plan: BucketPlan, served: ServedModel) -> BusyTime:
     buckets, counts = {}, {}
     for phase in PHASES:
         seen = getattr(replay.traffic, phase)
@@ -49,4 +49,4 @@ def busy_time(replay: Replay, plan: BucketPlan, deployment: Deployment) -> BusyT
         keys = np.ravel_multi_index(tuple(padded.T), padded.max(axis=0, initial=0) + 1)
         _, first, which = np.unique(keys, return_index=True, return_inverse=True)
         buckets[phase], counts[phase] = padded[first], np.bincount(which, seen.counts).astype(np.float64)
-    return BusyTime(deployment, buckets, counts, replay.steps)
+    return BusyTime(served, buckets, counts, replay.steps)

@@ -10,10 +10,10 @@ from autotune.predict.calibration.data import CalibrationData
 from autotune.predict.calibration.factors import Calibration, Factors, Fit, Group
 from autotune.predict.calibration.files import read_calibration_data
 from autotune.predict.calibration.fitting import fit_factors
-from autotune.predict.calibration.learn_speed import PRIOR, Laws, MeasuredLoad
-from autotune.predict.calibration.learn_startup import PRIORS, MeasuredStart
+from autotune.predict.calibration.measured_load import PRIOR, Laws, MeasuredLoad
+from autotune.predict.calibration.measured_start import PRIORS, MeasuredStart
 from autotune.predict.calibration.observations import measured_loads, measured_start
-from autotune.predict.cost.deployment import Deployment, deployment_of
+from autotune.predict.cost.served_model import ServedModel, served_model
 from autotune.predict.predictor import Predictor
 
 __all__ = ["Calibration", "calibrate", "calibration_from_files"]
@@ -29,22 +29,17 @@ def calibrate(predictor: Predictor, observations: Sequence[Observation]) -> Cali
     """
     if not observations:
         return predictor.calibration or Calibration()
-    deployment = deployment_of(observations[0].candidate, predictor.model)
+    served = served_model(observations[0].candidate, predictor.model)
     starts, loads = [], []
     for number, observation in enumerate(observations):
-        result, own = observation.result, deployment_of(observation.candidate, predictor.model)
-        if (
-            result.ok
-            and result.source == "measured"
-            and own.device != "cpu"
-            and own.scope == deployment.scope
-        ):
+        result, own = observation.result, served_model(observation.candidate, predictor.model)
+        if result.ok and result.source == "measured" and own.device != "cpu" and own.scope == served.scope:
             start, plan = measured_start(number, predictor, observation.candidate, result)
             starts.append(start)
             loads += measured_loads(number, plan, observation)
     if not starts and predictor.calibration:
         return predictor.calibration
-    return _refit(predictor, deployment, starts, loads)
+    return _refit(predictor, served, starts, loads)
 
 
 def calibration_from_files(
@@ -66,16 +61,16 @@ def calibration_from_files(
     loads = [load for data in files for load in data.loads]
     if not starts and not loads:
         return predictor.calibration, notes
-    return _refit(predictor, deployment_of(candidate, predictor.model), starts, loads), notes
+    return _refit(predictor, served_model(candidate, predictor.model), starts, loads), notes
 
 
 def _refit(
     predictor: Predictor,
-    deployment: Deployment,
+    served: ServedModel,
     starts: Sequence[MeasuredStart],
     loads: Sequence[MeasuredLoad],
 ) -> Calibration:
-    earlier = predictor.fits_for(deployment)
+    earlier = predictor.fits_for(served)
     fits = dict(earlier)
     for _ in range(_MOST_ROUNDS):
         for group, prior in PRIORS.items():
@@ -84,7 +79,7 @@ def _refit(
         before, starts = _graph_counts(starts), [start.under(Factors.of(fits)) for start in starts]
         if _graph_counts(starts) == before:
             break
-    return Calibration(scope=deployment.scope, fits=fits | _fit_speed(predictor, deployment, loads, fits))
+    return Calibration(scope=served.scope, fits=fits | _fit_speed(predictor, served, loads, fits))
 
 
 def _graph_counts(starts: Sequence[MeasuredStart]) -> list[int]:
@@ -92,10 +87,10 @@ def _graph_counts(starts: Sequence[MeasuredStart]) -> list[int]:
 
 
 def _fit_speed(
-    predictor: Predictor, deployment: Deployment, loads: Sequence[MeasuredLoad], fits: dict[Group, Fit]
+    predictor: Predictor, served: ServedModel, loads: Sequence[MeasuredLoad], fits: dict[Group, Fit]
 ) -> dict[Group, Fit]:
     """Paced loads are replayed again under the fitted law, because their batches follow the speed."""
-    laws = Laws(deployment)
+    laws = Laws(served)
     learnt: dict[Group, Fit] = {}
     factors = Factors.of(fits)
     steady = [

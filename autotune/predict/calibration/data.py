@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from autotune.core.candidate import ModelShape
 from autotune.core.messages.message import Message
+from autotune.core.model.shape import ModelShape
 from autotune.predict.calibration.factors import Calibration
-from autotune.predict.calibration.learn_speed import MeasuredLoad
-from autotune.predict.calibration.learn_startup import MeasuredStart
+from autotune.predict.calibration.measured_load import MeasuredLoad
+from autotune.predict.calibration.measured_start import MeasuredStart
 from autotune.predict.models.catalogue import CATALOGUE
 from autotune.predict.models.model_config import shape_from_config
 

@@ -14,7 +14,7 @@ from autotune.predict.calibration.data import CalibrationData
 from autotune.predict.calibration.factors import FORMAT, GROUP_TITLES, Calibration, Fit
 from autotune.predict.calibration.from_benchmark import learn_from_benchmark
 from autotune.predict.calibration.from_log import learn_from_log
-from autotune.predict.cost.deployment import deployment_of
+from autotune.predict.cost.served_model import served_model
 from autotune.predict.predictor import Predictor
 
 _IN_A_STUDY = "calibration.json"
@@ -107,7 +107,7 @@ def _is_sound(fit: Fit) -> bool:
 def _take_saved(
     data: CalibrationData, name: str, saved: Calibration, predictor: Predictor, candidate: Candidate
 ) -> None:
-    if differences := saved.differences(deployment_of(candidate, predictor.model).scope):
+    if differences := saved.differences(served_model(candidate, predictor.model).scope):
         data.note_refused(name, f"it is for {'; '.join(differences)}.")
     elif not saved.fits:
         data.note_refused(name, "nothing in it was measured on a card.")

@@ -13,7 +13,7 @@ from autotune.core.result import LoadPoint, Percentiles
 from autotune.core.traffic import Ints, Load, TrialLoad, Workload
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.predict.calibration.data import CalibrationData, is_same_model
-from autotune.predict.calibration.learn_speed import MeasuredLoad
+from autotune.predict.calibration.measured_load import MeasuredLoad
 from autotune.predict.predictor import Predictor
 from autotune.workload.select import sample
 

@@ -1,5 +1,7 @@
 """Warm-up, graph memory and cache size, from an engine's log."""
 
+from operator import attrgetter
+
 from autotune.core.candidate import PHASES, Bucket, Candidate, Phase
 from autotune.core.errors import InputError
 from autotune.core.result import BucketLists, Result
@@ -14,12 +16,12 @@ from autotune.logs.start import LoggedStart
 from autotune.predict.calibration.data import CalibrationData, is_same_model
 from autotune.predict.calibration.factors import GROUP_TITLES, Factors
 from autotune.predict.calibration.from_benchmark import learn_from_benchmark
-from autotune.predict.calibration.learn_startup import PRIORS, MeasuredStart
+from autotune.predict.calibration.measured_start import PRIORS, MeasuredStart
 from autotune.predict.calibration.observations import measured_start
 from autotune.predict.cost import footprint
 from autotune.predict.cost.cache_size import free_gib
-from autotune.predict.cost.deployment import Deployment, deployment_of
 from autotune.predict.cost.devices import CARDS
+from autotune.predict.cost.served_model import ServedModel, served_model
 from autotune.predict.predictor import Predictor
 
 _MOST_STARTS = 20  # the last ones, of a log that holds a crash loop
@@ -45,7 +47,7 @@ def _learn(
     if start.on_cpu or wanted.settings.device == "cpu":
         raise InputError("a run on the CPU says nothing about a Gaudi, nor the other way round.")
     logged = _logged_candidate(start, wanted)
-    ours, theirs = deployment_of(wanted, predictor.model), deployment_of(logged, predictor.model)
+    ours, theirs = served_model(wanted, predictor.model), served_model(logged, predictor.model)
     if differences := _other_hardware(start, ours, theirs):
         raise InputError(f"it is for {'; '.join(differences)}.", "Give the same set-up, or use --from-log.")
     plan = None
@@ -62,7 +64,7 @@ def _logged_candidate(start: LoggedStart, wanted: Candidate) -> Candidate:
     """What the log states, and for the rest what the user stated."""
     setup = setup_from_start(start)
     engine = setup.engine or wanted.settings.engine
-    same_family = get_release(engine).family == get_release(wanted.settings.engine).family
+    same_family = get_release(engine).bucketing == get_release(wanted.settings.engine).bucketing
     stated = {**wanted.settings.model_dump(exclude={"engine", "kv_blocks"}), **setup.stated}
     if not same_family and "max_num_batched_tokens" not in setup.stated:
         del stated["max_num_batched_tokens"]
@@ -74,7 +76,7 @@ def _logged_candidate(start: LoggedStart, wanted: Candidate) -> Candidate:
     return Candidate(settings=settings, env=env, bucket_list=setup.bucket_list)
 
 
-def _other_hardware(start: LoggedStart, ours: Deployment, theirs: Deployment) -> list[str]:
+def _other_hardware(start: LoggedStart, ours: ServedModel, theirs: ServedModel) -> list[str]:
     """How the log's model and cards differ from ours."""
     device = theirs.device
     if total := start.device_total_gib:
@@ -94,12 +96,9 @@ def _other_hardware(start: LoggedStart, ours: Deployment, theirs: Deployment) ->
     return found
 
 
-def _warms_alike(ours: Deployment, theirs: Deployment) -> bool:
-    return (ours.release.family, ours.mode, ours.graphs_keep_activations) == (
-        theirs.release.family,
-        theirs.mode,
-        theirs.graphs_keep_activations,
-    )
+def _warms_alike(ours: ServedModel, theirs: ServedModel) -> bool:
+    traits = attrgetter("mode", "release.bucketing", "release.graphs_keep_activations")
+    return bool(traits(ours) == traits(theirs))
 
 
 def _learn_startup(
@@ -108,9 +107,9 @@ def _learn_startup(
     start: LoggedStart,
     predictor: Predictor,
     logged: Candidate,
-    ours: Deployment,
+    ours: ServedModel,
 ) -> BucketPlan:
-    theirs = deployment_of(logged, predictor.model)
+    theirs = served_model(logged, predictor.model)
     computed = plan_buckets(logged, start.kv_blocks or predictor.kv_blocks(logged))
     result = Result(source="measured", kv_blocks=start.kv_blocks, memory=start.memory)
     remarks = []
@@ -143,7 +142,7 @@ def _learn_startup(
     return plan
 
 
-def _check_cache(measured: MeasuredStart, ours: Deployment) -> None:
+def _check_cache(measured: MeasuredStart, ours: ServedModel) -> None:
     """For a log that names neither its model nor its weights, the cache is the only clue."""
     expected = free_gib(ours, Factors(), measured.work.profiled_tokens)
     if measured.free_gib and abs(measured.free_gib - expected) > _CACHE_TOLERANCE * expected:

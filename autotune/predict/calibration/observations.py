@@ -9,9 +9,9 @@ from autotune.core.units import GIB
 from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
 from autotune.engine.flags import flag_value
 from autotune.engine.memory import split_memory
-from autotune.predict.calibration.learn_speed import MeasuredLoad
-from autotune.predict.calibration.learn_startup import MeasuredStart
-from autotune.predict.cost.deployment import Deployment
+from autotune.predict.calibration.measured_load import MeasuredLoad
+from autotune.predict.calibration.measured_start import MeasuredStart
+from autotune.predict.cost.served_model import ServedModel
 from autotune.predict.cost.startup import warmup_work
 from autotune.predict.predictor import Predictor
 
@@ -26,13 +26,13 @@ def measured_start(
     as_logged = replace(
         plan, prompt=logged.get("prompt", plan.prompt), decode=logged.get("decode", plan.decode)
     )
-    free_gib = free_gib or _free_gib(candidate, prices.deployment, result)
+    free_gib = free_gib or _free_gib(candidate, prices.served, result)
     if free_gib:
-        reserve = split_memory(candidate, free_gib, prices.deployment.block_bytes)[0].graph_reserve
+        reserve = split_memory(candidate, free_gib, prices.served.block_bytes)[0].graph_reserve
     else:
         reserve = predictor.memory(candidate).graph_reserve
     reserve = result.memory.graph_reserve or reserve or 0.0
-    work = warmup_work(as_logged, prices.deployment, prices.factors, reserve)
+    work = warmup_work(as_logged, prices.served, prices.factors, reserve)
     return MeasuredStart(number, work, result, free_gib, as_logged, reserve), plan
 
 
@@ -44,11 +44,11 @@ def measured_loads(number: int, plan: BucketPlan, observation: Observation) -> l
     ]
 
 
-def _free_gib(candidate: Candidate, deployment: Deployment, result: Result) -> float | None:
+def _free_gib(candidate: Candidate, served: ServedModel, result: Result) -> float | None:
     """The free memory from which the engine gets the measured number of blocks."""
-    share = split_memory(candidate, 1.0, deployment.block_bytes)[0].kv_cache
+    share = split_memory(candidate, 1.0, served.block_bytes)[0].kv_cache
     overridden = flag_value(candidate.settings.extra_args, "--num-gpu-blocks-override")
     if not result.kv_blocks or result.source_of("kv_blocks") != "measured" or overridden or not share:
         return None
-    blocks = result.kv_blocks + deployment.release.dummy_blocks + 0.5  # the engine rounds down
-    return blocks * deployment.block_bytes / GIB / share
+    blocks = result.kv_blocks + served.release.dummy_blocks + 0.5  # the engine rounds down
+    return blocks * served.block_bytes / GIB / share

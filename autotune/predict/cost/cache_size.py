@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from autotune.core.candidate import Candidate, ModelShape
+from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
+from autotune.core.model.shape import ModelShape
 from autotune.core.result import Memory, Status
 from autotune.core.units import GIB
 from autotune.engine.bucketing.plan import plan_buckets
@@ -11,7 +12,7 @@ from autotune.engine.memory import profile_shape, split_memory
 from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share
 from autotune.predict.calibration.factors import Factors
 from autotune.predict.cost import footprint
-from autotune.predict.cost.deployment import Deployment, deployment_of
+from autotune.predict.cost.served_model import ServedModel, served_model
 
 _CARD_COUNTS = (1, 2, 4, 8)  # one server
 _SMALL_CACHE = 1024
@@ -32,42 +33,41 @@ class Cache:
     room_gib: float  # the reserve and the margin: all that graphs and workspace can use
 
 
-def profile_tokens(candidate: Candidate, deployment: Deployment) -> int:
-    if deployment.release.profile == "none":
+def profile_tokens(candidate: Candidate, served: ServedModel) -> int:
+    if served.release.profile == "none":
         return 0
     # Prompt buckets, which shape the profile run, do not depend on the cache: a rough size will do.
-    rough = split_memory(candidate, free_gib(deployment, Factors(), 0), deployment.block_bytes)[1]
+    rough = split_memory(candidate, free_gib(served, Factors(), 0), served.block_bytes)[1]
     plan = plan_buckets(candidate, candidate.settings.kv_blocks or max(rough, _SMALL_CACHE))
     batch, query, _ = profile_shape(plan) or (0, 0, 0)
     return batch * query
 
 
-def free_gib(deployment: Deployment, factors: Factors, profiled_tokens: int) -> float:
+def free_gib(served: ServedModel, factors: Factors, profiled_tokens: int) -> float:
     """After loading the weights and the profile run."""
-    taken = footprint.weights_gib(deployment, factors) + footprint.profile_gib(
-        deployment, factors, profiled_tokens
-    )
-    return footprint.total_gib(deployment, factors) - taken
+    taken = footprint.weights_gib(served, factors) + footprint.profile_gib(served, factors, profiled_tokens)
+    return footprint.total_gib(served, factors) - taken
 
 
-def size_cache(candidate: Candidate, deployment: Deployment, factors: Factors) -> Cache:
-    settings, tokens = candidate.settings, profile_tokens(candidate, deployment)
-    _check_heads(deployment.model, deployment.cards)
-    free = free_gib(deployment, factors, tokens)
-    split, blocks = split_memory(candidate, free, deployment.block_bytes)
+def size_cache(candidate: Candidate, served: ServedModel, factors: Factors) -> Cache:
+    settings, tokens = candidate.settings, profile_tokens(candidate, served)
+    _check_heads(served.model, served.cards)
+    free = free_gib(served, factors, tokens)
+    split, blocks = split_memory(candidate, free, served.block_bytes)
     blocks = settings.kv_blocks or blocks
     if free <= 0 or blocks * settings.block_size < settings.max_model_len:
-        raise _refusal(candidate, deployment, factors, free, blocks)
+        raise _refusal(candidate, served, factors, free, blocks)
     memory = split.but(
-        total=footprint.total_gib(deployment, factors),
-        weights=footprint.weights_gib(deployment, factors),
-        kv_cache=blocks * deployment.block_bytes / GIB,
+        total=footprint.total_gib(served, factors),
+        weights=footprint.weights_gib(served, factors),
+        kv_cache=blocks * served.block_bytes / GIB,
     )
-    return Cache(blocks, memory, (split.graph_reserve or 0.0) + (split.margin or 0.0))
+    states = settings.max_num_seqs * served.state_bytes / GIB  # the engine's budget leaves them out
+    return Cache(blocks, memory, (split.graph_reserve or 0.0) + (split.margin or 0.0) - states)
 
 
 def _divides(model: ModelShape, cards: int) -> bool:
-    return model.heads % cards == 0 and (model.kv_heads % cards == 0 or cards % model.kv_heads == 0)
+    return all(group.divides_over(cards) for group in model.layer_groups)
 
 
 def _check_heads(model: ModelShape, cards: int) -> None:
@@ -81,16 +81,18 @@ def _check_heads(model: ModelShape, cards: int) -> None:
 
 
 def _refusal(
-    candidate: Candidate, deployment: Deployment, factors: Factors, free: float, blocks: int
+    candidate: Candidate, served: ServedModel, factors: Factors, free: float, blocks: int
 ) -> DoesNotFitError:
-    settings, name = candidate.settings, deployment.model.name
-    cards = f"{deployment.cards} {deployment.card.title} card{'s' if deployment.cards > 1 else ''}"
-    weights, total = footprint.weights_gib(deployment, factors), footprint.total_gib(deployment, factors)
+    settings, name = candidate.settings, served.model.name
+    cards = f"{served.cards} {served.card.title} card{'s' if served.cards > 1 else ''}"
+    weights, total = footprint.weights_gib(served, factors), footprint.total_gib(served, factors)
+    share = f" a card, of {total:.0f} GiB"
+    if served.device == "cpu":
+        cards, share = "the CPU", f", and a rehearsal is planned within {total:.0f} GiB"
     if weights >= total:
         return DoesNotFitError(
-            f"{name} is too large for {cards}: "
-            f"its weights need {weights:.0f} GiB a card, of {total:.0f} GiB.",
-            _sentence(_larger_setups(candidate, deployment) or ["use a smaller model"]),
+            f"{name} is too large for {cards}: its weights need {weights:.0f} GiB{share}.",
+            _sentence(_larger_setups(candidate, served) or ["use a smaller model"]),
         )
     if free <= 0:
         return DoesNotFitError(
@@ -103,7 +105,7 @@ def _refusal(
     if settings.kv_blocks:
         fixes.append(f"raise --kv-blocks to {-(-settings.max_model_len // settings.block_size)}")
     else:
-        fixes += _larger_setups(candidate, deployment)
+        fixes += _larger_setups(candidate, served)
         fixes += ["raise --gpu-memory-utilization"] if settings.gpu_memory_utilization < 0.9 else []
         fixes += [f"lower {GRAPH_RESERVE}"] if graph_reserve_share(candidate) > 0.1 else []
     return DoesNotFitError(
@@ -114,14 +116,16 @@ def _refusal(
     )
 
 
-def _larger_setups(candidate: Candidate, deployment: Deployment) -> list[str]:
+def _larger_setups(candidate: Candidate, served: ServedModel) -> list[str]:
     """For BF16 and for FP8, the fewest cards that hold the model and its longest request."""
+    if served.device == "cpu":
+        return []  # more ranks share the same memory, and INC needs a card
     settings, fixes = candidate.settings, []
-    for quantization in (settings.quantization, "inc")[: 1 if deployment.fp8 else 2]:
-        for cards in (count for count in _CARD_COUNTS if count >= deployment.cards):
+    for quantization in (settings.quantization, "inc")[: 1 if served.fp8 else 2]:
+        for cards in (count for count in _CARD_COUNTS if count >= served.cards):
             changed = settings.but(tensor_parallel_size=cards, quantization=quantization)
-            if changed != settings and _holds(candidate.but(settings=changed), deployment.model):
-                flags = [f"--tensor-parallel-size {cards}"] if cards != deployment.cards else []
+            if changed != settings and _holds(candidate.but(settings=changed), served.model):
+                flags = [f"--tensor-parallel-size {cards}"] if cards != served.cards else []
                 flags += ["FP8 (--quantization inc)"] if quantization != settings.quantization else []
                 fixes.append(f"use {' with '.join(flags)}")
                 break
@@ -129,10 +133,10 @@ def _larger_setups(candidate: Candidate, deployment: Deployment) -> list[str]:
 
 
 def _holds(candidate: Candidate, model: ModelShape) -> bool:
-    deployment, settings = deployment_of(candidate, model), candidate.settings
-    free = free_gib(deployment, Factors(), profile_tokens(candidate, deployment))
-    blocks = split_memory(candidate, free, deployment.block_bytes)[1]
-    return _divides(model, deployment.cards) and blocks * settings.block_size >= settings.max_model_len
+    served, settings = served_model(candidate, model), candidate.settings
+    free = free_gib(served, Factors(), profile_tokens(candidate, served))
+    blocks = split_memory(candidate, free, served.block_bytes)[1]
+    return _divides(model, served.cards) and blocks * settings.block_size >= settings.max_model_len
 
 
 def _sentence(fixes: list[str]) -> str:

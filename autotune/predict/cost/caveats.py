@@ -37,25 +37,25 @@ _TEXTS = {
 def caveats_for(
     candidate: Candidate, work: WarmupWork, calibration: Calibration | None, longest_request: int
 ) -> Iterator[Message]:
-    deployment = work.deployment
+    served = work.served
     calibrated: Collection[Group] = ()
-    if calibration and (differences := calibration.differences(deployment.scope)):
+    if calibration and (differences := calibration.differences(served.scope)):
         yield _caveat("calibration_not_applied", differences="; ".join(differences))
     elif calibration:
         calibrated = calibration.fits
-    if features := unmodelled_features(candidate, deployment.model):
+    if features := unmodelled_features(candidate, served.model):
         yield _caveat("not_modelled", features=", ".join(features))
-    if deployment.device == "cpu":
+    if served.device == "cpu":
         yield _caveat("priced_as_gaudi")
     quantization = candidate.settings.quantization
-    if quantization and quantization.lower() not in _KNOWN_QUANTIZATION and not deployment.fp8:
+    if quantization and quantization.lower() not in _KNOWN_QUANTIZATION and not served.fp8:
         yield _caveat("priced_as_bf16", quantization=quantization)
     if "speed" not in calibrated:
         outside = {
-            "speed_gaudi2": deployment.device == "gaudi2",
-            "speed_experts": deployment.model.experts > 0,
-            "speed_eager": deployment.mode == "eager",
-            "speed_small_model": deployment.model.parameters < _FITTED_PARAMETERS,
+            "speed_gaudi2": served.device == "gaudi2",
+            "speed_experts": served.model.experts > 0,
+            "speed_eager": served.mode == "eager",
+            "speed_small_model": served.model.parameters < _FITTED_PARAMETERS,
             "speed_long_context": longest_request > _FITTED_LENGTH,
         }
         yield from (_caveat(code) for code, applies in outside.items() if applies)
@@ -65,7 +65,7 @@ def caveats_for(
             yield _caveat("warmup_is_cold")
     if "graphs" not in calibrated:
         yield _caveat("graph_memory_uncalibrated")
-    if deployment.mode == "lazy" and len(work.graphs["decode"]) < len(work.buckets["decode"]):
+    if served.mode == "lazy" and len(work.graphs["decode"]) < len(work.buckets["decode"]):
         yield _caveat("decode_graphs_dropped")
 
 

@@ -6,7 +6,7 @@ from autotune.core.candidate import Phase
 from autotune.core.traffic import Floats, Ints
 from autotune.core.units import GIB
 from autotune.predict.calibration.factors import Factors
-from autotune.predict.cost.deployment import Deployment
+from autotune.predict.cost.served_model import ServedModel
 
 _KIB, _MIB = 2**10 / GIB, 2**20 / GIB
 _BUFFERS_GIB = 0.1  # rotary tables and the like, which are logged with the weights
@@ -17,47 +17,46 @@ _KEPT_ACTIVATIONS = 1.047  # 1.44 MiB a token for Llama 8B, in four published fi
 _COMPILE_PEAK = 0.5  # assumed: what compiling takes for a moment, against the bucket's workspace
 
 
-def weights_gib(deployment: Deployment, factors: Factors) -> float:
+def weights_gib(served: ServedModel, factors: Factors) -> float:
     """FP8 leaves the embeddings and the output head in BF16."""
-    embeddings = deployment.embedding_parameters
-    layers = (deployment.model.parameters - embeddings) * deployment.weight_bytes
-    total = layers + embeddings * max(2, deployment.weight_bytes)
-    return (total / GIB / deployment.cards + _BUFFERS_GIB) * factors["weights"]
+    embeddings = served.embedding_parameters
+    layers = (served.model.parameters - embeddings) * served.weight_bytes
+    total = layers + embeddings * max(2, served.weight_bytes)
+    return (total / GIB / served.cards + _BUFFERS_GIB) * factors["weights"]
 
 
-def total_gib(deployment: Deployment, factors: Factors) -> float:
-    return deployment.card.memory_gib * factors["device_memory"]
+def total_gib(served: ServedModel, factors: Factors) -> float:
+    return served.card.memory_gib * factors["device_memory"]
 
 
-def profile_gib(deployment: Deployment, factors: Factors, tokens: int) -> float:
+def profile_gib(served: ServedModel, factors: Factors, tokens: int) -> float:
     """What the fork's profile run leaves allocated. Later forwards reuse it."""
-    return tokens * _activation_gib(deployment) * factors["profile"]
+    return tokens * _activation_gib(served) * factors["profile"]
 
 
-def workspace_terms(deployment: Deployment, phase: Phase, buckets: Ints) -> dict[str, Floats]:
+def workspace_terms(served: ServedModel, phase: Phase, buckets: Ints) -> dict[str, Floats]:
     """What one forward works in, by the factor that scales it. Only the largest stays allocated."""
-    model = deployment.model
-    layer_token = deployment.block_bytes / deployment.block_size / model.layers / GIB
+    layer_token = served.layer_token_bytes / GIB
     if phase == "decode":
-        tokens = deployment.decode_tokens(buckets).astype(np.float64)
+        tokens = served.decode_tokens(buckets).astype(np.float64)
         return {"decode_workspace": _GATHERED_SHARE * layer_token * tokens}
     batch, query = buckets[:, 0].astype(np.float64), buckets[:, 1]
-    per_token = _activation_gib(deployment) * (_COMPILED_WORKSPACE if deployment.mode == "compiled" else 1)
-    context = batch * buckets[:, 2] * deployment.block_size
+    per_token = _activation_gib(served) * (_COMPILED_WORKSPACE if served.mode == "compiled" else 1)
+    context = batch * buckets[:, 2] * served.block_size
     return {
         "prompt_workspace": per_token * batch * query,
         "context_workspace": context * (layer_token + query * 2 / GIB),  # gathered KV, and the mask
     }
 
 
-def graph_terms(deployment: Deployment, phase: Phase, buckets: Ints) -> dict[str, Floats]:
+def graph_terms(served: ServedModel, phase: Phase, buckets: Ints) -> dict[str, Floats]:
     """What each captured bucket keeps for itself, by the factor that scales it."""
-    model, count = deployment.model, len(buckets)
-    if deployment.mode != "lazy":
+    model, count = served.model, len(buckets)
+    if served.mode != "lazy":
         return {f"{phase}_graph": np.full(count, _RECIPE_GIB)}
     tokens = buckets[:, 0].astype(np.float64) * buckets[:, 1]
-    if deployment.graphs_keep_activations:
-        width = 2 * model.hidden + _active_width(deployment)
+    if served.release.graphs_keep_activations:
+        width = 2 * model.hidden + _active_width(served)
         return {f"{phase}_graph_size": _KEPT_ACTIVATIONS * model.layers * width * 2 / GIB * tokens}
     if phase == "prompt":
         return {
@@ -80,11 +79,11 @@ def scaled(terms: dict[str, Floats], factors: Factors) -> Floats:
     return sum(others, first)
 
 
-def _active_width(deployment: Deployment) -> float:
-    model = deployment.model
-    return model.intermediate * max(1, model.active_experts) / deployment.cards
+def _active_width(served: ServedModel) -> float:
+    model = served.model
+    return model.intermediate * max(1, model.active_experts) / served.cards
 
 
-def _activation_gib(deployment: Deployment) -> float:
+def _activation_gib(served: ServedModel) -> float:
     """One token's widest moment: the MLP's gate, its input and their product, in BF16."""
-    return 3 * 2 * max(_active_width(deployment), deployment.model.hidden) / GIB
+    return 3 * 2 * max(_active_width(served), served.model.hidden) / GIB

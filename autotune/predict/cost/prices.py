@@ -9,49 +9,47 @@ from autotune.core.candidate import Phase
 from autotune.core.traffic import Floats, Ints
 from autotune.predict.calibration.factors import Factors
 from autotune.predict.cost import footprint, warmup
-from autotune.predict.cost.deployment import Deployment
 from autotune.predict.cost.law import SpeedLaw
+from autotune.predict.cost.served_model import ServedModel
 from autotune.predict.cost.speed import forward_seconds, speed_law
 
 
 @dataclass(frozen=True, eq=False)
 class BucketPrices:
-    deployment: Deployment
+    served: ServedModel
     factors: Factors
 
     @cached_property
     def law(self) -> SpeedLaw:
-        return speed_law(self.deployment, self.factors)
+        return speed_law(self.served, self.factors)
 
     @property
     def compile_seconds(self) -> float:
         return self.law.compile
 
     def forward_seconds(self, phase: Phase, buckets: Ints) -> Floats:
-        return forward_seconds(self.deployment, self.law, phase, buckets)
+        return forward_seconds(self.served, self.law, phase, buckets)
 
     def bucket_warmup_seconds(self, phase: Phase, buckets: Ints) -> Floats:
-        return footprint.scaled(warmup.bucket_terms(self.deployment, phase, buckets), self.factors)
+        return footprint.scaled(warmup.bucket_terms(self.served, phase, buckets), self.factors)
 
     @property
-    def fixed_warmup_seconds(self) -> float:
-        terms = warmup.shared_terms(self.deployment, 0)
-        terms["first_bucket"] = 2 * warmup.first_bucket_seconds(self.deployment)
-        return self.factors.total(terms)
+    def deployment(self) -> ServedModel:
+        return self.served
 
     @property
     def sampler_warmup_seconds(self) -> float:
-        return warmup.shared_terms(self.deployment, 1)["sampler"] * self.factors["sampler"]
+        return warmup.shared_terms(self.served, 1)["sampler"] * self.factors["sampler"]
 
     def graph_memory_gib(self, phase: Phase, buckets: Ints) -> float:
         """For one phase alone. The phases share a workspace, so their total can be less than the sum."""
-        graphs = footprint.scaled(footprint.graph_terms(self.deployment, phase, buckets), self.factors)
+        graphs = footprint.scaled(footprint.graph_terms(self.served, phase, buckets), self.factors)
         return float(graphs.sum() + self._workspace_gib(phase, buckets).max(initial=0.0))
 
     def peak_memory_gib(self, phase: Phase, buckets: Ints) -> Floats:
         return self._workspace_gib(phase, buckets) * footprint.peak_multiple(self.factors)
 
     def _workspace_gib(self, phase: Phase, buckets: Ints) -> Floats:
-        if phase == "prompt" and not self.deployment.release.v1:
+        if phase == "prompt" and not self.served.release.v1:
             return np.zeros(len(buckets))  # the fork's profile run took it before the cache was sized
-        return footprint.scaled(footprint.workspace_terms(self.deployment, phase, buckets), self.factors)
+        return footprint.scaled(footprint.workspace_terms(self.served, phase, buckets), self.factors)

@@ -1,4 +1,4 @@
-"""The speed law of a deployment, from the card's peaks and a few fitted constants."""
+"""The speed law of a served model, from the card's peaks and a few fitted constants."""
 
 from typing import Any, NamedTuple
 
@@ -7,8 +7,8 @@ import numpy as np
 from autotune.core.candidate import Phase
 from autotune.core.traffic import Floats, Ints
 from autotune.predict.calibration.factors import Factors
-from autotune.predict.cost.deployment import Deployment
 from autotune.predict.cost.law import SpeedLaw, decode_seconds, prompt_seconds
+from autotune.predict.cost.served_model import ServedModel
 from autotune.predict.cost.warmup import stall_seconds
 
 
@@ -34,38 +34,39 @@ _prompt_seconds: Any = prompt_seconds
 _decode_seconds: Any = decode_seconds
 
 
-def speed_law(deployment: Deployment, factors: Factors, constants: SpeedConstants | None = None) -> SpeedLaw:
-    model, card, cards = deployment.model, deployment.card, deployment.cards
+def speed_law(served: ServedModel, factors: Factors, constants: SpeedConstants | None = None) -> SpeedLaw:
+    model, card, cards = served.model, served.card, served.cards
     fitted = constants or CONSTANTS[card.name]
     bf16_rate = cards * card.bf16_flops * fitted.compute_efficiency
-    matrix_rate = bf16_rate * (card.fp8_flops / card.bf16_flops if deployment.fp8 else 1)
+    matrix_rate = bf16_rate * (card.fp8_flops / card.bf16_flops if served.fp8 else 1)
     read_rate = cards * card.bytes_per_second * fitted.weight_efficiency
 
     head = model.vocab * model.hidden
-    dense, routed = _layer_parameters(deployment)
+    dense, routed = _layer_parameters(served)
     used_share = model.active_experts / model.experts if model.experts else 0.0
     work = 2 * (dense + routed * used_share * fitted.expert_slowdown)
-    pair = 2 * model.layers * model.heads * model.head_dim / bf16_rate  # half of the pairs are masked
+    pair = served.attention_flops / 2 / bf16_rate  # half of the pairs are masked
     linked_layers = model.layers if cards > 1 else 0
     forward = fitted.overhead_seconds / 2 + linked_layers * fitted.link_latency_seconds
-    if deployment.mode == "eager":
+    if served.mode == "eager":
         forward += model.layers * _EAGER_SECONDS_PER_LAYER
     kv_rate = card.bytes_per_second * fitted.kv_efficiency
-    routed_bytes = routed * deployment.weight_bytes * fitted.expert_slowdown
+    state = 2 * served.state_bytes / kv_rate  # read, and written back
+    routed_bytes = routed * served.weight_bytes * fitted.expert_slowdown
     return SpeedLaw(
         step=fitted.overhead_seconds / 2 * factors["step"],
         forward=forward * factors["decode_forward"],
-        weights=(dense * deployment.weight_bytes + 2 * head) / read_rate * factors["weight_read"],
+        weights=(dense * served.weight_bytes + 2 * head) / read_rate * factors["weight_read"],
         token=work / matrix_rate * factors["token"],
         link_token=linked_layers
         * 8
         * model.hidden
         / (cards * fitted.link_bytes_per_second)
         * factors["token"],
-        sequence=(2 * head / bf16_rate + fitted.sequence_seconds) * factors["sequence"],
+        sequence=(2 * head / bf16_rate + fitted.sequence_seconds + state) * factors["sequence"],
         attention=pair * factors["attention"],
-        kv_token=deployment.block_bytes / deployment.block_size / kv_rate * factors["kv_read"],
-        compile=stall_seconds(deployment, factors),
+        kv_token=served.block_bytes / served.block_size / kv_rate * factors["kv_read"],
+        compile=stall_seconds(served, factors),
         prompt_forward=forward * (factors["prompt_forward"] - factors["decode_forward"]),
         context_attention=2 * pair * (factors["context_attention"] - factors["attention"]),
         expert_weights=routed_bytes / read_rate * factors["expert_read"],
@@ -80,21 +81,21 @@ def slowed(law: SpeedLaw, ratio: float) -> SpeedLaw:
     )
 
 
-def forward_seconds(deployment: Deployment, law: SpeedLaw, phase: Phase, buckets: Ints) -> Floats:
+def forward_seconds(served: ServedModel, law: SpeedLaw, phase: Phase, buckets: Ints) -> Floats:
     batch = buckets[:, 0].astype(np.float64)
     seconds: Floats = (
-        _prompt_seconds(law, batch, buckets[:, 1], buckets[:, 2] * deployment.block_size)
+        _prompt_seconds(law, batch, buckets[:, 1], buckets[:, 2] * served.block_size)
         if phase == "prompt"
-        else _decode_seconds(law, batch, deployment.decode_tokens(buckets))
+        else _decode_seconds(law, batch, served.decode_tokens(buckets))
     )
     return seconds
 
 
-def _layer_parameters(deployment: Deployment) -> tuple[float, float]:
+def _layer_parameters(served: ServedModel) -> tuple[float, float]:
     """The decoder layers' parameters that every token uses, and those of the routed experts."""
-    model = deployment.model
+    model = served.model
     idle_experts = model.experts - model.active_experts
     routed = (
         (model.parameters - model.active_parameters) * model.experts / idle_experts if idle_experts else 0.0
     )
-    return model.parameters - deployment.embedding_parameters - routed, routed
+    return model.parameters - served.embedding_parameters - routed, routed

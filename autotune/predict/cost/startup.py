@@ -13,7 +13,7 @@ from autotune.engine.memory import captured_graphs, profile_shape
 from autotune.engine.variables import skips_warmup
 from autotune.predict.calibration.factors import Factors
 from autotune.predict.cost import footprint, warmup
-from autotune.predict.cost.deployment import Deployment
+from autotune.predict.cost.served_model import ServedModel
 
 # Published logs take 20 to 45 s from the first line to loaded weights, for 15 to 35 GiB.
 _LAUNCH_SECONDS = 20.0
@@ -39,7 +39,7 @@ class GraphMemory(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class WarmupWork:
-    deployment: Deployment
+    served: ServedModel
     buckets: dict[Phase, Ints]
     graphs: dict[Phase, Ints]  # those of `buckets` that keep memory of their own
     profiled_tokens: int
@@ -48,9 +48,9 @@ class WarmupWork:
     def terms(self) -> dict[str, dict[str, float]]:
         """Seconds by factor, for each phase and for what they share."""
         batch_sizes = len(set(self.buckets["decode"][:, 0].tolist()))
-        terms = {"shared": warmup.shared_terms(self.deployment, batch_sizes) if batch_sizes else {}}
+        terms = {"shared": warmup.shared_terms(self.served, batch_sizes) if batch_sizes else {}}
         for phase in PHASES:
-            terms[phase] = warmup.phase_terms(self.deployment, phase, self.buckets[phase], self.graphs[phase])
+            terms[phase] = warmup.phase_terms(self.served, phase, self.buckets[phase], self.graphs[phase])
         return terms
 
     def part_seconds(self, part: str, factors: Factors) -> float:
@@ -62,26 +62,24 @@ class WarmupWork:
     @cached_property
     def _kept(self) -> dict[Phase, dict[str, float]]:
         return {
-            phase: warmup.summed(footprint.graph_terms(self.deployment, phase, self.graphs[phase]))
+            phase: warmup.summed(footprint.graph_terms(self.served, phase, self.graphs[phase]))
             for phase in PHASES
         }
 
     @cached_property
     def _workspaces(self) -> dict[Phase, dict[str, Floats]]:
-        return {
-            phase: footprint.workspace_terms(self.deployment, phase, self.buckets[phase]) for phase in PHASES
-        }
+        return {phase: footprint.workspace_terms(self.served, phase, self.buckets[phase]) for phase in PHASES}
 
     def memory(self, factors: Factors) -> GraphMemory:
         """Prompts are warmed first, and decodes pay only for the workspace that they add."""
         prompt, decode = (factors.total(self._kept[phase]) for phase in PHASES)
         if self.profiled_tokens:
-            held, first = footprint.profile_gib(self.deployment, factors, self.profiled_tokens), 0.0
+            held, first = footprint.profile_gib(self.served, factors, self.profiled_tokens), 0.0
         else:
             held = first = self._largest_workspace("prompt", factors)
         second = max(0.0, self._largest_workspace("decode", factors) - held)
         total = prompt + decode + first + second
-        if self.deployment.release.family == "A":  # its first pass takes the workspace, before any graph
+        if self.served.release.captures_in_second_pass:  # the first takes the workspace, before any graph
             return GraphMemory(prompt, decode, total, first + second)
         return GraphMemory(prompt + first, decode + second, total, first + second)
 
@@ -92,41 +90,41 @@ class WarmupWork:
         seconds, memory = self.seconds(factors), self.memory(factors)
         peak = memory.total + memory.workspace * (footprint.peak_multiple(factors) - 1)
         return Startup(
-            seconds, seconds + launch_seconds(self.deployment, factors), memory.total, peak, peak <= room_gib
+            seconds, seconds + launch_seconds(self.served, factors), memory.total, peak, peak <= room_gib
         )
 
 
-def launch_seconds(deployment: Deployment, factors: Factors) -> float:
+def launch_seconds(served: ServedModel, factors: Factors) -> float:
     """From the launch to readiness, less the warm-up."""
-    loading = _LOAD_SECONDS_PER_GIB * footprint.weights_gib(deployment, Factors())
+    loading = _LOAD_SECONDS_PER_GIB * footprint.weights_gib(served, Factors())
     return (_LAUNCH_SECONDS + loading) * factors["launch"]
 
 
-def warmup_work(plan: BucketPlan, deployment: Deployment, factors: Factors, reserve_gib: float) -> WarmupWork:
+def warmup_work(plan: BucketPlan, served: ServedModel, factors: Factors, reserve_gib: float) -> WarmupWork:
     """Every listed bucket costs a dummy step, also where that step lands on another bucket."""
     buckets = {phase: plan.buckets(phase)[: 0 if skips_warmup(plan.candidate) else None] for phase in PHASES}
     batch, query, _ = profile_shape(plan) or (0, 0, 0)
-    work = WarmupWork(deployment, buckets, buckets, batch * query)
-    if deployment.mode == "compiled":
+    work = WarmupWork(served, buckets, buckets, batch * query)
+    if served.mode == "compiled":
         return work
-    if deployment.mode == "eager":
-        return WarmupWork(deployment, buckets, {phase: as_array([]) for phase in PHASES}, batch * query)
+    if served.mode == "eager":
+        return WarmupWork(served, buckets, {phase: as_array([]) for phase in PHASES}, batch * query)
     if plan.release.graph_prompt_ratio is None:
         return work  # no budget; a shape that bypasses graphs saves a few MiB, which is left out
     memory = work.memory(factors)
     budget = reserve_gib - memory.workspace
     if memory.prompt + memory.decode < budget / 4:
         return work
-    return WarmupWork(deployment, buckets, _within_budget(plan, deployment, factors, budget), batch * query)
+    return WarmupWork(served, buckets, _within_budget(plan, served, factors, budget), batch * query)
 
 
 def _within_budget(
-    plan: BucketPlan, deployment: Deployment, factors: Factors, budget: float
+    plan: BucketPlan, served: ServedModel, factors: Factors, budget: float
 ) -> dict[Phase, Ints]:
     sizes = {}
     for phase in PHASES:
         listed = plan.buckets(phase)
-        gib = footprint.scaled(footprint.graph_terms(deployment, phase, listed), factors)
+        gib = footprint.scaled(footprint.graph_terms(served, phase, listed), factors)
         sizes[phase] = dict(zip(as_buckets(listed), np.asarray(gib).tolist(), strict=True))
     captured = captured_graphs(plan, budget, lambda phase, bucket: sizes[phase][bucket])
     return {phase: as_array(list(captured[phase])) for phase in PHASES}

@@ -9,7 +9,7 @@ from autotune.predict.calibration.busy_time import BusyTime
 from autotune.predict.calibration.factors import Factors, Fit, Group
 from autotune.predict.calibration.fitting import log_spread
 from autotune.predict.cost.cache_size import free_gib
-from autotune.predict.cost.deployment import Deployment
+from autotune.predict.cost.served_model import ServedModel
 from autotune.predict.cost.speed import speed_law
 from autotune.predict.cost.startup import WarmupWork, launch_seconds
 
@@ -32,7 +32,7 @@ _NINE_IN_TEN = 1.645
 
 @dataclass(frozen=True)
 class Uncertainty:
-    deployment: Deployment
+    served: ServedModel
     factors: Factors
     fits: Mapping[Group, Fit]
 
@@ -49,12 +49,10 @@ class Uncertainty:
         return math.exp(_NINE_IN_TEN * deviation)
 
     def _of_start(self, result: Result, work: WarmupWork) -> dict[str, Interval]:
-        deployment, launch = self.deployment, launch_seconds(self.deployment, self.factors)
+        served, launch = self.served, launch_seconds(self.served, self.factors)
         warm = self._ratio("warmup", WARMUP_RATIO, work.seconds)
-        loading = _around(
-            launch, self._ratio("launch", _LAUNCH_RATIO, lambda f: launch_seconds(deployment, f))
-        )
-        usual = _LAZY_GRAPH_MEMORY_RATIO if deployment.mode == "lazy" else _GRAPH_MEMORY_RATIO
+        loading = _around(launch, self._ratio("launch", _LAUNCH_RATIO, lambda f: launch_seconds(served, f)))
+        usual = _LAZY_GRAPH_MEMORY_RATIO if served.mode == "lazy" else _GRAPH_MEMORY_RATIO
         graphs = self._ratio("graphs", usual, lambda factors: work.memory(factors).total)
         memory = _around(result.graph_memory_gib, graphs)
         beside_weights = (result.memory.total or math.inf) - (result.memory.weights or 0.0)
@@ -70,18 +68,18 @@ class Uncertainty:
         return ranges | {"kv_blocks": Interval(low=math.floor(blocks.low), high=math.ceil(blocks.high))}
 
     def _cache_ratio(self, result: Result, tokens: int) -> float:
-        free, unprofiled = (free_gib(self.deployment, self.factors, count) for count in (tokens, 0))
+        free, unprofiled = (free_gib(self.served, self.factors, count) for count in (tokens, 0))
         doubt = _FREE_MEMORY_GIB + _WEIGHTS_SHARE * (result.memory.weights or 0) + (unprofiled - free) / 2
-        return self._ratio("cache", 1 + doubt / free, lambda f: free_gib(self.deployment, f, tokens))
+        return self._ratio("cache", 1 + doubt / free, lambda f: free_gib(self.served, f, tokens))
 
     def _of_speed(self, result: Result, busy: Callable[[], BusyTime]) -> dict[str, Interval]:
-        deployment = self.deployment
-        beyond = deployment.card.name != "gaudi3" or deployment.mode == "eager"
+        served = self.served
+        beyond = served.card.name != "gaudi3" or served.mode == "eager"
         speed = _BEYOND_EVIDENCE_RATIO if beyond else THROUGHPUT_RATIO
-        speed = _EXPERTS_RATIO if deployment.model.experts else speed
+        speed = _EXPERTS_RATIO if served.model.experts else speed
         if "speed" in self.fits:
             steps = busy()
-            speed = self._ratio("speed", speed, lambda f: steps.seconds(speed_law(deployment, f)))
+            speed = self._ratio("speed", speed, lambda f: steps.seconds(speed_law(served, f)))
         # Latencies stay as many times less certain than throughput as they are in the held-out rows.
         scale = math.log(speed) / math.log(THROUGHPUT_RATIO)
         share = result.padding_share or 0.0

@@ -8,7 +8,7 @@ import numpy as np
 from autotune.core.candidate import Phase
 from autotune.core.traffic import Floats, Ints
 from autotune.predict.calibration.factors import Factors
-from autotune.predict.cost.deployment import Deployment
+from autotune.predict.cost.served_model import ServedModel
 
 
 class WarmupConstants(NamedTuple):
@@ -54,22 +54,22 @@ def _banded(term: str, seconds_per_token: float, tokens: Floats | Ints) -> dict[
     }
 
 
-def _constants(deployment: Deployment) -> WarmupConstants:
-    return _COMPILED if deployment.mode == "compiled" else _LAZY
+def _constants(served: ServedModel) -> WarmupConstants:
+    return _COMPILED if served.mode == "compiled" else _LAZY
 
 
-def _compile_effort(deployment: Deployment) -> float:
-    constants, model = _constants(deployment), deployment.model
+def _compile_effort(served: ServedModel) -> float:
+    constants, model = _constants(served), served.model
     depth: float = (model.layers / 32) ** constants.layer_power
-    return depth * (constants.fp8 if deployment.fp8 else 1) * (_EXPERTS if model.experts else 1)
+    return depth * (constants.fp8 if served.fp8 else 1) * (_EXPERTS if model.experts else 1)
 
 
-def compile_terms(deployment: Deployment, phase: Phase, buckets: Ints) -> dict[str, Floats]:
+def compile_terms(served: ServedModel, phase: Phase, buckets: Ints) -> dict[str, Floats]:
     """Each bucket's seconds without its graph, by the factor that scales them."""
-    constants, effort = _constants(deployment), _compile_effort(deployment)
+    constants, effort = _constants(served), _compile_effort(served)
     batch, compiling = buckets[:, 0].astype(np.float64), effort * (1 - constants.capture_share)
     if phase == "prompt":
-        context = batch * buckets[:, 2] * deployment.block_size
+        context = batch * buckets[:, 2] * served.block_size
         return {
             "prompt_bucket": np.full(len(buckets), compiling * constants.prompt_bucket),
             **_banded("prompt_size", effort * constants.prompt_token, batch * buckets[:, 1]),
@@ -78,14 +78,14 @@ def compile_terms(deployment: Deployment, phase: Phase, buckets: Ints) -> dict[s
     return {
         "decode_bucket": np.full(len(buckets), compiling * constants.decode_bucket),
         "decode_batch": effort * _DECODE_SEQUENCE * batch,
-        **_banded("decode_size", effort * _DECODE_TOKEN, deployment.decode_tokens(buckets)),
+        **_banded("decode_size", effort * _DECODE_TOKEN, served.decode_tokens(buckets)),
     }
 
 
-def capture_terms(deployment: Deployment, phase: Phase, buckets: Ints) -> dict[str, Floats]:
+def capture_terms(served: ServedModel, phase: Phase, buckets: Ints) -> dict[str, Floats]:
     """What capturing each bucket's graph adds."""
-    constants = _constants(deployment)
-    capturing = _compile_effort(deployment) * constants.capture_share
+    constants = _constants(served)
+    capturing = _compile_effort(served) * constants.capture_share
     if phase == "decode":
         return {"decode_capture": np.full(len(buckets), capturing * constants.decode_bucket)}
     return {
@@ -94,40 +94,40 @@ def capture_terms(deployment: Deployment, phase: Phase, buckets: Ints) -> dict[s
     }
 
 
-def bucket_terms(deployment: Deployment, phase: Phase, buckets: Ints) -> dict[str, Floats]:
-    return compile_terms(deployment, phase, buckets) | capture_terms(deployment, phase, buckets)
+def bucket_terms(served: ServedModel, phase: Phase, buckets: Ints) -> dict[str, Floats]:
+    return compile_terms(served, phase, buckets) | capture_terms(served, phase, buckets)
 
 
-def phase_terms(deployment: Deployment, phase: Phase, buckets: Ints, graphs: Ints) -> dict[str, float]:
+def phase_terms(served: ServedModel, phase: Phase, buckets: Ints, graphs: Ints) -> dict[str, float]:
     """A phase's seconds by factor. `graphs` are those of its buckets that are captured."""
     if not len(buckets):
         return {}
-    terms = compile_terms(deployment, phase, buckets) | capture_terms(deployment, phase, graphs)
-    return summed(terms) | {"first_bucket": first_bucket_seconds(deployment)}
+    terms = compile_terms(served, phase, buckets) | capture_terms(served, phase, graphs)
+    return summed(terms) | {"first_bucket": first_bucket_seconds(served)}
 
 
 def summed(terms: dict[str, Floats]) -> dict[str, float]:
     return {name: float(each.sum()) for name, each in terms.items()}
 
 
-def first_bucket_seconds(deployment: Deployment) -> float:
-    return _constants(deployment).first_bucket * _compile_effort(deployment)
+def first_bucket_seconds(served: ServedModel) -> float:
+    return _constants(served).first_bucket * _compile_effort(served)
 
 
-def shared_terms(deployment: Deployment, decode_batch_sizes: int) -> dict[str, float]:
-    """What belongs to neither phase. Only the plugin from 0.11 warms its sampler."""
-    sampler = _SAMPLER if deployment.release.family == "C" else 0.0
-    return {"fixed_warmup": _constants(deployment).fixed, "sampler": sampler * decode_batch_sizes}
+def shared_terms(served: ServedModel, decode_batch_sizes: int) -> dict[str, float]:
+    """What belongs to neither phase."""
+    sampler = _SAMPLER if served.release.warms_sampler else 0.0
+    return {"fixed_warmup": _constants(served).fixed, "sampler": sampler * decode_batch_sizes}
 
 
-def stall_seconds(deployment: Deployment, factors: Factors) -> float:
+def stall_seconds(served: ServedModel, factors: Factors) -> float:
     """An unwarmed shape is compiled like a bucket, and gets no graph."""
-    constants = _constants(deployment)
+    constants = _constants(served)
     prompt = constants.prompt_bucket * factors["prompt_bucket"]
     decode = constants.decode_bucket * factors["decode_bucket"]
-    return (prompt + decode) / 2 * (1 - constants.capture_share) * _compile_effort(deployment)
+    return (prompt + decode) / 2 * (1 - constants.capture_share) * _compile_effort(served)
 
 
-def cached_share(deployment: Deployment) -> float:
+def cached_share(served: ServedModel) -> float:
     """The share of a cold warm-up that is left once the recipe cache is filled."""
-    return _CACHED_RECIPE_SHARE / (_constants(deployment).fp8 if deployment.fp8 else 1)
+    return _CACHED_RECIPE_SHARE / (_constants(served).fp8 if served.fp8 else 1)

@@ -5,9 +5,9 @@ import json
 import os
 from pathlib import Path
 
-from autotune.core.candidate import ModelShape
 from autotune.core.errors import InputError
 from autotune.core.files import read_text
+from autotune.core.model.shape import ModelShape
 from autotune.predict.models.catalogue import CATALOGUE
 from autotune.predict.models.hub import HubError, fetch_config
 from autotune.predict.models.model_config import shape_from_config

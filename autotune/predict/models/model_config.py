@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from autotune.core.candidate import ModelShape
 from autotune.core.errors import InputError
+from autotune.core.model.shape import ModelShape
 
 Config = Mapping[str, Any]
 

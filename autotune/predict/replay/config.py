@@ -9,7 +9,7 @@ from autotune.engine.variables import is_padding_aware, uses_defragmenter
 from autotune.predict.replay.state import CONFIG, LOWEST_FIRST, NEVER, TO_BACK, TO_FRONT, Row
 
 WATERMARK = 0.01  # the share of the cache that the fork keeps free when it admits a prompt
-DEFRAG_THRESHOLD = 32
+DEFRAG_THRESHOLD = 32  # the plugin's default for VLLM_DEFRAG_THRESHOLD
 _FREE_ORDER = {"stack": TO_FRONT, "lowest": LOWEST_FIRST, "queue_back": TO_BACK, "queue_front": TO_FRONT}
 
 
@@ -73,7 +73,7 @@ def _lookup(plan: BucketPlan) -> dict[str, int]:
     }[release.fallback_blocks]
     overflow_cap = plan.kv_blocks if plan.contiguous_pa else NEVER
     return {
-        "pads_by_table": release.family == "A",
+        "pads_by_table": plan.family.pads_each_dimension,
         "decode_by_tokens": release.decode_in_tokens,
         "batch_lookup_sees_blocks": release.v1 or plan.prefix_caching,
         "min_query": 0 if release.v1 else settings.block_size,

@@ -3,7 +3,7 @@
 from autotune.predict.replay.jit import compiled
 from autotune.predict.replay.state import Pool, Queue
 
-MAX_MOVES = 512
+MAX_MOVES = 512  # in one step, as in the plugin's defragmenter
 
 
 @compiled

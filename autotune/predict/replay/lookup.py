@@ -14,7 +14,7 @@ from autotune.predict.replay.state import DECODE, PROMPT, Buckets
 N = TypeVar("N", int, Ints)
 
 # Packed shapes sort as (phase, batch, query, blocks) does.
-MAX_BATCH, MAX_QUERY, MAX_BLOCKS = 2**15 - 1, 2**22 - 1, 2**25 - 1
+MAX_BATCH, MAX_QUERY, MAX_BLOCKS = 2**15 - 1, 2**22 - 1, 2**25 - 1  # with the phase, they fill 63 bits
 _QUERY_SHIFT, _BATCH_SHIFT, PHASE_SHIFT = 25, 47, 62
 MISS = -1
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from autotune.core.errors import InputError
 from autotune.core.result import LoadPoint, Percentiles
-from autotune.core.traffic import Floats, Load, Traffic, Workload
+from autotune.core.traffic import Floats, Load, Traffic, Workload, is_one_batch
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.variables import is_padding_aware
 from autotune.predict.cost.law import SpeedLaw
@@ -51,7 +51,7 @@ def replay(
     A fixed shape under the full load is one batch of the latency benchmark. Its later iterations
     compile nothing, so there the stalls are reported but not timed.
     """
-    one_batch = workload.batch_size is not None and load.kind == "full"
+    one_batch = is_one_batch(workload, load)
     engine = start_engine(
         workload, plan, law._replace(compile=0) if one_batch else law, load, seed, keep_steps
     )

@@ -114,7 +114,7 @@ def _prefix_index(workload: Workload, config: Row) -> PrefixIndex:
 
 
 def _padding_table(plan: BucketPlan, slots: int, table_width: int) -> Ints:
-    if plan.release.family != "A":
+    if not plan.family.pads_each_dimension:
         return np.zeros((4, 0), np.int64)
     tokens = table_width * plan.candidate.settings.block_size
     sizes = np.maximum(np.arange(max(slots, tokens, plan.kv_blocks) + 1), 1)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from autotune.core.candidate import Candidate, ModelShape
+from autotune.core.candidate import Candidate
+from autotune.core.model.shape import ModelShape
 from autotune.core.traffic import Ints
 from autotune.engine.memory import block_bytes
 from autotune.engine.releases import Release, get_release
@@ -10,11 +11,9 @@ from autotune.engine.variables import enforces_eager, is_fp8, is_lazy
 from autotune.predict.calibration.factors import Mode, Scope
 from autotune.predict.cost.devices import DeviceSpec, card_for
 
-_LARGE_GRAPHS = "fork-1.17"  # until September 2024, every graph kept its activations
-
 
 @dataclass(frozen=True)
-class Deployment:
+class ServedModel:
     model: ModelShape
     device: str
     engine: str
@@ -23,6 +22,9 @@ class Deployment:
     weight_bytes: int  # per parameter of the decoder layers
     block_size: int
     block_bytes: int  # of one KV block on one card
+    layer_token_bytes: int  # of one token's KV on one card, in the layer where that is largest
+    state_bytes: int  # of one sequence on one card, beside the KV cache
+    attention_flops: int  # of one pair of tokens, in all layers
 
     @property
     def card(self) -> DeviceSpec:
@@ -35,10 +37,6 @@ class Deployment:
     @property
     def fp8(self) -> bool:
         return self.weight_bytes == 1
-
-    @property
-    def graphs_keep_activations(self) -> bool:
-        return self.release.id == _LARGE_GRAPHS
 
     @property
     def embedding_parameters(self) -> int:
@@ -61,18 +59,21 @@ class Deployment:
         return buckets[:, 2] * (buckets[:, 0] if self.release.decode_in_tokens else self.block_size)
 
 
-def deployment_of(candidate: Candidate, model: ModelShape) -> Deployment:
-    settings = candidate.settings
-    full_precision = settings.dtype in ("float32", "float")
-    return Deployment(
+def served_model(candidate: Candidate, model: ModelShape) -> ServedModel:
+    settings, groups = candidate.settings, model.layer_groups
+    cards = settings.tensor_parallel_size
+    return ServedModel(
         model=model,
         device=settings.device,
         engine=settings.engine,
-        cards=settings.tensor_parallel_size,
+        cards=cards,
         mode=_mode(candidate),
-        weight_bytes=1 if is_fp8(candidate) or model.fp8_checkpoint else 4 if full_precision else 2,
+        weight_bytes=1 if is_fp8(candidate) or model.fp8_checkpoint else settings.dtype_bytes,
         block_size=settings.block_size,
         block_bytes=block_bytes(candidate, model),
+        layer_token_bytes=max(group.kv_bytes_per_token(cards, settings.kv_element_bytes) for group in groups),
+        state_bytes=sum(group.count * group.state_bytes_per_sequence(cards) for group in groups),
+        attention_flops=sum(group.count * group.attention_flops() for group in groups),
     )
 
 

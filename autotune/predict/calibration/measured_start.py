@@ -8,7 +8,7 @@ from autotune.core.result import Result
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.predict.calibration.factors import Factors, Group
 from autotune.predict.calibration.fitting import Measurement, Prior
-from autotune.predict.calibration.learn_marks import memory_figures, time_figures
+from autotune.predict.calibration.warmup_marks import memory_figures, time_figures
 from autotune.predict.cost import footprint
 from autotune.predict.cost.cache_size import free_gib
 from autotune.predict.cost.startup import WarmupWork, launch_seconds, warmup_work
@@ -66,7 +66,7 @@ class MeasuredStart:
 
     def under(self, factors: Factors) -> "MeasuredStart":
         """The graphs' sizes decide which of them the fork's budget held."""
-        return replace(self, work=warmup_work(self.plan, self.work.deployment, factors, self.reserve_gib))
+        return replace(self, work=warmup_work(self.plan, self.work.served, factors, self.reserve_gib))
 
     def figures(self, group: Group) -> list[Measurement]:
         source = {
@@ -108,21 +108,21 @@ class MeasuredStart:
         whole = self._known("startup_seconds")
         warm = self._known("warmup_seconds") if self._warmed else 0.0
         if whole is not None and warm is not None and whole > warm:
-            yield Measurement(self.number, whole - warm, partial(launch_seconds, self.work.deployment), 0.05)
+            yield Measurement(self.number, whole - warm, partial(launch_seconds, self.work.served), 0.05)
 
     def _cache(self) -> Iterator[Measurement]:
-        deployment, memory = self.work.deployment, self.result.memory
+        served, memory = self.work.served, self.result.memory
         if not self.free_gib or self.free_gib <= 0:
             return
 
         def free(factors: Factors) -> float:
-            return max(1e-3, free_gib(deployment, factors, self.work.profiled_tokens))
+            return max(1e-3, free_gib(served, factors, self.work.profiled_tokens))
 
         yield Measurement(self.number, self.free_gib, free, 0.0005)
         if memory.weights and memory.weights > 0:
-            yield Measurement(self.number, memory.weights, partial(footprint.weights_gib, deployment), 0.002)
+            yield Measurement(self.number, memory.weights, partial(footprint.weights_gib, served), 0.002)
         if memory.total and memory.total > 0:
-            yield Measurement(self.number, memory.total, partial(footprint.total_gib, deployment), 0.002)
+            yield Measurement(self.number, memory.total, partial(footprint.total_gib, served), 0.002)
 
     def _graphs(self) -> Iterator[Measurement]:
         total, memory = self._known("graph_memory_gib"), self.result.memory

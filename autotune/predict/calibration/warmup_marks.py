@@ -29,29 +29,29 @@ Step = tuple[Bucket, WarmupMark, WarmupMark]
 
 
 def time_figures(start: int, work: WarmupWork, marks: Sequence[WarmupMark]) -> Iterator[Measurement]:
-    deployment = work.deployment
+    served = work.served
     for (phase, captures), steps in _passes(work, marks).items():
         # Early forks pass over the buckets twice: to compile them, and to capture their graphs.
         terms_of = warmup.bucket_terms
-        if deployment.release.family == "A" and deployment.mode != "compiled":
+        if served.release.captures_in_second_pass and served.mode != "compiled":
             terms_of = warmup.capture_terms if captures else warmup.compile_terms
         seconds = {}
         for bucket, begun, ended in steps:
             if begun.seconds is None or ended.seconds is None or ended.seconds < begun.seconds:
                 continue
             if begun.number == 1 and terms_of is not warmup.capture_terms:
-                terms = warmup.summed(terms_of(deployment, phase, as_array([bucket])))
-                terms["first_bucket"] = warmup.first_bucket_seconds(deployment)
+                terms = warmup.summed(terms_of(served, phase, as_array([bucket])))
+                terms["first_bucket"] = warmup.first_bucket_seconds(served)
                 yield _figure(start, ended.seconds - begun.seconds, terms, _ROUNDING_SECONDS)
             else:
                 seconds[begun.number, bucket] = ended.seconds - begun.seconds
         for buckets, total, roundings in _groups(seconds):
-            terms = warmup.summed(terms_of(deployment, phase, buckets))
+            terms = warmup.summed(terms_of(served, phase, buckets))
             yield _figure(start, total, terms, _ROUNDING_SECONDS * roundings)
 
 
 def memory_figures(start: int, work: WarmupWork, marks: Sequence[WarmupMark]) -> Iterator[Measurement]:
-    if work.deployment.mode != "lazy":
+    if work.served.mode != "lazy":
         return
     for (phase, captures), steps in _passes(work, marks).items():
         taken = {
@@ -63,7 +63,7 @@ def memory_figures(start: int, work: WarmupWork, marks: Sequence[WarmupMark]) ->
         if not any(taken.values()):
             continue  # graphs below the last printed digit: the phase's total says more
         for buckets, total, roundings in _groups(taken):
-            terms = warmup.summed(footprint.graph_terms(work.deployment, phase, buckets))
+            terms = warmup.summed(footprint.graph_terms(work.served, phase, buckets))
             yield _figure(start, max(total, 0.0), terms, _ROUNDING_GIB * roundings)
 
 

@@ -10,8 +10,8 @@ from autotune.engine.bucketing.plan import BucketPlan
 from autotune.predict.calibration.busy_time import busy_time
 from autotune.predict.calibration.factors import Factors
 from autotune.predict.calibration.fitting import Measurement, Prior
-from autotune.predict.cost.deployment import Deployment
 from autotune.predict.cost.law import SpeedLaw
+from autotune.predict.cost.served_model import ServedModel
 from autotune.predict.cost.speed import speed_law
 from autotune.predict.replay.run import replay
 
@@ -39,12 +39,12 @@ _ALONE = 1.2  # requests in flight, on average
 class Laws:
     """The fit asks every figure about the same factors in turn, so the last law is kept."""
 
-    deployment: Deployment
+    served: ServedModel
     _last: tuple[Factors, SpeedLaw] | None = field(default=None, init=False)
 
     def __call__(self, factors: Factors) -> SpeedLaw:
         if self._last is None or self._last[0] is not factors:
-            self._last = factors, speed_law(self.deployment, factors)
+            self._last = factors, speed_law(self.served, factors)
         return self._last[1]
 
 
@@ -66,7 +66,7 @@ class MeasuredLoad:
         played = replay(
             self.trial_load.workload, self.plan, law._replace(compile=0.0), self.trial_load.load, seed=seed
         )
-        busy, ours = busy_time(played, self.plan, laws.deployment), played.point
+        busy, ours = busy_time(played, self.plan, laws.served), played.point
         seconds = self._seconds(played.output_tokens)
         # Compile stalls are taken out as well as they are known, and the figure counts for less.
         stalled = min(seconds / 2, (point.unwarmed_shapes or 0) * law.compile) if stalls else 0.0

@@ -1,0 +1,1 @@
+"""A model as the cost model sees it: its sizes, and its layers by kind."""
