@@ -3,15 +3,16 @@
 import math
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from autotune.core.traffic import Floats
 
-WINDOW_SECONDS = 60.0
+WINDOW_SECONDS = 60.0  # a queue absorbs shorter bursts, and no replica starts in time for them
 _FEWEST_WINDOWS = 10  # a short trace gets shorter windows
-_FEWEST_REQUESTS = 50
-_LOOKS_PER_WINDOW = 6
-_MOST_LOOKS = 500_000
-_DEVIATIONS = 4.0
+_FEWEST_REQUESTS = 50  # five for each window
+_LOOKS_PER_WINDOW = 6  # windows overlap, so that none splits a burst
+_MOST_LOOKS = 500_000  # bounds the memory for a trace of months
+_DEVIATIONS = 4.0  # of Poisson noise: chance exceeds it in about 1 window of 30,000
 
 
 def burst_factor(arrival_seconds: Floats | None, ready_seconds: float) -> float | None:
@@ -28,16 +29,7 @@ def burst_factor(arrival_seconds: Floats | None, ready_seconds: float) -> float 
     window = max(window, gap)
     starts = np.append(np.arange(0, span - window, gap), span - window)
     counts = np.searchsorted(times, starts + window, side="right") - np.searchsorted(times, starts)
-    peaks = _highest_ahead(counts.astype(np.float64), math.ceil(ready_seconds / gap))
+    reach = min(1 + math.ceil(ready_seconds / gap), len(counts))
+    peaks = maximum_filter1d(counts, reach, origin=-(reach // 2), mode="nearest")  # from each window onwards
     rise = peaks - counts - _DEVIATIONS * np.sqrt(peaks + counts)
     return 1 + max(0.0, float(rise.max())) / (len(times) * window / span)
-
-
-def _highest_ahead(values: Floats, reach: int) -> Floats:
-    """For each value, the highest among it and the next `reach`."""
-    covered, reach = 0, min(reach, len(values) - 1)
-    while covered < reach:
-        shift = min(covered + 1, reach - covered)
-        values[:-shift] = np.maximum(values[:-shift], values[shift:])
-        covered += shift
-    return values

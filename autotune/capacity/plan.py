@@ -13,6 +13,7 @@ from autotune.capacity.rate_search import round_up
 from autotune.core.candidate import Candidate, Device
 from autotune.core.capacity import CapacityPlan, ReplicaCapacity, Targets
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.outcome import ConfigSummary
 from autotune.core.traffic import Workload
 from autotune.predict.calibration.calibrate import Calibration, calibration_from_files
@@ -21,11 +22,11 @@ from autotune.study.store import load_study_workload, read_calibration
 from autotune.study.study import Study
 
 DEVICES = ("gaudi2", "gaudi3")
-MAX_RATE = 1e7
-MAX_COMPARISONS = 16
-DEFAULT_RATE = 10.0
-DEFAULT_TARGETS = Targets(ttft_p99_ms=2000, tpot_p99_ms=100)
-_MOST_THREADS = 4
+MAX_RATE = 1e7  # requests/s: beyond any fleet, so a larger one is a slip
+MAX_COMPARISONS = 16  # each costs a search of its own
+DEFAULT_RATE = 10.0  # for a workload without times; the report's reader can change it
+DEFAULT_TARGETS = Targets(ttft_p99_ms=2000, tpot_p99_ms=100)  # a chat that keeps up with its reader
+_MOST_THREADS = 4  # each holds a replay in memory, and a study has at most five configs
 _HEADROOM = 2  # a default target is at least this many times an idle replica's latency
 # Tokens in one replay: about 60,000 chat requests, and 4,000 for the plan that every sweep stores.
 _EFFORT, _QUICK_EFFORT = 150e6, 10e6
@@ -61,7 +62,8 @@ def plan_capacity(
         for name, candidate in variants
     ]
     rows = tuple(row.but(card_price=prices.get(row.device)) for row in (*plan.configs, *compared))
-    note = f"The comparisons keep the buckets of {headline}. A sweep on that set-up may find better ones."
+    text = f"The comparisons keep the buckets of {headline}. A sweep on that set-up may find better ones."
+    note = Message("comparisons_keep_buckets", text, pick=headline)
     return plan.but(configs=rows, notes=(*learnt, *plan.notes, *([note] if compared else [])))
 
 
@@ -82,7 +84,7 @@ def default_capacity(
     rate = stated or round_up(spec.workload.requests_per_second or DEFAULT_RATE, digits=2)
     plan = _plan(study, planner, headline, min(rate, MAX_RATE), Targets(**loosened))
     note = "The latency targets are defaults. `autotune plan --save` stores a plan for your own."
-    return plan.but(notes=(note, *plan.notes))
+    return plan.but(notes=(Message("default_targets", note), *plan.notes))
 
 
 def _plan(
@@ -114,18 +116,23 @@ def _notes(
     rows: Sequence[ReplicaCapacity],
     configs: Mapping[str, ConfigSummary],
     workload: Workload,
-) -> Iterator[str]:
+) -> Iterator[Message]:
     if targets == Targets():
-        yield "With no --ttft-p99 or --tpot-p99, replicas run flat out and queues grow long."
+        text = "With no --ttft-p99 or --tpot-p99, replicas run flat out and queues grow long."
+        yield Message("no_targets", text)
     if any(row.requests_per_second and row.burst_factor is None for row in rows):
-        yield "Spares are unknown, and not in the nodes or the cost: bursts show only in a trace with times."
+        text = "Spares are unknown, and not in the nodes or the cost: bursts show only in a trace with times."
+        yield Message("spares_unknown", text)
     if skipped := sum(workload.skipped.values()):
-        yield f"Not planned for: {skipped:,} requests that were skipped ({', '.join(workload.skipped)})."
+        text = f"Not planned for: {skipped:,} requests that were skipped ({', '.join(workload.skipped)})."
+        yield Message("skipped_requests", text, requests=skipped)
     for row in rows:
         if unwarmed := row.at_capacity and row.at_capacity.unwarmed_shapes:
-            yield f"{row.name} stalls to compile unwarmed shapes ({unwarmed}); its rate allows for that."
-        if unsafe := configs[row.name].unsafe:
-            yield f"{row.name} is unsafe to deploy: {unsafe[0].message}"
+            text = f"{row.name} stalls to compile unwarmed shapes ({unwarmed}); its rate allows for that."
+            yield Message("stalls_to_compile", text, config=row.name, shapes=unwarmed)
+        for reason in configs[row.name].unsafe[:1]:
+            text = f"{row.name} is unsafe to deploy: {reason.message}"
+            yield Message("unsafe_config", text, config=row.name, finding=reason.code)
 
 
 def _configs(study: Study) -> dict[str, ConfigSummary]:
@@ -138,7 +145,7 @@ def _default_pick(study: Study) -> str:
 
 def _calibration(
     study: Study, workload: Workload, files: Sequence[str | Path] = ()
-) -> tuple[Calibration | None, list[str]]:
+) -> tuple[Calibration | None, list[Message]]:
     """With notes on what `files` taught."""
     predictor, baseline = Predictor(study.spec.model, workload), study.spec.baseline
     if read_calibration(study.path) is not None:

@@ -7,14 +7,14 @@ from autotune.capacity.rate_search import RateSearch
 from autotune.capacity.traffic import planning_workloads
 from autotune.core.candidate import Candidate
 from autotune.core.capacity import ReplicaCapacity, Targets
+from autotune.core.messages.message import Message
 from autotune.core.result import Result
 from autotune.core.spec import Spec
 from autotune.core.traffic import Workload
 from autotune.predict.calibration.calibrate import Calibration
 from autotune.predict.predictor import Predictor
+from autotune.safety.verdict import decide
 from autotune.workload.select import within_length
-
-_UNRELATED_CAVEATS = ("Graph memory",)
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,7 @@ class Planner:
 
     def is_calibrated(self, candidate: Candidate) -> bool:
         """Whether its speed was learnt from measurements."""
-        predictor = self._predictor
-        return self.search(candidate) is not None and "speed" in predictor.fits_for(
-            predictor.prices(candidate).deployment
-        )
+        return self.search(candidate) is not None and self._predictor.is_calibrated(candidate, "speed")
 
     def capacity(
         self, name: str, candidate: Candidate, known: Result | None, request_rate: float, targets: Targets
@@ -54,7 +51,8 @@ class Planner:
         measured = known if known and known.source == "measured" else None
         failed = measured if measured and not measured.ok else replica.predicted
         if not failed.ok or replica.search is None:
-            return row.but(problem=f"It does not run ({failed.source}): {failed.error or failed.status}")
+            text = f"It does not run ({failed.source}): {failed.error or failed.status}"
+            return row.but(problem=Message("does_not_run", text, source=failed.source, status=failed.status))
         row = self._with_start(row, replica.predicted, measured).but(
             curve=replica.search.curve,
             output_tokens_per_request=float(self.workload.output_tokens.mean()),
@@ -91,10 +89,8 @@ def _with_rates(
     rate = search.rate_for_fleet(request_rate, targets)
     if rate is None:
         nearest = search.nearest_targets(targets)
-        problem = (
-            f"The targets are impossible, even on a nearly idle replica. The nearest possible: {nearest}."
-        )
-        return row.but(problem=problem, nearest_targets=nearest)
+        text = f"The targets are impossible, even on a nearly idle replica. The nearest possible: {nearest}."
+        return row.but(problem=Message("targets_impossible", text), nearest_targets=nearest)
     speeds, speed = predicted.intervals["output_tokens_per_second"], predicted.output_tokens_per_second or 1.0
     low, high = (search.rate_at_speed(targets, end / speed) for end in (speeds.low, speeds.high))
     return row.but(
@@ -106,8 +102,10 @@ def _with_rates(
     )
 
 
-def _caveats(name: str, predicted: Result, *, started: bool) -> tuple[str, ...]:
-    caveats: list[str] = [caveat for caveat in predicted.caveats if not caveat.startswith(_UNRELATED_CAVEATS)]
-    if not started:
-        caveats += [f"{name}: {found.message}" for found in predicted.findings if found.severity == "error"]
-    return tuple(caveats)
+def _caveats(name: str, predicted: Result, *, started: bool) -> tuple[Message, ...]:
+    unsafe = () if started else decide(predicted.findings).unsafe
+    return (
+        # No rate rests on the graph memory.
+        *(caveat for caveat in predicted.caveats if caveat.code != "graph_memory_uncalibrated"),
+        *(Message("predicted_error", f"{name}: {f.message}", config=name, finding=f.code) for f in unsafe),
+    )

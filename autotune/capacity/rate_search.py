@@ -13,8 +13,8 @@ from autotune.predict.replay.run import replay
 
 # Shares of the full-queue rate. At the first, requests hardly ever meet.
 CURVE = (0.001, 0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 1.0)
-TOLERANCE = 0.01
-ROUGH_TOLERANCE = 0.04
+TOLERANCE = 0.01  # of the rate: one replica in a hundred
+ROUGH_TOLERANCE = 0.04  # for the ends of the prediction's range, which is far wider
 
 
 class RateSearch:

@@ -21,9 +21,9 @@ def report(
     loaded = load_study(study.expanduser())
 
     from autotune.core.text import one_line
-    from autotune.report.publish import publish_report  # slow to import, so a wrong path is refused first
+    from autotune.report.html import write_report  # slow to import, so a wrong path is refused first
 
-    path = publish_report(loaded, output.expanduser() if output else None)
+    path = write_report(loaded, output.expanduser() if output else None)
     if as_json:
         print_json({"report": str(path)})
     else:

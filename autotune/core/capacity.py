@@ -8,7 +8,7 @@ from autotune.core.messages.message import Message
 from autotune.core.record import Record
 from autotune.core.result import Interval, LoadPoint, Source
 
-CARDS_PER_NODE = 8
+CARDS_PER_NODE = 8  # of Intel's Gaudi 2 and Gaudi 3 servers
 
 
 class Targets(Record):
@@ -57,7 +57,7 @@ class ReplicaCapacity(Record):
     limited_by: Literal["ttft", "tpot", "throughput"] | None = None
     at_capacity: LoadPoint | None = None
     curve: tuple[LoadPoint, ...] = ()  # latency against the rate of one replica, ascending
-    problem: str | None = None
+    problem: Message | None = None
     nearest_targets: Targets | None = None  # set when the targets are impossible
     output_tokens_per_request: float = 0.0
     ready_seconds: float | None = None  # from the engine's launch until it serves

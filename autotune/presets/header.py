@@ -2,30 +2,35 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from autotune import __version__
+from autotune.core.candidate import Candidate
+from autotune.core.figures import GRAPH_MEMORY, THROUGHPUT, WARMUP
+from autotune.core.messages.message import Message
 from autotune.core.outcome import ConfigSummary
 from autotune.core.result import Result
 from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
+from autotune.core.wording import plural, tally
 from autotune.engine.variables import SLICING
 from autotune.presets.quoting import comments
+from autotune.presets.recipe_cache import config_key
 from autotune.study.study import Study
 
 VERSION = 1  # of the presets' layout
 MARK = "autotune preset"
 ENGINE_LINE = re.compile(r"^# Engine: +((?:fork|plugin)-[\d.]+) on (gaudi\d|cpu),", re.MULTILINE)
 _SOURCES = {"predicted": "predicted", "measured": "measured", "cpu": "on a CPU, not a Gaudi"}
-_LABEL_WIDTH = 10
-_WIDTH = 106
+_LABEL_WIDTH = 10  # "Workload: "
+_WIDTH = 106  # with the comment mark, a line fits the report's preset box
 
 Header = list[tuple[str, str]]  # label, text
 
 
 def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
     settings, workload = config.candidate.settings, study.spec.workload
-    cards = f"{settings.tensor_parallel_size} card{'s' * (settings.tensor_parallel_size > 1)}"
+    cards = plural(settings.tensor_parallel_size, "card")
     return [
         ("Model", settings.model),
         ("Engine", f"{settings.engine} on {settings.device}, {cards}, up to {settings.max_model_len} tokens"),
@@ -35,21 +40,21 @@ def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
         ("Verify", _verification(study, pick, config)),
         *(("UNSAFE", f"{finding.message} {finding.fix}".strip()) for finding in config.unsafe),
         *(("Note", remark) for remark in dict.fromkeys((*config.remarks, *config.result.caveats))),
-        *(("Note", note) for note in (*_config_notes(study, config), *_study_notes(study))),
+        *(("Note", note) for note in _notes(study, config)),
     ]
 
 
 def _figures(result: Result) -> str:
     """Each figure under its source."""
     texts = {
-        "output_tokens_per_second": f"{result.output_tokens_per_second or 0:,.0f} output tokens/s",
-        "warmup_seconds": f"warm-up {format_seconds(result.warmup_seconds)}",
-        "graph_memory_gib": f"graph memory {format_gib(result.graph_memory_gib)}",
+        THROUGHPUT: f"{result.output_tokens_per_second or 0:,.0f} output tokens/s",
+        WARMUP: f"warm-up {format_seconds(result.warmup_seconds)}",
+        GRAPH_MEMORY: f"graph memory {format_gib(result.graph_memory_gib)}",
     }
     by_source: dict[str, list[str]] = {}
     for figure, text in texts.items():
-        if getattr(result, figure) is not None:
-            by_source.setdefault(_SOURCES[result.source_of(figure)], []).append(text)
+        if figure.of(result) is not None:
+            by_source.setdefault(_SOURCES[result.source_of(figure.field)], []).append(text)
     parts = [f"{source}: {', '.join(known)}" for source, known in by_source.items()]
     parts += [f"{result.buckets} buckets"] if result.buckets is not None else []
     parts += [] if result.ok else [f"it does not start ({_SOURCES[result.source]}: {result.status})"]
@@ -69,38 +74,35 @@ def _verification(study: Study, pick: str, config: ConfigSummary) -> str:
         return f"not run. Check its output on a card with: autotune verify STUDY --pick {pick}"
     where = "on a card" if found.source == "measured" else _SOURCES[found.source]
     if found.passed:
-        return f"passed all {len(found.checks)} checks ({where}; {found.date})"
+        return f"{tally(found.checks)} ({where}; {found.date})"
     failures = " ".join(f"{check.name}: {check.detail}" for check in found.checks if not check.passed)
     return f"FAILED ({where}; {found.date}). Do not deploy it. {failures}"
 
 
-def _config_notes(study: Study, config: ConfigSummary) -> list[str]:
-    notes, length, most = [], config.candidate.settings.max_model_len, study.spec.model.max_positions
+def _notes(study: Study, config: ConfigSummary) -> Iterator[Message]:
+    length, most = config.candidate.settings.max_model_len, study.spec.model.max_positions
     if length < most:
-        notes.append(
+        text = (
             f"Requests of over {length:,} tokens, prompt and output together, are refused, although the "
             f"model takes {most:,}. To allow them, sweep again with --max-model-len."
         )
+        yield Message("length_limited", text, max_model_len=length, max_positions=most)
     if config.candidate.env.get(SLICING) == "false":
-        notes.append(f"{SLICING} is off, because attention slicing can corrupt output with these buckets.")
-    return notes
-
-
-def _study_notes(study: Study) -> list[str]:
-    notes = []
+        text = f"{SLICING} is off, because attention slicing can corrupt output with these buckets."
+        yield Message("slicing_off", text)
     if study.outcome and not study.outcome.finished:
-        notes.append("The study has not finished, so this pick may still change.")
-    if study.spec.unmodelled:
-        notes.append(f"These change buckets and are not modelled: {', '.join(study.spec.unmodelled)}.")
-    return notes
+        yield Message("study_unfinished", "The study has not finished, so this pick may still change.")
+    if features := ", ".join(study.spec.unmodelled):
+        text = f"These change buckets and are not modelled: {features}."
+        yield Message("not_modelled", text, features=features)
 
 
-def title(pick: str, key: str) -> str:
-    return f"{MARK} v{VERSION}: {pick}, config {key} (autotune {__version__})"
-
-
-def header_comments(first_line: str, header: Iterable[tuple[str, str]]) -> str:
-    lines = [first_line]
+def header_comments(pick: str, candidate: Candidate, header: Iterable[tuple[str, str]]) -> str:
+    """Programs read the title, the fields under it and the Use line. The rest is for people."""
+    lines = [
+        f"{MARK} v{VERSION}: {pick}, config {config_key(candidate)} (autotune {__version__})",
+        f"engine={candidate.settings.engine} device={candidate.settings.device}",
+    ]
     for label, text in header:
         # A command stays on one line, to be copied.
         whole = label in ("Model", "Use", "Then")

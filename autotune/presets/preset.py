@@ -12,7 +12,7 @@ from autotune.engine.bucketing.bucket_file import format_bucket_file
 from autotune.engine.releases import Release, get_release
 from autotune.engine.settings import engine_args
 from autotune.engine.variables import FROM_FILE, is_lazy
-from autotune.presets.header import Header, header_comments, header_of, title
+from autotune.presets.header import Header, header_comments, header_of
 from autotune.presets.recipe_cache import config_key
 from autotune.study.study import Study
 
@@ -101,7 +101,7 @@ class Preset:
         return header_of(self.study, self.pick, self.config)
 
     def heading(self, *more: tuple[str, str]) -> str:
-        return header_comments(title(self.pick, self.key), [*self.header, *more])
+        return header_comments(self.pick, self.candidate, [*self.header, *more])
 
     def bucket_path(self, form: str) -> str:
         """For the forms that can only name a bucket file."""

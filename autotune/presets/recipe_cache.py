@@ -8,7 +8,7 @@ from autotune.core.candidate import Candidate
 VARIABLE = "PT_HPU_RECIPE_CACHE_CONFIG"  # folder, empty it first?, size in MB
 HOST_ROOT = "/var/tmp"  # on a local disk and kept across reboots; home folders are often on NFS
 CONTAINER_ROOT = "/var/cache/autotune"
-_OPTIONS = "False,8192"
+_OPTIONS = "False,8192"  # kept between starts, and capped at 8 GB
 _KEYED = re.compile(r"/autotune-recipes-[0-9a-f]{10}(?=/?(?:,|$))")
 
 

@@ -1,10 +1,11 @@
 """A pick in any format: printed, or written as a bundle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from autotune.core.errors import InputError
 from autotune.core.files import write_atomically
+from autotune.core.messages.message import Message
 from autotune.presets.formats import bucket_list, compose, docker, document, env, helm, kubernetes, shell
 from autotune.presets.preset import Preset, Target
 from autotune.study.study import Study
@@ -42,14 +43,15 @@ def write_preset(
     return [folder / name for name in files]
 
 
-def preset_warnings(study: Study, pick_name: str) -> list[str]:
+def preset_warnings(study: Study, pick: str) -> Iterator[Message]:
     """What the header says and nobody should miss."""
-    config = study.config(pick_name)
-    warnings = [f"Warning: {pick_name} is unsafe. {finding.message}" for finding in config.unsafe]
-    verification = study.verification(config.candidate)
-    if verification and not verification.passed:
-        warnings.append(f"Warning: {pick_name} failed `autotune verify`. Do not deploy it.")
-    return warnings
+    config = study.config(pick)
+    for reason in config.unsafe:
+        text = f"Warning: {pick} is unsafe. {reason.message}"
+        yield Message("unsafe_config", text, config=pick, finding=reason.code)
+    if (verification := study.verification(config.candidate)) and not verification.passed:
+        text = f"Warning: {pick} failed `autotune verify`. Do not deploy it."
+        yield Message("verify_failed", text, config=pick)
 
 
 def _files(

@@ -1,11 +1,10 @@
 """The configs that the report compares, each with the one colour and marker it keeps throughout."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle
 
-from autotune.core.candidate import Candidate, Strategy
-from autotune.core.messages.finding import Finding
-from autotune.core.outcome import PICK_NAMES, ConfigSummary, Gain, Trial
+from autotune.core.candidate import Strategy
+from autotune.core.outcome import PICK_NAMES, ConfigSummary, Trial
 from autotune.core.result import Result
 from autotune.study.study import Study
 
@@ -28,25 +27,16 @@ TRIAL_LOOK = Look("#7b8594", "p")
 _NAMED_LOOKS = (Look("#b03a6e", "P"), Look("#7a6a12", "<"), Look("#0e7f91", ">"), Look("#8c4a2f", "p"))
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(ConfigSummary):
     """One candidate, under every name that the study gave it."""
 
-    names: tuple[str, ...]
+    strategy: Strategy | None = None  # type: ignore[assignment]  # unknown until the study has an outcome
     look: Look
-    candidate: Candidate
-    result: Result
-    predicted: Result | None = None
-    strategy: Strategy | None = None
-    gain: Gain | None = None
-    unsafe: tuple[Finding, ...] = ()
-    remarks: tuple[str, ...] = ()
-    starts: int = 0
-    checked: str = ""
+    aliases: tuple[str, ...] = ()
 
     @property
-    def name(self) -> str:
-        return self.names[0]
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
 
     @property
     def label(self) -> str:
@@ -89,7 +79,7 @@ def entries_of(study: Study) -> Entries:
     for name, config in [("baseline", outcome.baseline), *((name, outcome.picks[name]) for name in order)]:
         known = leading.get(config.candidate.id)
         leading[config.candidate.id] = (
-            replace(known, names=(*known.names, name))
+            known.but(aliases=(*known.aliases, name))
             if known
             else _from_config(config, name, LOOKS.get(name, TRIAL_LOOK))
         )
@@ -127,22 +117,9 @@ def _entries_so_far(study: Study) -> Entries:
 
 
 def _from_config(config: ConfigSummary, name: str, look: Look) -> Entry:
-    return Entry(
-        (name,),
-        look,
-        config.candidate,
-        config.result,
-        config.predicted,
-        config.strategy,
-        config.gain,
-        # What this very traffic meets comes before what other traffic might.
-        tuple(sorted(config.unsafe, key=lambda finding: finding.code != "traffic_unwarmed")),
-        config.remarks,
-        config.starts,
-        config.checked,
-    )
+    return Entry.model_validate({**dict(config), "name": name, "look": look})
 
 
 def _from_trials(trials: list[Trial], name: str, look: Look) -> Entry:
     shown = ([trial for trial in trials if trial.result.ok] or trials)[-1]
-    return Entry((name,), look, shown.candidate, shown.result, starts=len(trials))
+    return Entry(name=name, look=look, candidate=shown.candidate, result=shown.result, starts=len(trials))

@@ -12,9 +12,10 @@ from jinja2 import Environment, StrictUndefined
 from jinja2.loaders import FileSystemLoader
 from markupsafe import Markup, escape
 
-from autotune.core.errors import InputError
+from autotune.core import figures, wording
+from autotune.core.errors import AutotuneError, InputError
 from autotune.core.files import write_atomically
-from autotune.report import wording
+from autotune.presets.render import render_preset
 from autotune.report.charts import accuracy
 from autotune.report.charts.latency import latency_charts, latency_table
 from autotune.report.charts.shapes import shape_charts
@@ -28,7 +29,7 @@ from autotune.report.sections.failures import failures_of
 from autotune.report.sections.knobs import knobs_of
 from autotune.report.sections.memory import memory_bars
 from autotune.report.sections.preset_text import runs_of
-from autotune.report.sections.summary import study_argument, summary_of
+from autotune.report.sections.summary import summary_of
 from autotune.report.sections.trial_table import trial_table
 from autotune.report.trials import trial_rows
 from autotune.study.study import Study
@@ -39,13 +40,14 @@ _MOST_NAMED_ON_TOP = 2  # more would push the preset off the first screen
 _COMMAND = re.compile(r"`((?:autotune|hf|vllm) [^`]*)`")
 
 
-def write_report(study: Study, path: Path | None = None, presets: Mapping[str, str] | None = None) -> Path:
-    """Write the report, by default into the study's folder. `presets` holds each pick's shell preset."""
+def write_report(study: Study, path: Path | None = None) -> Path:
+    """Write the report, by default into the study's folder."""
     path = path or study.path / REPORT_NAME
     if path.is_dir():
         path = path / REPORT_NAME
     _refuse_study_files(study, path)
-    write_atomically(path, render_report(study, presets or {}))
+    picks = study.outcome.picks if study.outcome else {}
+    write_atomically(path, render_report(study, {name: _shell_preset(study, name) for name in picks}))
     return path
 
 
@@ -61,10 +63,10 @@ def render_report(study: Study, presets: Mapping[str, str]) -> str:
         finalize=_printable,
     )
     environment.filters.update(shell=shlex.join, prose=_prose, runs=runs_of)
-    environment.globals.update(wording=wording, statements_of=statements_of)
+    environment.globals.update(wording=wording, figures=figures, statements_of=statements_of)
     return environment.get_template("report.html").render(
         study=study,
-        folder=study_argument(study),
+        folder=wording.shell_path(study.path),
         entries=entries,
         presets=presets,
         script=Markup(script),
@@ -97,10 +99,18 @@ def _sections(study: Study, entries: Entries) -> dict[str, Any]:
         "accuracy_chart": accuracy.accuracy_chart(misses),
         "accuracy_summary": accuracy.accuracy_summary(misses),
         "failures": failures_of(study, entries),
-        "trials": trial_table(rows),
+        "trials": trial_table(rows, entries),
         "trial_count": len(rows),
         "facts": fact_groups(study),
     }
+
+
+def _shell_preset(study: Study, pick: str) -> str:
+    try:
+        return render_preset(study, pick, "shell")
+    except AutotuneError as error:
+        # The rest of the report is still worth having.
+        return "\n".join(f"# {line}" for line in f"This preset cannot be exported. {error}".splitlines())
 
 
 def _printable(value: object) -> object:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from autotune.core.figures import Figure
 from autotune.core.result import Result, Source
+from autotune.core.wording import UNKNOWN, span
 from autotune.report.entries import Entry
-from autotune.report.wording import UNKNOWN, Figure, span, unbroken
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,11 @@ def value_cell(value: float | None, text: str, source: Source | None) -> Cell:
 
 
 def figure_cell(result: Result, figure: Figure) -> Cell:
-    value = getattr(result, figure.field)
+    value = figure.of(result)
     cell = value_cell(value, figure.write(value), result.source_of(figure.field))
     interval = result.intervals.get(figure.field)
-    if value is None or interval is None or figure.write(interval.low) == figure.write(interval.high):
+    if value is None or interval is None:
         return cell
-    return replace(cell, detail=unbroken_span(figure.write(interval.low), figure.write(interval.high)))
-
-
-def unbroken_span(low: str, high: str) -> str:
-    """On a phone it wraps between its ends, and never inside one."""
-    return " to ".join(map(unbroken, span(low, high).split(" to ")))
+    low, high = figure.write(interval.low), figure.write(interval.high)
+    # On a phone the range wraps between its ends, and never inside one.
+    return cell if low == high else replace(cell, detail=span(low, high, "\N{NO-BREAK SPACE}"))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from autotune.core.candidate import Candidate
+from autotune.core.candidate import Candidate, Strategy
 from autotune.core.outcome import Screened, Trial
 from autotune.core.result import Result
+from autotune.core.wording import printable
 from autotune.report.entries import Entry, entries_of
-from autotune.report.wording import printable
 from autotune.study.study import Study
 
 if TYPE_CHECKING:
@@ -45,6 +46,21 @@ _COLUMNS = {
 }
 
 
+@dataclass(frozen=True)
+class TrialRow:
+    """An engine start or, in a predicted study, a config."""
+
+    purpose: str
+    result: Result
+    variables: Mapping[str, int | str]  # those that set buckets
+    candidate: Candidate | None = None  # a screened point has none
+    entry: Entry | None = None
+    trial: Trial | None = None
+    strategy: Strategy | None = None
+    safe: bool | None = None
+    on_front: bool | None = None
+
+
 def trials_frame(study: Study) -> pd.DataFrame:
     """One row per engine start or, in a predicted study, per picked, named and screened config.
 
@@ -53,86 +69,72 @@ def trials_frame(study: Study) -> pd.DataFrame:
     """
     import pandas as pd  # slow to import, and the report does without it
 
-    rows = trial_rows(study)
+    rows = [_frame_row(row) for row in trial_rows(study)]
     variables = sorted(variable_columns({name for row in rows for name in row}))
     return pd.DataFrame(rows, columns=[*_COLUMNS, *variables]).astype(_COLUMNS)
 
 
-def trial_rows(study: Study) -> list[dict[str, Any]]:
-    """The rows of `trials_frame`, each without what is not known."""
+def trial_rows(study: Study) -> list[TrialRow]:
     entries = entries_of(study)
     known = (*entries.compared, *entries.tried)
     if study.spec.mode == "measure" or study.trials:
-        judged = {entry.candidate.id: entry for entry in reversed(known)}
-        rows = [_trial_row(trial, judged.get(trial.candidate.id), study) for trial in study.trials]
-    else:
-        rows = [_entry_row(entry, study) for entry in known]
-        rows += map(_screened_row, study.outcome.screened if study.outcome else ())
-    return [
-        {name: printable(v) if isinstance(v, str) else v for name, v in row.items() if v is not None}
-        for row in rows
-    ]
+        by_id = {entry.candidate.id: entry for entry in reversed(known)}
+        return [_row(study, trial, by_id.get(trial.candidate.id)) for trial in study.trials]
+    screened = study.outcome.screened if study.outcome else ()
+    return [*(_row(study, entry, entry) for entry in known), *map(_screened_row, screened)]
 
 
 def variable_columns(names: Iterable[Any]) -> list[str]:
-    """The bucketing variables of a frame or of one row."""
+    """The bucketing variables among a frame's columns."""
     return [name for name in names if name not in _COLUMNS]
 
 
-def _trial_row(trial: Trial, entry: Entry | None, study: Study) -> dict[str, Any]:
-    row = _result_row(trial.candidate, trial.result) | {
-        "trial": trial.number,
-        "purpose": trial.purpose,
-        "seconds": trial.seconds or None,
-        "host": trial.host or None,
-        "shared_host": trial.shared_host,
-        "log": trial.log,
-    }
-    if entry:
-        safe = not entry.unsafe if study.outcome else None
-        row |= {"name": entry.label, "strategy": entry.strategy, "safe": safe}
-    return row
-
-
-def _entry_row(entry: Entry, study: Study) -> dict[str, Any]:
-    purpose = (
-        "baseline" if entry.name == "baseline" else "named" if entry.name in study.spec.configs else "pick"
+def _row(study: Study, shown: Trial | Entry, entry: Entry | None) -> TrialRow:
+    if isinstance(shown, Trial):
+        purpose: str = shown.purpose
+    else:
+        purpose = (
+            "baseline"
+            if shown.name == "baseline"
+            else "named"
+            if shown.name in study.spec.configs
+            else "pick"
+        )
+    return TrialRow(
+        purpose,
+        shown.result,
+        {name: _as_number(value) for name, value in shown.candidate.env.items() if "BUCKET" in name},
+        shown.candidate,
+        entry,
+        trial=shown if isinstance(shown, Trial) else None,
+        strategy=entry.strategy if entry else None,
+        safe=not entry.unsafe if entry and study.outcome else None,
     )
-    described = {
-        "name": entry.label,
-        "purpose": purpose,
-        "strategy": entry.strategy,
-        "safe": not entry.unsafe,
-    }
-    return _result_row(entry.candidate, entry.result) | described
 
 
-def _result_row(candidate: Candidate, result: Result) -> dict[str, Any]:
-    figures = {name: value for name in _FIGURES if (value := getattr(result, name)) is not None}
-    return {
-        **{name: _as_number(value) for name, value in candidate.env.items() if "BUCKET" in name},
+def _screened_row(point: Screened) -> TrialRow:
+    result = Result(source="predicted", **point.model_dump(include=set(_FIGURES)))
+    return TrialRow(
+        "screened", result, point.params, strategy=point.strategy, safe=point.safe, on_front=point.on_front
+    )
+
+
+def _frame_row(row: TrialRow) -> dict[str, Any]:
+    result = row.result
+    figures = result.model_dump(include=set(_FIGURES), exclude_none=True)
+    cells = {
+        **row.variables,
         **figures,
         **{f"{name}_source": result.source_of(name) for name in figures},
-        "source": result.source,
-        "status": result.status,
-        "candidate": candidate.id,
-        "error": result.error,
+        **result.model_dump(include={"source", "status", "error"}),
+        **{name: getattr(row, name) for name in ("purpose", "strategy", "safe", "on_front")},
+        "name": row.entry and row.entry.label,
+        "candidate": row.candidate and row.candidate.id,
     }
-
-
-def _screened_row(point: Screened) -> dict[str, Any]:
-    figures = {name: getattr(point, name) for name in _FIGURES if hasattr(point, name)}
-    return {
-        **point.params,
-        **figures,
-        **{f"{name}_source": "predicted" for name in figures},
-        "purpose": "screened",
-        "source": "predicted",
-        "status": "ok",
-        "strategy": point.strategy,
-        "safe": point.safe,
-        "on_front": point.on_front,
-    }
+    if trial := row.trial:
+        cells |= {"trial": trial.number, "seconds": trial.seconds or None, "host": trial.host or None}
+        cells |= {"shared_host": trial.shared_host, "log": trial.log}
+    return {name: printable(v) if isinstance(v, str) else v for name, v in cells.items() if v is not None}
 
 
 def _as_number(text: str) -> int | str:

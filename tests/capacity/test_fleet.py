@@ -51,5 +51,10 @@ def test_a_quick_start_follows_a_slow_ramp_with_fewer_spares():
     assert burst_factor(ramp, 60) < 1.1 < 1.5 < burst_factor(ramp, 1800)
 
 
+@pytest.mark.parametrize("ready_seconds", [0, 300, 310, 1e6])
+def test_a_fall_in_the_rate_needs_no_spares(ready_seconds):
+    assert burst_factor(poisson([300, 100], 900), ready_seconds) < 1.01
+
+
 def test_bursts_are_unknown_without_times():
     assert [burst_factor(times, 60) for times in (None, np.zeros(100), np.arange(5.0))] == [None] * 3

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from autotune.core.candidate import Candidate, ModelShape
+from autotune.core.candidate import Candidate
+from autotune.core.model.shape import ModelShape
 from autotune.core.outcome import ConfigSummary, Outcome
 from autotune.core.result import Interval, Result
 from autotune.core.spec import Spec

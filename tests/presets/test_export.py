@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from autotune import __version__
 from autotune.core.messages.check import Check
 from autotune.core.messages.finding import Finding
 from autotune.core.outcome import Verification
@@ -102,6 +103,32 @@ def test_the_outcome_of_verify_is_in_its_own_picks_header(folder, passed, words)
     assert words in header(ran.stdout)
     assert ("Do not deploy" in ran.stderr) != passed
     assert words not in autotune("export", folder, "--pick", "ranges").stdout
+
+
+@pytest.mark.parametrize(
+    ("statuses", "words"),
+    [
+        (("passed", "passed"), "passed all 2 checks"),
+        (("passed", "skipped", "skipped"), "passed 1 of 3 checks; skipped: b, c"),
+        (("skipped", "warned"), "passed 0 of 2 checks; warned: b; skipped: a"),
+    ],
+)
+def test_only_checks_that_ran_and_found_nothing_count_as_passed(statuses, words):
+    study = make_study()
+    checks = [
+        Check(name=name, status=status, detail="") for name, status in zip("abc", statuses, strict=False)
+    ]
+    pick = study.config("recommended").candidate
+    found = Verification(candidate_id=pick.id, source="measured", passed=True, checks=checks, date="2026")
+    study = replace(study, verifications=(found,))
+    assert f"Verify: {words} (on a card" in header(render_preset(study, "recommended", "shell"))
+    assert f"Verify: {words} (on a card" in render_preset(study, "recommended", "json")
+
+
+@pytest.mark.parametrize("form", [form for form in FORMATS if form != "json"])
+def test_the_release_and_the_device_are_fields_under_the_title(form):
+    text = render_preset(make_study(device="gaudi2"), "ranges", form)
+    assert f"(autotune {__version__})\n# engine=plugin-0.26 device=gaudi2\n" in text
 
 
 def test_an_unsafe_baseline_is_marked_and_one_that_cannot_start_is_refused(tmp_path):

@@ -3,9 +3,11 @@
 import random
 from dataclasses import replace
 
-from autotune.core.candidate import Candidate, EngineSettings, ModelShape
+from autotune.core.candidate import Candidate, EngineSettings
 from autotune.core.capacity import CapacityPlan, ReplicaCapacity, Targets
 from autotune.core.messages.finding import Finding
+from autotune.core.messages.message import Message
+from autotune.core.model.shape import ModelShape
 from autotune.core.outcome import (
     ConfigSummary,
     DoctorReport,
@@ -199,7 +201,7 @@ def finished(path, source="predicted", name=None, size=60):
         source,
         model,
         unsafe=(UNSAFE,),
-        remarks=("Its prompt graphs buy no throughput.",),
+        remarks=(Message("idle_graphs", "Its prompt graphs buy no throughput."),),
     )
     lengths = Spread(mean=1155, p50=1020, p99=4142, max=8000)
     spec = Spec(

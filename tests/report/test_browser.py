@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from autotune.report.html import write_report
+from autotune.report.html import render_report
 from tests.report import studies
 from tests.report.studies import PRESETS, STATES
 from tests.support import autotune
@@ -69,7 +69,9 @@ def visit(browser):
 
 
 def report(study, name="report.html"):
-    return write_report(study, study.path / name, PRESETS)
+    path = study.path / name
+    path.write_text(render_report(study, PRESETS), encoding="utf-8")
+    return path
 
 
 def assert_fits(page):

@@ -11,6 +11,7 @@ import pytest
 
 from autotune.core.capacity import Targets
 from autotune.core.messages.check import Check
+from autotune.core.messages.message import Message
 from autotune.core.outcome import Verification
 from autotune.report.html import render_report
 from autotune.search.picks.remarks import slower_at_light_load
@@ -116,7 +117,11 @@ def test_a_pick_that_is_slower_at_light_load_says_so_on_the_first_screen():
     light = SimpleNamespace(ratios=lambda candidate: [(1.4, "concurrency 4")])
     (remark,) = slower_at_light_load(light, None)
     study = small()
-    picks = {"fastest-start": study.outcome.picks["fastest-start"].but(remarks=("It is fine.", remark))}
+    picks = {
+        "fastest-start": study.outcome.picks["fastest-start"].but(
+            remarks=(Message("fine", "It is fine."), remark)
+        )
+    }
     alerts = draw(replace(study, outcome=study.outcome.but(picks=picks))).get("alerts").text
     assert f"fastest-start. {remark}" in alerts and "It is fine." not in alerts
 
@@ -176,6 +181,7 @@ def test_a_failed_verification_shows_in_the_first_section():
     )
     page = draw(replace(study, verifications=(failed,)))
     assert "Do not deploy recommended." in page.get("verdict").text
+    assert "passed 0 of 2 checks; failed: batch slots; skipped: buckets" in page.get("checks").text
     assert "failed batch slots: Slot 2 is garbled. skipped buckets:" in page.get("checks").text
 
 
@@ -189,8 +195,9 @@ def test_the_capacity_table_gives_counts_with_their_ranges():
 def test_an_impossible_target_is_said_to_be_so_with_the_nearest_possible_one():
     plan = studies.finished(FOLDER).capacity
     nearest = Targets(ttft_p99_ms=2500)
+    problem = Message("targets_impossible", f"Too tight. The nearest possible: {nearest}.")
     configs = [
-        c.but(requests_per_second=None, curve=(), problem="Too tight.", nearest_targets=nearest)
+        c.but(requests_per_second=None, curve=(), problem=problem, nearest_targets=nearest)
         for c in plan.configs
     ]
     text = draw(replace(small(), capacity=plan.but(configs=configs))).get("capacity").text

@@ -1,13 +1,13 @@
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autotune.core import wording
+from autotune.core.messages.message import Message
 from autotune.core.outcome import Gain
 from autotune.core.result import Memory
-from autotune.report import wording
 from autotune.report.charts.canvas import panel
 from autotune.report.charts.scales import cost_axis
 from autotune.report.charts.tradeoffs import front
@@ -64,7 +64,7 @@ def test_a_range_names_its_unit_once_only_where_that_is_unambiguous():
 def test_graphs_that_outgrow_their_reserve_take_from_the_margin(tmp_path):
     entry = entries_of(studies.finished(tmp_path)).baseline
     memory = Memory(total=100, weights=15, kv_cache=70, graph_reserve=5, margin=10)
-    entry = replace(entry, result=entry.result.but(memory=memory, graph_memory_gib=8))
+    entry = entry.but(result=entry.result.but(memory=memory, graph_memory_gib=8))
     (bar,) = memory_bars(Entries(entry, (), (), ()))
     assert [(part.kind, part.gib) for part in bar.parts[2:]] == [("graphs", 8), ("reserve", 0), ("margin", 7)]
     assert bar.overrun == 3
@@ -84,8 +84,11 @@ def test_a_preset_in_runs_is_the_same_text(preset):
 
 @given(st.lists(st.sets(st.sampled_from("abcd")), min_size=1, max_size=4))
 def test_each_remark_is_made_once_and_about_exactly_its_configs(remarks):
-    plain = replace(entries_of(studies.one_trial(Path())).baseline, checked="")
-    entries = [replace(plain, names=(str(i),), remarks=tuple(sorted(own))) for i, own in enumerate(remarks)]
+    plain = entries_of(studies.one_trial(Path())).baseline.but(checked=Message("unchecked", ""))
+    entries = [
+        plain.but(name=str(i), remarks=tuple(Message(code, code) for code in sorted(own)))
+        for i, own in enumerate(remarks)
+    ]
     made = [(said, group.entries) for group in groups_of(entries) for said in group.statements]
     assert len(made) == len(set().union(*remarks))
     assert all(list(about) == [entry for entry in entries if said in entry.remarks] for said, about in made)
@@ -120,7 +123,7 @@ def test_a_study_without_trials_gives_an_empty_frame_with_the_usual_columns(tmp_
 
 def test_a_long_table_keeps_the_picks_and_the_front(tmp_path):
     study = studies.finished(tmp_path, size=MOST_ROWS + 200)
-    rows = trial_table(trial_rows(study)).rows
+    rows = trial_table(trial_rows(study), entries_of(study)).rows
     assert len(rows) == MOST_ROWS
     assert rows[1].cells[0].text == "recommended"
     on_front = sum(point.on_front and point.safe for point in study.outcome.screened)

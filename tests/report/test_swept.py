@@ -1,4 +1,4 @@
-"""What the reports of real sweeps say. These also hold the report to the sweep's wording."""
+"""What the reports of real sweeps say."""
 
 import pytest
 

@@ -10,9 +10,9 @@ from rich.table import Table
 from autotune.cli.output import console
 from autotune.core.capacity import CapacityPlan, Count, Fleet, ReplicaCapacity
 from autotune.core.units import format_seconds
+from autotune.core.wording import DEVICES, plural
 
 _LIMITS = {"ttft": "TTFT", "tpot": "TPOT", "throughput": "throughput"}
-_DEVICES = {"gaudi2": "Gaudi 2", "gaudi3": "Gaudi 3"}
 
 
 def plan_document(plan: CapacityPlan) -> dict[str, Any]:
@@ -87,21 +87,21 @@ def _verdict(row: ReplicaCapacity, fleet: Fleet | None) -> Iterator[str]:
         yield f"  {row.name}: {row.problem}"
         return
     count = fleet.expected
-    spares = f" and {_counted(count.spares, 'spare')}" if count.spares else ""
-    cards = _counted(count.cards_with_spares, f"{_DEVICES[row.device]} card")
-    nodes = _counted(count.nodes, "node")
-    yield f"  {row.name}: {_counted(count.replicas, 'replica')}{spares} on {cards}, in {nodes}."
+    spares = f" and {plural(count.spares, 'spare')}" if count.spares else ""
+    cards = plural(count.cards_with_spares, f"{DEVICES[row.device]} card")
+    nodes = plural(count.nodes, "node")
+    yield f"  {row.name}: {plural(count.replicas, 'replica')}{spares} on {cards}, in {nodes}."
     if fleet.low and fleet.high:
         spans = f"replicas {_span(fleet, 'replicas')}, nodes {_span(fleet, 'nodes')}"
         yield f"  Within the prediction's range: {spans}."
     else:
         yield "  At the slow end of the prediction's range, no number of replicas meets the targets."
-    limit = _LIMITS[row.limited_by or "throughput"]
-    yield f"  One replica sustains {_rate(row)} requests/s{_latencies(row)}; {limit} sets the limit."
+    limit, rate = _LIMITS[row.limited_by or "throughput"], _significant(row.requests_per_second)
+    yield f"  One replica sustains {rate} requests/s{_latencies(row)}; {limit} sets the limit."
     ready = row.ready_range
-    doubt = f", {format_seconds(ready.low)} to {format_seconds(ready.high)}" if ready else ""
+    between = f", {format_seconds(ready.low)} to {format_seconds(ready.high)}" if ready else ""
     wait = format_seconds(row.ready_seconds)
-    yield f"  A new replica serves {wait} after launch ({row.ready_source}{doubt})."
+    yield f"  A new replica serves {wait} after launch ({row.ready_source}{between})."
     if row.burst_factor and row.burst_factor > 1:
         yield f"  In that time the trace's rate rises by up to {row.burst_factor - 1:.0%} of its mean."
 
@@ -130,7 +130,7 @@ def _table(plan: CapacityPlan) -> Table:
         money = (fleet.cost_per_hour, fleet.cost_per_million_tokens)
         table.add_row(
             row.name,
-            _rate(row),
+            _significant(row.requests_per_second),
             f"{count.replicas:,} ({_span(fleet, 'replicas', '-')})",
             "unknown" if count.spares is None else f"{count.spares:,}",
             f"{count.cards_with_spares:,}",
@@ -148,14 +148,6 @@ def _span(fleet: Fleet, field: str, to: str = " to ") -> str:
         return f"{low:,}+"
     high = getattr(fleet.high, field)
     return f"{low:,}" if low == high else f"{low:,}{to}{high:,}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _rate(row: ReplicaCapacity) -> str:
-    return _significant(row.requests_per_second)
 
 
 def _significant(value: float | None) -> str:

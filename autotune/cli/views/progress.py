@@ -13,7 +13,7 @@ from autotune.cli.output import console
 from autotune.core.outcome import Trial
 from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
-from autotune.report.wording import number
+from autotune.core.wording import number
 from autotune.sweep.progress import Progress
 
 _QUIET_SECONDS = 30.0  # between lines of one phase, in a log

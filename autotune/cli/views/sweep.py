@@ -8,19 +8,18 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from autotune.cli.output import console
+from autotune.core import wording
+from autotune.core.figures import BUCKETS, COSTS, THROUGHPUT, Figure
 from autotune.core.outcome import ConfigSummary, Gain
 from autotune.core.result import Source
 from autotune.core.text import one_line
 from autotune.core.units import format_seconds
 from autotune.engine.variables import without_bucketing
-from autotune.report import wording
-from autotune.report.sections.summary import study_argument
 from autotune.study.study import Study
 from autotune.sweep.dry_run import DryRun
 from autotune.sweep.request import SweepRequest
 from autotune.sweep.run import SweepResult
 
-_FIGURES = (wording.WARMUP, wording.GRAPH_MEMORY, wording.BUCKETS)
 _HEADERS = ("Tokens/s", "Gain (range)", "Warm-up", "Graphs", "Buckets")
 _FOOTNOTE = "*"
 
@@ -94,26 +93,23 @@ def print_study(study: Study, report: Path) -> None:
         )
     out.print(f"\nReport: {one_line(str(report))}")
     if outcome and outcome.picks:
-        out.print(
-            f"Preset: autotune export {one_line(study_argument(study))} --pick recommended --format shell"
-        )
+        folder = one_line(wording.shell_path(study.path))
+        out.print(f"Preset: autotune export {folder} --pick recommended --format shell")
 
 
 def _cells(config: ConfigSummary, source: Source) -> Iterator[str]:
     result, gain = config.result, config.gain
 
-    def cell(figure: wording.Figure) -> str:
-        return figure.write(getattr(result, figure.field)) + _FOOTNOTE * (
-            result.source_of(figure.field) != source
-        )
+    def cell(figure: Figure) -> str:
+        return figure.write(figure.of(result)) + _FOOTNOTE * (result.source_of(figure.field) != source)
 
     yield wording.shortened(config.name, 20)
     if not result.ok:
         yield from ("", result.status + _FOOTNOTE * (result.source != source))
         return
-    yield cell(wording.THROUGHPUT)
+    yield cell(THROUGHPUT)
     yield _gain(gain) + _FOOTNOTE * (gain.source != source) if gain else ""
-    yield from map(cell, _FIGURES)
+    yield from map(cell, (*COSTS, BUCKETS))
 
 
 def _legend(study: Study) -> str:
@@ -126,11 +122,7 @@ def _legend(study: Study) -> str:
 def _gain(gain: Gain) -> str:
     if gain.value is None:
         return wording.UNKNOWN
-    if (
-        gain.low is None
-        or gain.high is None
-        or not (gain.significant or (gain.high < 0 and gain.value <= -0.01))
-    ):
+    if gain.low is None or gain.high is None or gain.difference == "none":
         return "no measurable difference"
     return f"{gain.value:+.1%} ({gain.low:+.1%} to {gain.high:+.1%})"
 

@@ -5,20 +5,22 @@ import sys
 import numpy as np
 
 from autotune.cli.output import console
+from autotune.core.text import one_line
 from autotune.core.traffic import Ints, Spread, Workload, WorkloadSummary
 from autotune.core.units import format_seconds
 from autotune.workload.summary import summarize
 
-_BAR_WIDTH = 40
-_SMALLEST_BIN = 16
+_BAR_WIDTH = 40  # with its labels, a line fills 80 columns
+_SMALLEST_BIN = 16  # tokens; no bucket tells shorter lengths apart
 _BURST_SECONDS = 60
 
 
 def print_workload(workload: Workload) -> None:
     summary = summarize(workload)
     out = console()
-    name = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in summary.name)
-    out.print(f"{name}: {summary.requests:,} requests, {summary.skipped:,} skipped", style="bold")
+    out.print(
+        f"{one_line(summary.name)}: {summary.requests:,} requests, {summary.skipped:,} skipped", style="bold"
+    )
     for line in _facts(workload, summary):
         out.print(f"  {line}")
     for title, tokens, spread in (

@@ -29,7 +29,7 @@ _PATH_FLAGS = (
     "--ssl-keyfile",
     "--ssl-certfile",
 )
-_DEFAULT_PORT = 8000
+_DEFAULT_PORT = 8000  # of `vllm serve`
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ _PRIVILEGES = (
     "or memory. Pin the image with --image."
 )
 _POD_SWITCHES = {"hostIPC": True, "enableServiceLinks": False}  # a Service named vllm would inject VLLM_PORT
-_READY_FAILURES = 3
+_READY_FAILURES = 3  # Kubernetes' own default
 _LIVE_FAILURES = 30  # an unwarmed shape can stall a healthy server for minutes
 
 

@@ -8,7 +8,7 @@ from autotune.presets.recipe_cache import HOST_ROOT, with_key
 
 END_OF_BUCKETS = "AUTOTUNE_BUCKETS"
 ARGUMENTS = "AUTOTUNE_SERVE_ARGS"
-_NAMES_PER_LINE = 3
+_NAMES_PER_LINE = 3  # keeps the lines about as wide as the header
 
 _CLEAR_RANGES = """\
 # Inherited variables that would override this preset.

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from autotune.core import wording
+from autotune.core.figures import OBJECTIVES, Figure
 from autotune.core.outcome import Trial
-from autotune.report import wording
+from autotune.core.wording import change
 from autotune.report.charts.canvas import QUIET, Chart, Key, mark, panel, set_ticks, to_svg
 from autotune.report.charts.scales import plain_axis
 from autotune.report.entries import Look
 from autotune.report.tables import Cell, Column, Row, Table, table
-from autotune.report.wording import OBJECTIVES, Figure, change
 
 _LOOKS = (Look("#1c2330", "o"), Look("#0e7f91", ">"), Look("#b03a6e", "P"))
 
@@ -35,7 +36,7 @@ def misses_of(trials: Sequence[Trial]) -> list[Miss]:
         if not (trial.result.ok and trial.predicted and trial.predicted.ok):
             continue
         for figure in OBJECTIVES:
-            measured, predicted = getattr(trial.result, figure.field), getattr(trial.predicted, figure.field)
+            measured, predicted = figure.of(trial.result), figure.of(trial.predicted)
             if measured and predicted is not None and trial.result.source_of(figure.field) == "measured":
                 interval = trial.predicted.intervals.get(figure.field)
                 inside = interval.low <= measured <= interval.high if interval else None

@@ -22,8 +22,8 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from autotune.report.entries import Look
 
 INK, QUIET, FAINT, GRID, ALARM = "#1c2330", "#586273", "#b4bcc8", "#e8ebf0", "#b3261e"
-_SIZE = (4.7, 3.2)
-_PANEL = (0.155, 0.16, 0.815, 0.81)
+_SIZE = (4.7, 3.2)  # inches: its text is still legible at a phone's width
+_PANEL = (0.155, 0.16, 0.815, 0.81)  # left, bottom, width, height; fixed, so that charts line up
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "autotune",

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 
+from autotune.core import wording
 from autotune.core.capacity import CapacityPlan
 from autotune.core.result import LoadPoint, Percentiles, Source
 from autotune.core.traffic import Load
-from autotune.report import wording
 from autotune.report.charts.canvas import ALARM, Chart, Key, mark, panel, set_ticks, to_svg
 from autotune.report.charts.scales import compact, cost_axis, plain_axis
 from autotune.report.entries import Entries, Entry, Look
@@ -21,7 +21,7 @@ _AXIS_LABELS = {
     "trace": "Requests/s, with the trace's bursts",
 }
 _METRICS = {"ttft_ms": "Time to first token", "tpot_ms": "Time per output token"}
-_MOST_TICKS = 8
+_MOST_TICKS = 8  # as many short labels as fit the axis
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from autotune.report.charts.canvas import set_ticks
 
 _LOG_FROM = 12  # times between the least and the greatest value
-_MOST_TICKS = 6
+_MOST_TICKS = 6  # as many labels like "30 min" as fit the axis
 _DURATIONS = (0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 18000, 36000, 86400, 360000)
 _DURATION_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 18000)
 

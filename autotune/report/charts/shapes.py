@@ -6,21 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
+from autotune.core import wording
 from autotune.core.candidate import PHASES, Bucket, Phase
 from autotune.core.outcome import ShapeCount
 from autotune.core.traffic import Floats
 from autotune.engine.releases import get_release
-from autotune.report import wording
 from autotune.report.charts.canvas import Chart, Key, panel, to_svg
 from autotune.report.charts.scales import plain_axis, root_axis
 from autotune.report.entries import Entries, Entry, Look
 from autotune.study.study import Study
 
 _TRAFFIC = "#7fb2e5"
-_BINS = 40
+_BINS = 40  # along an axis: a cell is then about as wide as a middling dot
 _DOT_SIZES = ((0.0, 2.0), (0.001, 4.0), (0.01, 7.5), (0.1, 14.0))  # from this share of steps up
-_MOST_BUCKETS_DRAWN = 1500
-_MOST_NAMED = 2
+_MOST_BUCKETS_DRAWN = 1500  # about one for each cell; more are merged
+_MOST_NAMED = 2  # one more row of charts for each phase
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 
+from autotune.core import wording
+from autotune.core.figures import GRAPH_MEMORY, THROUGHPUT, WARMUP, Figure
 from autotune.core.outcome import Screened
 from autotune.core.result import Source
-from autotune.report import wording
 from autotune.report.charts.canvas import ALARM, FAINT, QUIET, Chart, Key, mark, panel, to_svg
 from autotune.report.charts.scales import cost_axis, plain_axis
 from autotune.report.entries import TRIAL_LOOK, Entries, Entry, Look
-from autotune.report.wording import GRAPH_MEMORY, THROUGHPUT, WARMUP, Figure
 from autotune.study.study import Study
 
-_MOST_DOTS = 500
+_MOST_DOTS = 500  # more only overlap, and each adds to the file
 _UNSAFE_DOT = "#e3aaa5"
-_LONGEST_LABEL = 18
+_LONGEST_LABEL = 18  # letters: 40% of the panel's width
 Point = tuple[float, float]
 
 
@@ -79,7 +79,7 @@ def _spots(entries: Entries, cost: Figure) -> list[_Spot]:
     spots = []
     for entry in (*entries.compared, *entries.tried):
         result = entry.result
-        x, y = getattr(result, cost.field), result.output_tokens_per_second
+        x, y = cost.of(result), result.output_tokens_per_second
         if result.ok and x is not None and y is not None:
             spots.append(
                 _Spot(entry, x, y, (result.source_of(cost.field), result.source_of(THROUGHPUT.field)))

@@ -1,10 +1,12 @@
 """Versions and assumptions: what someone needs in order to judge the study, or to repeat it."""
 
 from autotune import __version__
+from autotune.core import wording
+from autotune.core.figures import GRAPH_MEMORY, WARMUP
 from autotune.core.spec import Spec
 from autotune.core.traffic import Spread
-from autotune.report import wording
-from autotune.report.wording import number
+from autotune.core.units import format_seconds
+from autotune.core.wording import number
 from autotune.study.study import Study
 
 Facts = dict[str, str]
@@ -75,9 +77,9 @@ def _search(study: Study) -> Facts:
         "Strategies": ", ".join(wording.STRATEGIES[strategy] for strategy in spec.space.strategies),
         "Configs screened": f"{screened:,}, by prediction" if screened else "",
         "Benchmark": spec.launcher.benchmark if spec.mode == "measure" else "",
-        "Time in trials": wording.WARMUP.write(spent) if spent else "",
-        "Warm-up budget": wording.WARMUP.write(warmup) if warmup is not None else "",
-        "Graph memory budget": wording.GRAPH_MEMORY.write(memory) if memory is not None else "",
+        "Time in trials": format_seconds(spent) if spent else "",
+        "Warm-up budget": WARMUP.write(warmup) if warmup is not None else "",
+        "Graph memory budget": GRAPH_MEMORY.write(memory) if memory is not None else "",
         "Bucket budget": number(budgets.max_buckets) if budgets.max_buckets is not None else "",
         "Bounds": ", ".join(f"{name} {low} to {high}" for name, (low, high) in spec.space.bounds.items()),
         "Seed": str(spec.seed),

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from autotune.core import wording
 from autotune.core.capacity import CapacityPlan, Fleet, ReplicaCapacity
 from autotune.core.units import format_seconds
-from autotune.report import wording
+from autotune.core.wording import number, plural, span
 from autotune.report.entries import TRIAL_LOOK, Entries, Entry
 from autotune.report.tables import Cell, Column, Row, Table, table, value_cell
-from autotune.report.wording import number, plural, span
 
 _LIMITS = {"ttft": "TTFT limit", "tpot": "TPOT limit", "throughput": "saturated"}
 _COLUMNS = (
@@ -57,7 +57,7 @@ def capacity_of(plan: CapacityPlan | None, entries: Entries) -> Capacity | None:
         plan,
         table(_COLUMNS, [_row(config, entry, plan) for config, entry in shown]),
         tuple(dict.fromkeys(needs)),
-        tuple(note for note in plan.notes if " is unsafe to deploy: " not in note),  # its row says so
+        tuple(note for note in plan.notes if note.code != "unsafe_config"),  # its row says so
         plan.main.card_price,
         [_inputs(config, plan) for config, _ in shown],
     )
@@ -107,25 +107,18 @@ def _row(config: ReplicaCapacity, entry: Entry | None, plan: CapacityPlan) -> Ro
     if entry is None:
         name = Cell(config.name, hardware)
     else:
-        shown = replace(entry, names=(config.name,), look=TRIAL_LOOK) if config.compared else entry
+        shown = entry.but(name=config.name, aliases=(), look=TRIAL_LOOK) if config.compared else entry
         name = Cell(entry=shown, detail=hardware, aside="unsafe" if entry.unsafe else "")
     fleet = config.fleet(plan.request_rate)
     if fleet is None:
         if entry and not entry.result.ok:
             cause = wording.FAILURES[entry.result.status]
             return Row((name, Cell(cause, source=entry.result.source, tone="bad")))
-        return Row((name, Cell("Out of reach", _problem(config), source=plan.source, tone="bad")))
+        return Row((name, Cell("Out of reach", config.problem or "", source=plan.source, tone="bad")))
     counts = [replace(cell, source=plan.source if cell.slot else None) for cell in _counts(fleet)]
     chosen = not config.compared and plan.headline in (entry.names if entry else (config.name,))
     return Row(
         (name, _rate(config, plan), _ready(config), *counts), "chosen" if chosen and not name.aside else ""
-    )
-
-
-def _problem(config: ReplicaCapacity) -> str:
-    problem, nearest = config.problem or "No fleet meets the targets.", config.nearest_targets
-    return (
-        f"{problem} The nearest possible: {nearest}." if nearest and str(nearest) not in problem else problem
     )
 
 

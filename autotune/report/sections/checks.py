@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from autotune.core.messages.finding import Finding
+from autotune.core.messages.message import Message
 from autotune.report.entries import Entries, Entry
 
-Statement = str | Finding
-# Words of the remarks that bear on the choice between configs.
-_DECISIVE = ("longer than under the baseline", "starts ended as")
-_DECISIVE_IF_NAMED = (*_DECISIVE, "buy no throughput")
+Statement = Message | Finding
+# The remarks that bear on the choice between configs.
+_DECISIVE = ("slower_at_light_load", "failed_once")
+_DECISIVE_IF_NAMED = (*_DECISIVE, "idle_graphs")
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,17 @@ def alerts_of(shown: Sequence[Entry], entries: Entries) -> list[Alert]:
         if entry.unsafe and entry.result.ok:
             alerts.append(Alert(entry, _reason(entry.unsafe), section, unsafe=True))
         decisive = _DECISIVE_IF_NAMED if named else _DECISIVE
-        alerts += [Alert(entry, text, section) for text in entry.remarks if any(w in text for w in decisive)]
+        alerts += [Alert(entry, remark, section) for remark in entry.remarks if remark.code in decisive]
     return alerts
 
 
 def statements_of(entry: Entry) -> list[Statement]:
     """Besides why it is unsafe. A remark that only repeats a finding is left out."""
     findings = [f for f in entry.result.findings if f.severity != "note" and f not in entry.unsafe]
-    repeats = tuple(finding.message for finding in findings)
-    said = [text for text in (entry.checked, *entry.remarks) if text and not text.startswith(repeats)]
+    codes = {finding.code for finding in findings}
+    said = [
+        each for each in (entry.checked, *entry.remarks) if each and each.fields.get("finding") not in codes
+    ]
     return [*said, *findings]
 
 
@@ -63,6 +66,5 @@ def groups_of(entries: Sequence[Entry]) -> list[Group]:
 
 def _reason(unsafe: Sequence[Finding]) -> str:
     """The first one, with a request that would stall where a finding names one."""
-    examples = [line for finding in unsafe for line in finding.evidence if " runs unwarmed as " in line]
-    trigger = examples[0].partition(": ")[2] if examples else ""
+    trigger = next((finding.trigger for finding in unsafe if finding.trigger), "")
     return unsafe[0].message + (f" Not warmed, for example: {trigger}." if trigger else "")

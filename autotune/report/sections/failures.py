@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from autotune.core.messages.finding import Finding
 from autotune.core.result import Source, Status
+from autotune.core.wording import FAILURES
 from autotune.report.entries import Entries
-from autotune.report.wording import FAILURES
 from autotune.study.study import Study
 
 

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from autotune.core.figures import COSTS, OBJECTIVES
 from autotune.core.outcome import Knob
-from autotune.core.units import format_gib, format_seconds
+from autotune.core.wording import percent
 from autotune.report.tables import Cell, Column, Row, Table, table
-from autotune.report.wording import percent
 
-_LABELS = ("Throughput", "Warm-up", "Graph memory")
-# Below these, a shift is not worth an operator's attention.
-_LEAST = (0.002, 2.0, 0.05)
-_WRITERS = (percent, format_seconds, format_gib)
+_WRITERS = (percent, *(cost.write for cost in COSTS))  # throughput shifts by a share
+_NOT_VARIED = ("held", "fixed_by_cover")
 
 
 @dataclass(frozen=True)
@@ -25,39 +23,28 @@ class Knobs:
 def knobs_of(knobs: Sequence[Knob]) -> Knobs | None:
     if not knobs:
         return None
-    moved = [i for i, least in enumerate(_LEAST) if any(_shifts(knob)[i] >= least for knob in knobs)]
-    active = [knob for knob in knobs if any(_shifts(knob)[i] >= _LEAST[i] for i in moved)]
-    rest = [knob for knob in knobs if knob not in active]
-    idle = {knob.name: _span(knob) for knob in rest if "shifts " in knob.summary.lower()}
+    active = [knob for knob in knobs if any(knob.moves)]
+    moved = [i for i in range(len(OBJECTIVES)) if any(knob.moves[i] for knob in active)]
     return Knobs(
         _table(active, moved) if active else None,
-        tuple(label.lower() for i, label in enumerate(_LABELS) if i not in moved),
-        idle,
-        {knob.name: knob.summary for knob in rest if knob.name not in idle},
+        tuple(figure.label.lower() for i, figure in enumerate(OBJECTIVES) if i not in moved),
+        {knob.name: knob.span for knob in knobs if knob not in active and knob.code not in _NOT_VARIED},
+        {knob.name: knob.summary for knob in knobs if knob.code in _NOT_VARIED},
     )
 
 
 def _table(knobs: list[Knob], moved: list[int]) -> Table:
-    tops = {i: max(_shifts(knob)[i] for knob in knobs) for i in moved}
-    knobs = sorted(knobs, key=lambda knob: -sum(_shifts(knob)[i] / top for i, top in tops.items()))
+    tops = {i: max(knob.shifts[i] for knob in knobs) for i in moved}
+    knobs = sorted(knobs, key=lambda knob: -sum(knob.shifts[i] / top for i, top in tops.items()))
     rows = [
-        Row((Cell(knob.name, _span(knob), tone="setting"), *(_cell(knob, i, top) for i, top in tops.items())))
+        Row((Cell(knob.name, knob.span, tone="setting"), *(_cell(knob, i, top) for i, top in tops.items())))
         for knob in knobs
     ]
-    return table([Column("Setting", numeric=False), *(Column(_LABELS[i]) for i in moved)], rows)
-
-
-def _shifts(knob: Knob) -> tuple[float, float, float]:
-    return abs(knob.throughput), abs(knob.warmup_seconds), abs(knob.graph_memory_gib)
-
-
-def _span(knob: Knob) -> str:
-    """The summary without the figures, which have their own columns."""
-    return knob.summary.partition(", it shifts ")[0]
+    return table([Column("Setting", numeric=False), *(Column(OBJECTIVES[i].label) for i in moved)], rows)
 
 
 def _cell(knob: Knob, figure: int, top: float) -> Cell:
-    shift = _shifts(knob)[figure]
-    if shift < _LEAST[figure]:
+    shift = knob.shifts[figure]
+    if not knob.moves[figure]:
         return Cell("no effect", source="predicted", tone="quiet")
     return Cell(_WRITERS[figure](shift), source="predicted", bar=shift / top)

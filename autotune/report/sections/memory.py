@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from autotune.core.result import Result, Source
 from autotune.report.entries import Entries, Entry
 
-_ROUNDING_GIB = 0.05
+_ROUNDING_GIB = 0.05  # the legend shows tenths
 
 
 @dataclass(frozen=True)

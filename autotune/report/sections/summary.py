@@ -1,13 +1,14 @@
 """The first screen's words: what was studied, the verdict, and where the figures come from."""
 
-import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
+from autotune.core import wording
+from autotune.core.figures import THROUGHPUT
+from autotune.core.messages.message import Message
 from autotune.core.result import Source
-from autotune.report import wording
+from autotune.core.wording import plural
 from autotune.report.entries import Entries
-from autotune.report.wording import plural
 from autotune.study.study import Study
 
 _LABELS = {"predicted": "Predicted", "measured": "Measured", "cpu": "CPU"}
@@ -24,24 +25,17 @@ class Summary:
     batch_only: bool  # the starts timed one batch, and not the workload
     has_figures: bool
     finished: bool
-    caveats: tuple[str, ...]
-    notes: tuple[str, ...]
+    caveats: tuple[Message, ...]
+    notes: tuple[Message, ...]
 
 
 def summary_of(study: Study, entries: Entries) -> Summary:
     settings, outcome = study.spec.baseline.settings, study.outcome
-    source = _source(study)
-    caveats: list[str] = [text for entry in entries.leading for text in entry.result.caveats]
-    if study.spec.unmodelled and not any(text.startswith("Not modelled") for text in caveats):
-        features = wording.listed(study.spec.unmodelled)
-        caveats.insert(0, f"Not modelled, though it changes the engine's buckets: {features}.")
-    speed = wording.THROUGHPUT.field
+    source = outcome.source if outcome else study.spec.source
+    speed = THROUGHPUT.field
     started = [e.result for e in entries.compared if e.result.ok and e.result.source != "predicted"]
     partly = any(result.source_of(speed) == "predicted" for result in started)
-    fixed = study.spec.workload.batch_size is not None and study.spec.load.kind == "full"
-    batch_only = bool(study.trials) and study.spec.launcher.benchmark == "latency" and not fixed
-    if study.spec.unmodelled and outcome and outcome.picks and study.capacity is None:
-        caveats.append("Without a model of the engine there is no capacity plan, and no ranking of knobs.")
+    batch_only = bool(study.trials) and not study.spec.times_throughput
     return Summary(
         model=settings.model or study.spec.model.name,
         setting=(
@@ -57,20 +51,21 @@ def summary_of(study: Study, entries: Entries) -> Summary:
         batch_only=batch_only,
         has_figures=any(entry.result.ok for entry in (*entries.compared, *entries.tried)),
         finished=bool(outcome and outcome.finished),
-        caveats=tuple(dict.fromkeys(caveats)),
+        caveats=tuple(dict.fromkeys(_caveats(study, entries))),
         notes=tuple(dict.fromkeys(outcome.notes if outcome else ())),
     )
 
 
-def study_argument(study: Study) -> str:
-    """The study's folder as a shell word, relative where it lies below the working directory."""
-    path = study.path.absolute()
-    shown = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-    return shlex.quote(f"./{shown}" if shown.startswith("-") else shown)
-
-
-def _source(study: Study) -> Source:
-    return study.outcome.source if study.outcome else study.spec.source
+def _caveats(study: Study, entries: Entries) -> Iterator[Message]:
+    own = [caveat for entry in entries.leading for caveat in entry.result.caveats]
+    features = wording.listed(study.spec.unmodelled)
+    if features and not any(caveat.code == "not_modelled" for caveat in own):
+        text = f"Not modelled, though it changes the engine's buckets: {features}."
+        yield Message("not_modelled", text, features=features)
+    yield from own
+    if features and study.outcome and study.outcome.picks and study.capacity is None:
+        text = "Without a model of the engine there is no capacity plan, and no ranking of knobs."
+        yield Message("no_capacity_plan", text)
 
 
 def _verdict_so_far(study: Study) -> str:

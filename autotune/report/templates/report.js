@@ -3,7 +3,7 @@ const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const whole = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 0 });
 const number = (value) => (value >= 99.95 ? whole(value) : String(Number(value.toPrecision(3))));
 
-// These two mirror ReplicaCapacity.count in core/capacity.py and _between in report/capacity.py.
+// These two mirror ReplicaCapacity.count in core/capacity.py and _between in report/sections/capacity.py.
 function count(config, rate, perReplica) {
   if (!perReplica) return null;
   const replicasFor = (load) => Math.max(1, Math.ceil(load / perReplica - 1e-9));

@@ -1,13 +1,15 @@
-"""How the report writes numbers and names. What is not known is said to be so, never 0."""
+"""How the report and the terminal write numbers and names. What is not known is said to be so, never 0."""
 
 import functools
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
+from autotune.core.messages.check import Check
 from autotune.core.result import Source, Status
 from autotune.core.secrets import redact
-from autotune.core.units import format_gib, format_seconds
+from autotune.core.units import format_seconds
 
 UNKNOWN = "unknown"
 MINUS = "\N{MINUS SIGN}"
@@ -59,16 +61,12 @@ def milliseconds(value: float | None) -> str:
     return f"{number(value)} ms" if value < 999.5 else format_seconds(value / 1000)
 
 
-def span(low: str, high: str) -> str:
-    """A range that names a shared unit once: 3.1 to 4.0 GiB."""
-    if low == high:
-        return low
+def span(low: str, high: str, space: str = " ") -> str:
+    """A range that names a shared unit once: 3.1 to 4.0 GiB. `space` stands inside each end."""
     start, _, unit = low.partition(" ")
-    return f"{start if unit and unit == high.partition(' ')[2] and ' ' not in unit else low} to {high}"
-
-
-def unbroken(text: str) -> str:
-    return text.replace(" ", "\N{NO-BREAK SPACE}")
+    shared = unit and unit == high.partition(" ")[2] and " " not in unit
+    ends = [low] if low == high else [start if shared else low, high]
+    return " to ".join(end.replace(" ", space) for end in ends)
 
 
 def plural(count: float, noun: str) -> str:
@@ -80,7 +78,7 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=4096)  # a table repeats a few texts thousands of times
 def printable(text: str) -> str:
     """The text without secrets, and without characters that hide, reorder or cannot be encoded."""
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", redact(text.replace("\r\n", "\n")))
@@ -95,23 +93,19 @@ def sources(found: Iterable[Source]) -> str:
     return listed(sorted(set(found)))
 
 
-@dataclass(frozen=True)
-class Figure:
-    """A field of `Result`, and how to show it."""
+def tally(checks: Sequence[Check]) -> str:
+    """Only a check that ran and found nothing counts as passed."""
+    others = [
+        f"{status}: {', '.join(names)}"
+        for status in ("failed", "warned", "skipped")
+        if (names := [check.name for check in checks if check.status == status])
+    ]
+    passed = sum(check.status == "passed" for check in checks)
+    return "; ".join([f"passed {f'{passed} of' if others else 'all'} {len(checks)} checks", *others])
 
-    field: str
-    label: str
-    write: Callable[[float | None], str]
-    unit: str = ""
 
-
-THROUGHPUT = Figure("output_tokens_per_second", "Throughput", number, "tokens/s")
-WARMUP = Figure("warmup_seconds", "Warm-up", format_seconds)
-STARTUP = Figure("startup_seconds", "Launch to ready", format_seconds)
-WARM_RESTART = Figure("warm_restart_seconds", "Warm restart", format_seconds)
-GRAPH_MEMORY = Figure("graph_memory_gib", "Graph memory", format_gib)
-BUCKETS = Figure("buckets", "Buckets", number)
-KV_BLOCKS = Figure("kv_blocks", "KV blocks", number)
-PADDING = Figure("padding_share", "Time on padding", percent)
-UNWARMED = Figure("unwarmed_shapes", "Unwarmed shapes", number)
-OBJECTIVES = (THROUGHPUT, WARMUP, GRAPH_MEMORY)
+def shell_path(path: Path) -> str:
+    """As a shell word, relative where it lies below the working directory."""
+    path = path.absolute()
+    shown = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return shlex.quote(f"./{shown}" if shown.startswith("-") else shown)
