@@ -8,16 +8,18 @@ from pydantic import ValidationError
 
 from autotune.core.errors import InputError
 from autotune.core.files import write_atomically
+from autotune.core.formats import StoredFormat
 from autotune.core.messages.message import STORED
 from autotune.core.record import Record
+from autotune.study.format_1 import to_format_2
 
-FORMAT_VERSION = 1
+FORMAT = StoredFormat((to_format_2,))
 R = TypeVar("R", bound=Record)
 
 
 def write_document(path: Path, record: Record) -> None:
     write_atomically(
-        path, json.dumps({"format_version": FORMAT_VERSION, **record.model_dump(mode="json", context=STORED)})
+        path, json.dumps({"format_version": FORMAT.version, **record.model_dump(mode="json", context=STORED)})
     )
 
 
@@ -32,15 +34,8 @@ def read_document(path: Path, kind: type[R]) -> R:
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON.", damaged) from error
     version = document.get("format_version") if isinstance(document, dict) else None
-    if not isinstance(version, int):
-        raise InputError(f"{path} was not written by autotune: it has no format version.", damaged)
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}, and this autotune reads up to {FORMAT_VERSION}.",
-            "Upgrade autotune.",
-        )
     try:
-        return kind.model_validate(document)
+        return kind.model_validate(FORMAT.upgrade(document, version, path))
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))

@@ -52,8 +52,9 @@ def test_commands_work_on_a_study_of_format_1_without_its_engine(folder, command
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ('{"format_version": 2}', "Upgrade autotune"),
+        ('{"format_version": 3}', "Upgrade autotune"),
         ('{"format_version": 1}', "damaged at"),
+        ('{"format_version": 1, "knobs": [{}]}', "damaged"),
         ('{"format_ver', "not valid JSON"),
         ("[]", "no format version"),
     ],

@@ -1,8 +1,8 @@
 """One check of `doctor` or `verify`."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import computed_field, model_validator
+from pydantic import computed_field
 
 from autotune.core.messages.message import Fields
 from autotune.core.record import Record
@@ -16,11 +16,6 @@ class Check(Record):
     detail: str
     fix: str = ""
     fields: Fields = {}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_1(cls, data: Any) -> Any:
-        return {"status": "passed" if data.get("passed") else "failed", **data}
 
     @computed_field  # type: ignore[prop-decorator]
     @property
