@@ -22,9 +22,10 @@ def buckets(
     as_json: JsonFlag = False,
 ) -> None:
     """Check a config before it starts: its buckets, what each variable does, and what it misses."""
-    from autotune.cli.views.buckets import preflight, print_preflight
+    from autotune.cli.views.buckets import print_preflight
     from autotune.engine.bucketing.queries import parse_query
     from autotune.inputs.resolve import resolve_engine
+    from autotune.preflight.buckets import preflight
 
     queries = [parse_query(text) for text in lookup or []]
     setup = resolve_engine(options)

@@ -30,13 +30,13 @@ def predict(
 ) -> None:
     """Predict one config's throughput, latency, warm-up and memory. Needs no card."""
     from autotune.inputs.resolve import resolve
-    from autotune.preflight.prediction import check_outputs, is_preset, predict_setup, write_outputs
+    from autotune.preflight.prediction import check_outputs, is_preset, predict_with_verdict, write_outputs
 
     check_outputs(options, steps, save_calibration)
     setup = resolve(options)
     setup.predictor.plan(setup.candidate)  # a config that cannot start ends in its one message
     print_notes(setup.notes)
-    result = predict_setup(setup)
+    result, verdict = predict_with_verdict(setup)
     print_notes(write_outputs(setup, steps, save_calibration))
     found = None
     if drift or (drift is None and is_preset(options)):
@@ -44,10 +44,11 @@ def predict(
 
         found = drift_of(setup)
     if as_json:
-        print_json(result.model_dump(mode="json") | ({"drift": found} if found else {}))
+        safety = {"safe": not verdict.unsafe, "unsafe": verdict.unsafe}
+        print_json(result.model_dump(mode="json") | safety | ({"drift": found} if found else {}))
     else:
         from autotune.cli.views.predict import print_prediction
 
-        print_prediction(setup, result)
+        print_prediction(setup, result, verdict.unsafe)
         if found:
             print("\n" + "\n  ".join([found.summary, *found.problems]))

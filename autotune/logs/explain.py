@@ -5,21 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import Finding, ranked
 from autotune.core.units import format_seconds
 from autotune.logs.findings import failures, memory, settings, traffic, warmup
-from autotune.logs.findings.context import SWEEP, Check, CheckContext, Costed, found
+from autotune.logs.findings.context import SWEEP, CheckContext, WeightedFinding, weighted
 from autotune.logs.release import identify
 from autotune.logs.start import LoggedStart
 
-_CHECKS: tuple[Check, ...] = (
-    *failures.CHECKS,
-    *warmup.CHECKS,
-    *traffic.CHECKS,
-    *memory.CHECKS,
-    *settings.CHECKS,
-)
-_SEVERITIES = ("error", "warning", "note")
+_CHECKS = (*failures.CHECKS, *warmup.CHECKS, *traffic.CHECKS, *memory.CHECKS, *settings.CHECKS)
 _MOST_OF_A_KIND = 4  # across the starts of one log; the latest are kept
 
 
@@ -30,34 +23,24 @@ class Explanation:
 
 
 def findings_for(start: LoggedStart) -> list[Finding]:
-    return _ranked(_checked(CheckContext(start, identify(start))))
+    return explain_starts([start]).findings
 
 
 def explain_starts(starts: Sequence[LoggedStart]) -> Explanation:
     documents, by_start = [], []
     for start in starts:
-        case = CheckContext(start, identify(start))
-        documents.append(_document(case))
-        by_start.append((start.number, _checked(case)))
-    costed = by_start[0][1] if len(starts) == 1 else _merged(by_start)
-    return Explanation(documents, _ranked([*costed, *_of_the_whole_log(starts)]))
+        context = CheckContext(start, identify(start))
+        documents.append(_document(context))
+        by_start.append((start.number, [each for check in _CHECKS for each in check(context)]))
+    of_starts = by_start[0][1] if len(starts) == 1 else _merged(by_start)
+    heaviest_first = sorted([*of_starts, *_of_the_whole_log(starts)], key=lambda each: -each.weight)
+    return Explanation(documents, ranked(each.finding for each in heaviest_first))
 
 
-def _checked(case: CheckContext) -> list[Costed]:
-    return [costed for check in _CHECKS for costed in check(case)]
-
-
-def _ranked(costed: list[Costed]) -> list[Finding]:
-    return [
-        finding
-        for _, finding in sorted(costed, key=lambda c: (_SEVERITIES.index(c.finding.severity), -c.cost))
-    ]
-
-
-def _document(case: CheckContext) -> dict[str, Any]:
-    start, identity = case.start, case.identity
+def _document(context: CheckContext) -> dict[str, Any]:
+    start, identity = context.start, context.identity
     return {
-        "release": case.release.id if case.release else None,
+        "release": context.release.id if context.release else None,
         "release_note": identity.note,
         "banner_release": identity.claimed,
         "regenerated": identity.regenerated if identity.exact or identity.settings_known else {},
@@ -65,19 +48,19 @@ def _document(case: CheckContext) -> dict[str, Any]:
     } | start.model_dump(mode="json")
 
 
-def _merged(by_start: list[tuple[int, list[Costed]]]) -> list[Costed]:
+def _merged(by_start: list[tuple[int, list[WeightedFinding]]]) -> list[WeightedFinding]:
     """One finding for all the starts that share it."""
-    groups: dict[tuple[str, str], tuple[Costed, list[int]]] = {}
-    for number, costs in reversed(by_start):
-        for costed in costs:
-            groups.setdefault((costed.finding.code, costed.finding.message), (costed, []))[1].insert(
-                0, number
-            )
+    groups: dict[tuple[str, str], tuple[WeightedFinding, list[int]]] = {}
+    for number, findings in reversed(by_start):
+        for each in findings:
+            groups.setdefault((each.finding.code, each.finding.message), (each, []))[1].insert(0, number)
     merged, seen = [], Counter[str]()
-    for (cost, finding), numbers in groups.values():
+    for (weight, finding), numbers in groups.values():
         seen[finding.code] += 1
         if seen[finding.code] <= _MOST_OF_A_KIND:
-            merged.append(Costed(cost, finding.but(message=f"{_name(numbers)}: {finding.message}")))
+            merged.append(
+                WeightedFinding(weight, finding.but(message=f"{_name(numbers)}: {finding.message}"))
+            )
     return merged
 
 
@@ -87,11 +70,10 @@ def _name(numbers: list[int]) -> str:
     return f"Start{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 
-def _of_the_whole_log(starts: Sequence[LoggedStart]) -> Iterator[Costed]:
+def _of_the_whole_log(starts: Sequence[LoggedStart]) -> Iterator[WeightedFinding]:
     if not starts:
-        yield found(
+        yield weighted(
             1,
-            "warning",
             "nothing_recognised",
             "The text holds nothing that vLLM prints at start-up, under traffic or in a benchmark.",
             "Give the server's log from its first line, with both streams, at log level INFO. For a pod that "
@@ -99,7 +81,7 @@ def _of_the_whole_log(starts: Sequence[LoggedStart]) -> Iterator[Costed]:
         )
     elif (left_out := starts[-1].number - len(starts)) > 0:
         message = f"{left_out:,} of the log's {starts[-1].number:,} starts, from its middle, are left out."
-        yield found(0, "note", "starts_left_out", message, "Cut the log to see them.")
+        yield weighted(0, "starts_left_out", message, "Cut the log to see them.")
     cut = [start for start in starts if start.cut_off_in_warmup and not start.failure]
     # Replicas that are all still warming up are no loop: it takes two starts of one pod.
     pods = Counter(start.pod for start in cut)
@@ -107,7 +89,7 @@ def _of_the_whole_log(starts: Sequence[LoggedStart]) -> Iterator[Costed]:
         yield _restart_loop(looping)
 
 
-def _restart_loop(cut: list[LoggedStart]) -> Costed:
+def _restart_loop(cut: list[LoggedStart]) -> WeightedFinding:
     needed, longest = max(
         ((warmup.projected_seconds(start) or 0, start) for start in cut), key=lambda pair: pair[0]
     )
@@ -118,13 +100,7 @@ def _restart_loop(cut: list[LoggedStart]) -> Costed:
     allow = "more time"
     if needed:
         message += f" Warm-up is projected to need {format_seconds(needed)}."
-        allow = f"{warmup.probe_seconds(longest, needed)} s (failureThreshold x periodSeconds)"
+        allow = f"{warmup.probe_for(longest, needed)} s (failureThreshold x periodSeconds)"
     fix = f"Let the start-up probe allow {allow}, or fit warm-up to the probe: {SWEEP} with --max-warmup."
-    return found(
-        0.9,
-        "error",
-        "restart_loop",
-        message,
-        fix,
-        [line for start in cut[-2:] for line in start.evidence("progress")],
-    )
+    evidence = [line for start in cut[-2:] for line in start.evidence("progress")]
+    return weighted(0.9, "restart_loop", message, fix, evidence)

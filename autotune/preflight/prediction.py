@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 from autotune.core.errors import InputError
+from autotune.core.messages.finding import ranked
+from autotune.core.messages.message import Message
 from autotune.core.result import Result
 from autotune.engine.checks.plan import check_plan
 from autotune.inputs.files.read import preset_engine
@@ -11,20 +13,21 @@ from autotune.inputs.options import Options
 from autotune.inputs.resolve import Setup
 from autotune.predict.calibration.files import save_calibration
 from autotune.predict.replay.run import write_steps
-
-_SEVERITIES = ("error", "warning", "note")
+from autotune.safety.verdict import SafetyChecker, Verdict
 
 
 def predict_setup(setup: Setup) -> Result:
+    return predict_with_verdict(setup)[0]
+
+
+def predict_with_verdict(setup: Setup) -> tuple[Result, Verdict]:
     """Raises `InputError` where the engine would not start, or could not serve the workload."""
     plan = setup.predictor.plan(setup.candidate)
     result = setup.predictor.evaluate(setup.candidate)
     if not result.ok:
         raise InputError(result.error or result.status)
-    findings = sorted(
-        (*result.findings, *check_plan(plan)), key=lambda found: _SEVERITIES.index(found.severity)
-    )
-    return result.but(findings=tuple(findings))
+    verdict = SafetyChecker(setup.predictor).verdict(setup.candidate, result)
+    return result.but(findings=tuple(ranked((*result.findings, *check_plan(plan))))), verdict
 
 
 def is_preset(options: Options) -> bool:
@@ -47,7 +50,7 @@ def check_outputs(options: Options, steps: str | None, calibration: str | None) 
             taken.add(path)
 
 
-def write_outputs(setup: Setup, steps: str | None, calibration: str | None) -> list[str]:
+def write_outputs(setup: Setup, steps: str | None, calibration: str | None) -> list[Message]:
     """Returns a note on each file written."""
     predictor, notes = setup.predictor, []
     if calibration:
@@ -57,9 +60,9 @@ def write_outputs(setup: Setup, steps: str | None, calibration: str | None) -> l
                 "Give --calibrate a log or benchmark result of the same model, device and mode.",
             )
         save_calibration(predictor.calibration, calibration)
-        notes.append(f"Saved the calibration to {calibration}.")
+        notes.append(Message("calibration_saved", f"Saved the calibration to {calibration}."))
     if steps:
         played = predictor.replay(setup.candidate, keep_steps=True)
         write_steps(played, steps)
-        notes.append(f"Wrote {played.steps:,} steps to {steps}.")
+        notes.append(Message("steps_saved", f"Wrote {played.steps:,} steps to {steps}."))
     return notes

@@ -1,19 +1,19 @@
-"""How long a container may take to become ready. A probe that allows less restarts it for ever."""
+"""How long a container may take to become ready."""
 
 import math
 from dataclasses import dataclass
 
 from autotune.core.outcome import ConfigSummary
 from autotune.core.units import format_seconds
+from autotune.engine.checks.probe import PROBE_MARGIN, probe_seconds
 from autotune.study.study import Study
 
-PROBE_PERIOD_SECONDS = 10
-_MARGIN = 1.5
+PROBE_PERIOD_SECONDS = 10  # Kubernetes' default
 _SLOWER_NODE = 2.0  # stands in for the upper end where a figure has no interval
-_DOWNLOAD_BYTES_PER_SECOND = 50e6
-_SHORTEST_SECONDS = 600
+_DOWNLOAD_BYTES_PER_SECOND = 50e6  # a slow link: a shared 1 Gbit/s
+_SHORTEST_SECONDS = 600  # a Deployment's default progress deadline
 _UNKNOWN_SECONDS = 3600  # large models have taken over an hour on a cold node
-_IMAGE_PULL_SECONDS = 900
+_IMAGE_PULL_SECONDS = 900  # Gaudi images run to several GB
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,15 @@ class ColdStart:
 
 def cold_start(study: Study, config: ConfigSummary, *, downloads: bool) -> ColdStart:
     slowest, basis = _upper_end(study, config)
-    seconds = slowest * _MARGIN
-    basis = f"{_MARGIN:g} times {format_seconds(slowest)} ({basis})"
+    download = 0.0
+    basis = f"{PROBE_MARGIN:g} times {format_seconds(slowest)} ({basis})"
     if downloads:
         model = study.spec.model
         download = model.parameters * (1 if model.fp8_checkpoint else 2) / _DOWNLOAD_BYTES_PER_SECOND
-        seconds += download
         basis += f", plus {format_seconds(download)} to download the weights"
-    if seconds < _SHORTEST_SECONDS:
+    if (seconds := probe_seconds(slowest, download)) <= _SHORTEST_SECONDS:
         basis += ", raised to the least that is allowed"
-    return ColdStart(60 * math.ceil(max(seconds, _SHORTEST_SECONDS) / 60), basis)
+    return ColdStart(max(seconds, _SHORTEST_SECONDS), basis)
 
 
 def _upper_end(study: Study, config: ConfigSummary) -> tuple[float, str]:
@@ -63,7 +62,6 @@ def _upper_end(study: Study, config: ConfigSummary) -> tuple[float, str]:
     if interval := result.intervals.get("startup_seconds"):
         return max(interval.high, slowest), f"the upper end of the {source} start-up time"
     if (warmup := result.intervals.get("warmup_seconds")) and source == "predicted":
-        return slowest + warmup.high - (
-            result.warmup_seconds or 0.0
-        ), "with the predicted warm-up's upper end"
+        longer = warmup.high - (result.warmup_seconds or 0.0)
+        return slowest + longer, "with the predicted warm-up's upper end"
     return slowest * _SLOWER_NODE, f"twice the {source} start-up time"

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from autotune.core.candidate import Candidate
 from autotune.core.messages.finding import Finding, finding
 from autotune.core.result import Result
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.checks.plan import check_plan
-from autotune.predict.predictor import Predictor
+
+if TYPE_CHECKING:  # `buckets --kv-blocks` should not wait for the replay to load
+    from autotune.predict.predictor import Predictor
 
 _SHARED_BLOCK_HEADROOM = 1.5  # over the replay's peak: other traffic may share more than the sample does
 
@@ -38,7 +41,7 @@ def decide(
 class SafetyChecker:
     """Verdicts on configs under one predictor's traffic."""
 
-    predictor: Predictor
+    predictor: "Predictor"
     _peaks: dict[object, int] = field(default_factory=dict, init=False)
 
     def verdict(

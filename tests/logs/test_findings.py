@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autotune.logs.explain import explain_starts, findings_for
+from autotune.logs.explain import explain_starts
 from autotune.logs.reader import parse_log
 from tests.logs.lines import OOM, at, banner, bar, finished, generated, healthy, memory, only_start, serving
 from tests.support import ROOT, autotune
@@ -17,7 +17,7 @@ def findings(text):
 
 
 def test_a_healthy_log_gets_no_finding():
-    assert findings_for(only_start(healthy())) == []
+    assert findings(healthy()) == {}
 
 
 def test_findings_are_ranked_and_each_has_evidence_and_a_fix():
@@ -34,7 +34,7 @@ def test_findings_are_ranked_and_each_has_evidence_and_a_fix():
         )
         + OOM
     )
-    ranked = findings_for(only_start(text))
+    ranked = list(findings(text).values())
     assert [finding.code for finding in ranked] == ["out_of_memory", "unwarmed_shapes", "preemption"]
     assert "under traffic" in ranked[0].message
     assert all(finding.evidence and finding.fix for finding in ranked)

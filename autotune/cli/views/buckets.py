@@ -1,107 +1,17 @@
-"""What `autotune buckets` reports, for scripts and for people."""
+"""What `autotune buckets` prints for people."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from autotune.cli.output import console, print_findings
-from autotune.core.candidate import PHASES, Phase
-from autotune.core.errors import InputError
-from autotune.core.messages.finding import Finding
+from autotune.core.candidate import PHASES
 from autotune.core.units import format_gib, format_seconds
-from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
-from autotune.engine.bucketing.queries import Query, answer
-from autotune.engine.checks.plan import check_plan, ranked
-from autotune.engine.checks.setup import skipped_line_findings, unmodelled_finding
-from autotune.engine.wording import as_printed, counted
-from autotune.inputs.resolve import EngineSetup
+from autotune.engine.wording import counted
+from autotune.preflight.buckets import Document
+from autotune.safety.verdict import decide
 
-Document = dict[str, Any]
 Product = tuple[tuple[int, ...], ...]
-_MOST_ROWS, _MOST_VALUES = 40, 20
-_USUAL_PROBE_SECONDS = 900  # the start-up probe of OPEA's charts
-
-
-def preflight(setup: EngineSetup, queries: Sequence[Query]) -> Document:
-    plan = plan_buckets(setup.candidate, setup.kv_blocks)
-    predicted, findings = _predicted_start(setup, plan)
-    findings += [finding for finding in check_plan(plan) if finding.code != "unmodelled_features"]
-    findings += skipped_line_findings(plan, setup.bucket_text)
-    findings += [unmodelled_finding(setup.unmodelled)] if setup.unmodelled else []
-    return {
-        "engine": plan.release.id,
-        "strategy": plan.strategy,
-        "contiguous_pa": plan.contiguous_pa,
-        "prefix_caching": plan.prefix_caching,
-        "kv_blocks": plan.kv_blocks,
-        "kv_blocks_source": "stated" if setup.candidate.settings.kv_blocks else "predicted",
-        "ranges": plan.ranges,
-        **{phase: _printed(plan, phase) for phase in PHASES},
-        "columns": _columns(plan),
-        "variables": [
-            {"name": effect.name, "value": effect.value, "effect": effect.text, "ignored": effect.ignored}
-            for effect in plan.effects
-        ],
-        "ignored": plan.ignored,
-        "lookups": [answer(plan, query) for query in queries],
-        "start": predicted,
-        "safe": all(finding.severity != "error" for finding in findings),
-        "findings": ranked(findings),
-    }
-
-
-def _printed(plan: BucketPlan, phase: Phase) -> Sequence[tuple[int, ...]]:
-    buckets = plan.prompt if phase == "prompt" else plan.decode
-    return buckets if plan.release.dimensions == 3 else [as_printed(plan.release, phase, b) for b in buckets]
-
-
-def _columns(plan: BucketPlan) -> dict[Phase, tuple[str, ...]]:
-    if plan.release.dimensions == 3:
-        return {"prompt": ("batch", "query tokens", "context blocks"), "decode": ("batch", "1", "blocks")}
-    return {
-        "prompt": ("batch", "tokens"),
-        "decode": ("batch", "tokens" if plan.release.decode_in_tokens else "blocks"),
-    }
-
-
-def _predicted_start(setup: EngineSetup, plan: BucketPlan) -> tuple[Document | None, list[Finding]]:
-    """Warm-up time and memory need a model."""
-    if setup.model is None:
-        return None, []
-    from autotune.predict.predictor import Predictor
-    from autotune.workload.fixed import fixed_workload
-
-    try:
-        start = Predictor(setup.model, fixed_workload(1, 1, 1)).startup(plan)
-    except InputError as error:
-        return None, [
-            Finding(
-                code="does_not_fit", severity="warning", message=f"Predicted: {error.cause}", fix=error.fix
-            )
-        ]
-    findings = []
-    if not start.fits:
-        findings.append(
-            Finding(
-                code="warmup_out_of_memory",
-                severity="warning",
-                message=f"Warm-up is predicted to peak at {format_gib(start.peak_memory_gib)}, more than is "
-                "left beside the weights and the KV cache.",
-                fix="Use fewer and smaller buckets, or raise VLLM_GRAPH_RESERVED_MEM.",
-            )
-        )
-    if start.startup_seconds > _USUAL_PROBE_SECONDS / 2:
-        findings.append(
-            Finding(
-                code="slow_start",
-                severity="warning" if start.startup_seconds > _USUAL_PROBE_SECONDS else "note",
-                message=f"A cold start is predicted to take {format_seconds(start.startup_seconds)}. A pod "
-                "whose start-up probe gives up sooner restarts for ever.",
-                fix=f"Allow the probe {2 * start.startup_seconds:.0f} s, or find buckets that fit it with "
-                "`autotune sweep --max-warmup`.",
-            )
-        )
-    return {"source": "predicted", **start._asdict(), "fits": bool(start.fits)}, findings
+_MOST_ROWS, _MOST_VALUES = 40, 20  # about a screen; --json has them all
 
 
 def print_preflight(document: Document) -> None:
@@ -109,8 +19,9 @@ def print_preflight(document: Document) -> None:
     for line, style in _lines(document):
         out.print(line, style=style)
     print_findings(document["findings"])
-    errors = sum(finding.severity == "error" for finding in document["findings"])
-    verdict = f"Unsafe: {counted(errors, 'error')}." if errors else "No error found."
+    errors = len(decide(document["findings"]).unsafe)
+    unchecked = "" if document["start"] else " Without --model, memory is not checked."
+    verdict = f"Unsafe: {counted(errors, 'error')}." if errors else f"No error found.{unchecked}"
     out.print(f"\n{verdict}", style="bold red" if errors else "green")
 
 

@@ -1,11 +1,12 @@
 """A prediction, for people."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.table import Table
 from rich.text import Text
 
 from autotune.cli.output import console, print_findings
+from autotune.core.messages.finding import Finding
 from autotune.core.result import Result
 from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
@@ -15,11 +16,12 @@ from autotune.predict.cost.devices import card_for
 Row = tuple[str, str, str]
 
 
-def print_prediction(setup: Setup, result: Result) -> None:
+def print_prediction(setup: Setup, result: Result, unsafe: Sequence[Finding]) -> None:
     settings, out = setup.candidate.settings, console()
     cards = f"{settings.tensor_parallel_size} x {card_for(settings.device).title}"
     out.print(
-        f"Predicted, not measured: {one_line(setup.model.name)} on {cards}, {settings.engine}", style="bold"
+        f"Predicted, not measured: {one_line(setup.predictor.model.name)} on {cards}, {settings.engine}",
+        style="bold",
     )
     out.print(f"Workload {one_line(setup.workload.name)}: {len(setup.workload):,} requests, {setup.load}\n")
     table = Table("", "Predicted", "Likely range", box=None, pad_edge=False)
@@ -28,9 +30,10 @@ def print_prediction(setup: Setup, result: Result) -> None:
     out.print(table)
     if result.caveats:
         out.print("\n" + "\n".join(result.caveats))
-    if result.findings:
+    codes = {found.code for found in result.findings}
+    if findings := [*(found for found in unsafe if found.code not in codes), *result.findings]:
         out.print()
-        print_findings(result.findings)
+        print_findings(findings)
 
 
 def _rows(setup: Setup, result: Result) -> Iterator[Row]:

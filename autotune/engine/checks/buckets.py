@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from autotune.core.candidate import PHASES, Bucket, Phase
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import Finding, finding
 from autotune.core.units import format_seconds
 from autotune.engine.bucketing.axes import axes_of
 from autotune.engine.bucketing.lists import keeps_prompt
@@ -18,8 +18,8 @@ from autotune.engine.wording import as_printed, counted, some
 
 # Reported warm-up runs from about 1 s a bucket for a small model to 14 s for Llama 4 Maverick.
 _SECONDS_PER_BUCKET = (1, 14)
-_MANY_BUCKETS, _FAR_TOO_MANY_BUCKETS = 100, 500
-_WIDE_GAP_SHARE, _WIDE_GAP_BLOCKS = 0.4, 8
+_MANY_BUCKETS, _FAR_TOO_MANY_BUCKETS = 100, 500  # at those rates: minutes, and up to two hours
+_WIDE_GAP_SHARE, _WIDE_GAP_BLOCKS = 0.4, 8  # near a doubling, and long enough to cost time
 
 
 def bucket_findings(plan: BucketPlan) -> Iterator[Finding]:
@@ -40,7 +40,8 @@ def _decode_too_large(plan: BucketPlan) -> Iterator[Finding]:
     top = max(plan.decode, key=lambda bucket: (bucket[2], bucket[0]))
     blocks = top[0] * top[2] // inputs.block_size if release.decode_in_tokens else top[2]
     far_above = blocks > reach.CACHES_THAT_FIT * inputs.kv_blocks and blocks > inputs.block_size
-    if not far_above and not (inputs.contiguous_pa and release.family == "C" and blocks > inputs.kv_blocks):
+    missing = inputs.contiguous_pa and plan.family.lists_blocks_above_cache and blocks > inputs.kv_blocks
+    if not (far_above or missing):
         return
     if release.decode_in_tokens:
         fix = "Lower --max-num-seqs or VLLM_DECODE_SEQ_BUCKET_MAX."
@@ -48,18 +49,18 @@ def _decode_too_large(plan: BucketPlan) -> Iterator[Finding]:
         fix = f"Cap the file's decode blocks at the cache size, {inputs.kv_blocks}."
     else:
         fix = f"Cap decode blocks near the cache size, {inputs.kv_blocks}. {how_to_cover(plan, 'decode')}"
-    yield Finding(
-        code="decode_bucket_above_cache",
-        severity="error" if far_above and not release.decode_in_tokens else "warning",
-        message=f"Decode bucket {as_printed(release, 'decode', top)} spans {blocks:,} blocks, "
+    yield finding(
+        "decode_bucket_above_cache",
+        f"Decode bucket {as_printed(release, 'decode', top)} spans {blocks:,} blocks, "
         f"{blocks / inputs.kv_blocks:.1f} times the {inputs.kv_blocks:,} in the KV cache. "
         + ("Such buckets run out of memory in warm-up." if far_above else "Those blocks do not exist."),
-        fix=fix,
+        fix,
+        severity="error" if far_above and not release.decode_in_tokens else "warning",
     )
 
 
 def _prompt_too_large(plan: BucketPlan) -> Iterator[Finding]:
-    if not plan.prompt or plan.release.family == "C":
+    if not plan.prompt or plan.family.enforces_token_budget:
         return
     inputs, tokens = plan.inputs, plan.buckets("prompt")[:, :2].prod(axis=1)
     if tokens.min() > inputs.max_num_batched_tokens:
@@ -68,23 +69,21 @@ def _prompt_too_large(plan: BucketPlan) -> Iterator[Finding]:
             "no prompt can be scheduled" if is_padding_aware(plan.candidate) else "it may run out of memory"
         )
         smallest = as_printed(plan.release, "prompt", plan.prompt[int(tokens.argmin())])
-        yield Finding(
-            code="token_budget_ignored",
-            severity="error",
-            message=f"Even the smallest prompt bucket, {smallest}, has {tokens.min():,} tokens, above the "
+        yield finding(
+            "token_budget_ignored",
+            f"Even the smallest prompt bucket, {smallest}, has {tokens.min():,} tokens, above the "
             f"token budget of {inputs.max_num_batched_tokens:,}. The engine warms them all "
             f"regardless, and {risk}.",
-            fix="Lower VLLM_PROMPT_BS_BUCKET_MIN and VLLM_PROMPT_SEQ_BUCKET_MIN, or raise "
+            "Lower VLLM_PROMPT_BS_BUCKET_MIN and VLLM_PROMPT_SEQ_BUCKET_MIN, or raise "
             "--max-num-batched-tokens.",
         )
     elif tokens.max() > max(2 * reach.UNFILTERED_TOKENS_THAT_FIT, inputs.max_num_batched_tokens):
         largest = as_printed(plan.release, "prompt", plan.prompt[int(tokens.argmax())])
-        yield Finding(
-            code="prompt_bucket_too_large",
-            severity="warning",
-            message=f"Prompt bucket {largest} has {tokens.max():,} tokens. The engine also profiles at that "
+        yield finding(
+            "prompt_bucket_too_large",
+            f"Prompt bucket {largest} has {tokens.max():,} tokens. The engine also profiles at that "
             "size, which takes memory from the KV cache, or runs out of it.",
-            fix="Lower VLLM_PROMPT_BS_BUCKET_MAX.",
+            "Lower VLLM_PROMPT_BS_BUCKET_MAX.",
         )
 
 
@@ -97,14 +96,13 @@ def _dropped_from_file(plan: BucketPlan) -> Iterator[Finding]:
         )
 
     if lost := [bucket for bucket in plan.candidate.bucket_list or () if not kept(bucket)]:
-        yield Finding(
-            code="buckets_dropped",
-            severity="warning",
-            message=f"The engine drops {counted(len(lost), 'bucket')} of the file: "
+        yield finding(
+            "buckets_dropped",
+            f"The engine drops {counted(len(lost), 'bucket')} of the file: "
             f"{some(plan.release, 'prompt', lost)}.",
-            fix=f"A prompt bucket must fit the token budget ({inputs.max_num_batched_tokens}) "
-            "and the model length "
-            f"({inputs.max_model_len}); a decode bucket needs at least as many blocks as its batch size.",
+            f"A prompt bucket must fit the token budget ({inputs.max_num_batched_tokens}) and the model "
+            f"length ({inputs.max_model_len}); a decode bucket needs at least as many blocks as its "
+            "batch size.",
         )
 
 
@@ -121,14 +119,13 @@ def _over_budget(plan: BucketPlan) -> Iterator[Finding]:
         if batch * query > inputs.max_num_batched_tokens
     ]
     if over and over[0] not in plan.prompt:
-        yield Finding(
-            code="buckets_over_token_budget",
-            severity="note",
-            message=f"The token budget of {inputs.max_num_batched_tokens:,} drops "
+        yield finding(
+            "buckets_over_token_budget",
+            f"The token budget of {inputs.max_num_batched_tokens:,} drops "
             f"{counted(len(over), 'pair')} of batch size "
             f"and length: {some(plan.release, 'prompt', over)}. Early plugin builds kept such buckets, and "
             "failed on them with a ValueError.",
-            fix="To batch that many tokens, raise --max-num-batched-tokens.",
+            "To batch that many tokens, raise --max-num-batched-tokens.",
         )
 
 
@@ -141,13 +138,12 @@ def _never_warmed(plan: BucketPlan, phase: Phase) -> Iterator[Finding]:
         (bucket, run) for bucket, run in zip(as_buckets(listed), runs, strict=True) if bucket not in warmed
     ]
     if missed:
-        yield Finding(
-            code="buckets_never_warmed",
-            severity="warning",
-            message=f"Warm-up never runs {len(missed):,} of the {len(listed):,} {phase} buckets: their dummy "
+        yield finding(
+            "buckets_never_warmed",
+            f"Warm-up never runs {len(missed):,} of the {len(listed):,} {phase} buckets: their dummy "
             "steps land in other buckets. A request that lands in one compiles.",
-            fix=_how_to_warm(plan, phase),
-            evidence=tuple(
+            _how_to_warm(plan, phase),
+            tuple(
                 f"{as_printed(plan.release, phase, bucket)} is warmed as "
                 f"{as_printed(plan.release, phase, run)}"
                 for bucket, run in missed[:3]
@@ -156,7 +152,7 @@ def _never_warmed(plan: BucketPlan, phase: Phase) -> Iterator[Finding]:
 
 
 def _how_to_warm(plan: BucketPlan, phase: Phase) -> str:
-    if plan.release.family != "C":
+    if not plan.family.has_context_range:
         return f"Keep lengths multiples of {plan.inputs.block_size}, and set each minimum to its step."
     if phase == "decode":
         return "Keep each decode bucket's blocks between twice its batch size and the cache size."
@@ -172,14 +168,14 @@ def _many(plan: BucketPlan) -> Iterator[Finding]:
         return
     least, most = (format_seconds(plan.count * seconds) for seconds in _SECONDS_PER_BUCKET)
     batches, _, blocks = (len(np.unique(column)) for column in plan.buckets("decode").T)
-    yield Finding(
-        code="many_buckets",
-        severity="warning" if plan.count >= _FAR_TOO_MANY_BUCKETS else "note",
-        message=f"Every cold start warms {len(plan.prompt):,} prompt and {len(plan.decode):,} decode buckets "
+    yield finding(
+        "many_buckets",
+        f"Every cold start warms {len(plan.prompt):,} prompt and {len(plan.decode):,} decode buckets "
         f"({batches} batch sizes, {blocks} context sizes). At the 1 to 14 s a bucket that others have "
         f"reported, that is {least} to {most}.",
-        fix="Use larger steps, and size the start-up probe for it. `autotune predict` estimates the time for "
+        "Use larger steps, and size the start-up probe for it. `autotune predict` estimates the time for "
         "your model; `autotune sweep --max-warmup 5m` finds buckets that fit.",
+        severity="warning" if plan.count >= _FAR_TOO_MANY_BUCKETS else "note",
     )
 
 
@@ -195,10 +191,9 @@ def _wide_gaps(plan: BucketPlan) -> Iterator[Finding]:
         steps = [(1 - (low + 1) / high, low, high) for low, high in pairwise(values) if high - low >= wide]
         share, low, high = max(steps, default=(0, 0, 0))
         if share >= _WIDE_GAP_SHARE:
-            yield Finding(
-                code="heavy_padding",
-                severity="note",
-                message=f"A {phase} step of {low + 1:,} {unit} pads to {high:,}: {share:.0%} is padding.",
-                fix="`autotune sweep` places buckets where your traffic is."
+            yield finding(
+                "heavy_padding",
+                f"A {phase} step of {low + 1:,} {unit} pads to {high:,}: {share:.0%} is padding.",
+                "`autotune sweep` places buckets where your traffic is."
                 + (" The pad strategy bounds padding too." if "pad" in plan.release.strategies else ""),
             )

@@ -11,10 +11,10 @@ from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage import reach
 from autotune.engine.coverage.advice import how_to_cover
 from autotune.engine.coverage.cover import gaps, guard_buckets
+from autotune.engine.releases import first_release
 from autotune.engine.variables import SKIP_WARMUP, is_padding_aware, skips_warmup
 from autotune.engine.wording import as_printed, some, trigger
 
-_EXAMPLES = 3
 _SHARING_SEEN = 2  # with prefix caching, decode block counts of twice the cache have been reported
 
 
@@ -45,7 +45,7 @@ def _warmup_skipped(plan: BucketPlan) -> Finding:
 def _with_examples(found: Finding, plan: BucketPlan, phase: Phase, shapes: Ints, runs: Ints) -> Finding:
     """The simplest, a middling and the most extreme of the shapes."""
     order = np.lexsort((shapes[:, 1], shapes[:, 2], shapes[:, 0]))
-    picks = order[np.linspace(0, len(order) - 1, _EXAMPLES).astype(int)]
+    picks = order[np.linspace(0, len(order) - 1, 3).astype(int)]
     lines = (
         f"{as_printed(plan.release, phase, shapes[i])} runs unwarmed as "
         f"{as_printed(plan.release, phase, runs[i])}: {trigger(plan, phase, shapes[i])}"
@@ -77,23 +77,22 @@ def _avoidable(plan: BucketPlan, phase: Phase, shapes: Ints, bound: int | None) 
 
 def _why_unavoidable(plan: BucketPlan, phase: Phase) -> tuple[str, str]:
     release, inputs = plan.release, plan.inputs
-    by_file = "A bucket file can cover them: see `autotune sweep`."
     if phase == "decode":
         most, unit = reach.most_coverable_blocks(plan), "tokens" if release.decode_in_tokens else "blocks"
-        kind = "Ranges" if release.reads_bucket_file and inputs.strategy != "file" else "Buckets"
+        file_helps = release.reads_bucket_file and inputs.strategy != "file"
+        by_file = "A bucket file can cover them: see `autotune sweep`."
         return (
-            f"{kind} of {release.id} cannot both warm and fit the fullest decode batches "
-            f"(up to about {most:,} {unit} can be covered).",
-            by_file if kind == "Ranges" else "Lower --max-num-seqs or --max-model-len.",
+            f"{'Ranges' if file_helps else 'Buckets'} of {release.id} cannot both warm and fit the fullest "
+            f"decode batches (up to about {most:,} {unit} can be covered).",
+            by_file if file_helps else "Lower --max-num-seqs or --max-model-len.",
         )
-    if release.family == "C":
+    if plan.family.has_context_range:
         if inputs.strategy != "file" and release.prompt_overhang:
             return (
                 "No ranges can warm the last chunk of the longest prompts, or a length off the block grid.",
                 f"A bucket file can, with {some(release, phase, guard_buckets(plan)[:1])}. Otherwise keep "
-                f"--max-model-len and --max-num-batched-tokens multiples of "
-                f"{inputs.block_size}, and prompts a "
-                "block short of the model length.",
+                f"--max-model-len and --max-num-batched-tokens multiples of {inputs.block_size}, and prompts "
+                "a block short of the model length.",
             )
         return (
             f"{release.id} filters out the buckets that would cover the last chunk of the longest prompts.",
@@ -106,11 +105,11 @@ def _why_unavoidable(plan: BucketPlan, phase: Phase) -> tuple[str, str]:
             "Turn prefix caching on and raise --max-num-batched-tokens to the model length, or upgrade.",
         )
     if not is_padding_aware(plan.candidate):
-        upgrade = "Use fork-1.20 or later." if release.padding_aware == "absent" else ""
+        upgrade = f"Use {first_release(lambda row: row.padding_aware == 'default')} or later."
         return (
             "Without padding-aware scheduling, one long prompt among short ones pads to a bucket above the "
             "token budget, which is not warmed and may not fit in memory.",
-            upgrade or "Pass --use-padding-aware-scheduling.",
+            upgrade if release.padding_aware == "absent" else "Pass --use-padding-aware-scheduling.",
         )
     return (
         "Some prompts pad to more than the token budget, and the engine lists no such bucket.",
@@ -124,12 +123,11 @@ def _shared_blocks(plan: BucketPlan) -> Iterator[Finding]:
         return
     possible = min(inputs.max_num_seqs * inputs.blocks_per_seq, _SHARING_SEEN * inputs.kv_blocks)
     if possible > max(top, inputs.kv_blocks):
-        raises = plan.release.family == "C"
-        yield Finding(
-            code="shared_blocks_above_top",
-            severity="warning",
-            message="With prefix caching a shared block counts once per request, so a decode batch can pass "
+        raises = plan.family.lists_blocks_above_cache
+        yield finding(
+            "shared_blocks_above_top",
+            "With prefix caching a shared block counts once per request, so a decode batch can pass "
             f"the cache size. The largest decode bucket has {top:,} blocks; {possible:,} are plausible.",
-            fix=f"If requests share long prefixes, {f'add a decode bucket of {possible:,} blocks, ' * raises}"
+            f"If requests share long prefixes, {f'add a decode bucket of {possible:,} blocks, ' * raises}"
             "lower --max-num-seqs or turn prefix caching off.",
         )

@@ -1,24 +1,27 @@
 """Findings about the variables and arguments around the buckets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from autotune.core.candidate import PHASES
 from autotune.core.errors import InputError
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import Finding, finding
 from autotune.engine import variables as names
 from autotune.engine.bucketing.bucket_file import skipped_lines
+from autotune.engine.bucketing.families import family_of
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.checks.slicing import slicing_findings
 from autotune.engine.features import unmodelled_features
 from autotune.engine.memory import capture_order
+from autotune.engine.releases import first_release
 
 _LAZY_COLLECTIVES = "PT_HPU_ENABLE_LAZY_COLLECTIVES"
-_LARGE_RESERVE = 0.3
+LARGE_RESERVE = 0.3  # three times the default of most releases
 
 
 def setup_findings(plan: BucketPlan) -> Iterator[Finding]:
-    for check in (_refused, _unreadable, _modes, _ignored, _off_grid, _unmodelled):
+    for check in (_refused, _unreadable, _modes, _ignored, _off_grid):
         yield from check(plan)
+    yield from unmodelled_findings(unmodelled_features(plan.candidate))
 
 
 def _refused(plan: BucketPlan) -> Iterator[Finding]:
@@ -30,23 +33,18 @@ def _refused(plan: BucketPlan) -> Iterator[Finding]:
     least = max(inputs.max_num_seqs, inputs.max_model_len if whole_prompts else 1)
     if inputs.max_num_batched_tokens < least:
         flag = "--max-num-seqs" if least == inputs.max_num_seqs else "--max-model-len"
-        yield Finding(
-            code="token_budget_too_small",
-            severity="error",
-            message=f"vLLM refuses a token budget ({inputs.max_num_batched_tokens:,}) below "
-            f"{flag} ({least:,}).",
-            fix=f"Pass --max-num-batched-tokens {least} or more.",
+        yield finding(
+            "token_budget_too_small",
+            f"vLLM refuses a token budget ({inputs.max_num_batched_tokens:,}) below {flag} ({least:,}).",
+            f"Pass --max-num-batched-tokens {least} or more.",
         )
     if inputs.kv_blocks < inputs.blocks_per_seq:
-        yield Finding(
-            code="kv_cache_too_small",
-            severity="error",
-            message=f"One request of {inputs.max_model_len:,} tokens needs "
-            f"{inputs.blocks_per_seq:,} blocks and the "
-            f"KV cache has {inputs.kv_blocks:,}, so vLLM refuses to start.",
-            fix=f"Pass --max-model-len {inputs.kv_blocks * inputs.block_size} or less, lower "
-            f"{names.GRAPH_RESERVE}, or "
-            "use more cards.",
+        yield finding(
+            "kv_cache_too_small",
+            f"One request of {inputs.max_model_len:,} tokens needs {inputs.blocks_per_seq:,} blocks and "
+            f"the KV cache has {inputs.kv_blocks:,}, so vLLM refuses to start.",
+            f"Pass --max-model-len {inputs.kv_blocks * inputs.block_size} or less, lower "
+            f"{names.GRAPH_RESERVE}, or use more cards.",
         )
 
 
@@ -61,18 +59,16 @@ def _unreadable(plan: BucketPlan) -> Iterator[Finding]:
         yield from slicing_findings(plan)
         yield from _reserve(plan)
     except InputError as error:
-        yield Finding(code="bad_value", severity="error", message=error.cause, fix=error.fix)
+        yield finding("bad_value", error.cause, error.fix)
 
 
 def _reserve(plan: BucketPlan) -> Iterator[Finding]:
     share = names.graph_reserve_share(plan.candidate)
-    if share >= _LARGE_RESERVE:
-        yield Finding(
-            code="large_graph_reserve",
-            severity="note",
-            message=f"{share:.0%} of usable memory is kept from the KV cache for graphs. "
-            "Most starts use far less.",
-            fix=f"Run `autotune explain` on a start's log to see its use, then lower {names.GRAPH_RESERVE}. "
+    if share >= LARGE_RESERVE:
+        yield finding(
+            "large_graph_reserve",
+            f"{share:.0%} of usable memory is kept from the KV cache for graphs. Most starts use far less.",
+            f"Run `autotune explain` on a start's log to see its use, then lower {names.GRAPH_RESERVE}. "
             "Leave room for the compile peak, which no log shows.",
         )
 
@@ -85,42 +81,36 @@ def _modes(plan: BucketPlan) -> Iterator[Finding]:
         and parallel_graphs
         and not names.truthy(candidate.env.get(_LAZY_COLLECTIVES))
     ):
-        yield Finding(
-            code="lazy_collectives_off",
-            severity="warning",
-            message=f"With tensor parallelism and HPU graphs, {release.id} needs {_LAZY_COLLECTIVES} "
+        yield finding(
+            "lazy_collectives_off",
+            f"With tensor parallelism and HPU graphs, {release.id} needs {_LAZY_COLLECTIVES} "
             "and does not set it.",
-            fix=f"Set {_LAZY_COLLECTIVES}=true.",
+            f"Set {_LAZY_COLLECTIVES}=true.",
         )
     if candidate.settings.enable_prefix_caching and not plan.prefix_caching:
-        yield Finding(
-            code="prefix_caching_disabled",
-            severity="note",
-            message=f"{names.CONTIGUOUS_PA} turns prefix caching off.",
-            fix="Unset it if requests share prefixes.",
+        yield finding(
+            "prefix_caching_disabled",
+            f"{names.CONTIGUOUS_PA} turns prefix caching off.",
+            "Unset it if requests share prefixes.",
         )
-    if plan.prefix_caching and release.family == "A":
-        yield Finding(
-            code="cached_prefixes_unwarmed",
-            severity="warning",
-            message=f"{release.id} has no context buckets, so a prompt that hits the prefix cache "
+    if plan.prefix_caching and not plan.family.has_contexts:
+        yield finding(
+            "cached_prefixes_unwarmed",
+            f"{release.id} has no context buckets, so a prompt that hits the prefix cache "
             "runs a shape that was not warmed.",
-            fix="Turn prefix caching off, or use fork-1.22 or later.",
+            f"Turn prefix caching off, or use {first_release(lambda r: family_of(r).has_contexts)} or later.",
         )
     if "PT_HPU_RECIPE_CACHE_CONFIG" in candidate.env:
-        yield Finding(
-            code="recipe_cache",
-            severity="note",
-            message="A recipe cache reused across bucket settings has crashed engines.",
-            fix="Give each config its own folder, on a local disk.",
+        yield finding(
+            "recipe_cache",
+            "A recipe cache reused across bucket settings has crashed engines.",
+            "Give each config its own folder, on a local disk.",
         )
     if candidate.env.get("QUANT_CONFIG"):
-        yield Finding(
-            code="fp8_by_quant_config",
-            severity="note",
-            message="QUANT_CONFIG switches FP8 on. Its scales hold for one device type and "
-            "tensor-parallel size.",
-            fix="Check that the file's mode is QUANTIZE: in MEASURE mode the engine calibrates instead.",
+        yield finding(
+            "fp8_by_quant_config",
+            "QUANT_CONFIG switches FP8 on. Its scales hold for one device type and tensor-parallel size.",
+            "Check that the file's mode is QUANTIZE: in MEASURE mode the engine calibrates instead.",
         )
 
 
@@ -130,11 +120,10 @@ def _ignored(plan: BucketPlan) -> Iterator[Finding]:
         if effect.ignored:
             by_reason.setdefault((effect.text, effect.fix, effect.misspelt), []).append(effect.name)
     for (reason, fix, misspelt), ignored in by_reason.items():
-        yield Finding(
-            code="variable_misspelt" if misspelt else "variables_ignored",
-            severity="warning",
-            message=f"{', '.join(ignored)} {'has' if len(ignored) == 1 else 'have'} no effect: {reason}.",
-            fix=fix,
+        yield finding(
+            "variable_misspelt" if misspelt else "variables_ignored",
+            f"{', '.join(ignored)} {'has' if len(ignored) == 1 else 'have'} no effect: {reason}.",
+            fix,
         )
 
 
@@ -143,36 +132,26 @@ def _off_grid(plan: BucketPlan) -> Iterator[Finding]:
         name = names.range_variable(dimension, "MAX")
         as_stated = plan.candidate.env.get(name, "").strip() == str(high)
         if as_stated and high > step and high % step and not (plan.contiguous_pa and high == plan.kv_blocks):
-            yield Finding(
-                code="maximum_off_grid",
-                severity="note",
-                message=f"{name}={high} is no multiple of the step {step}, "
+            yield finding(
+                "maximum_off_grid",
+                f"{name}={high} is no multiple of the step {step}, "
                 f"so the range ends at {high // step * step}.",
-                fix=f"Set it to {(high // step + 1) * step}.",
+                f"Set it to {(high // step + 1) * step}.",
             )
 
 
-def _unmodelled(plan: BucketPlan) -> Iterator[Finding]:
-    if features := unmodelled_features(plan.candidate):
-        yield unmodelled_finding(features)
-
-
-def unmodelled_finding(features: tuple[str, ...]) -> Finding:
-    return Finding(
-        code="unmodelled_features",
-        severity="warning",
-        message=f"Not modelled: {', '.join(features)}. The engine's real buckets may differ from these.",
-        fix="Trust the lists in the engine's log: `autotune explain LOG`.",
-    )
+def unmodelled_findings(features: Sequence[str]) -> Iterator[Finding]:
+    if features:
+        message = f"Not modelled: {', '.join(features)}. The engine's real buckets may differ from these."
+        fix = "Trust the lists in the engine's log: `autotune explain LOG`."
+        yield finding("unmodelled_features", message, fix)
 
 
 def skipped_line_findings(plan: BucketPlan, bucket_text: str | None) -> Iterator[Finding]:
     if plan.strategy == "file" and bucket_text and (lines := skipped_lines(bucket_text, plan.release)):
         shown = ", ".join(map(str, lines[:10])) + (" and more" if len(lines) > 10 else "")
-        yield Finding(
-            code="bucket_lines_skipped",
-            severity="warning",
-            message=f"{plan.release.id} skips line {shown} of the bucket file. "
-            "Later releases stop on such lines.",
-            fix="Write each line as a tuple of three fields, like (1, [128, 256], 0).",
+        yield finding(
+            "bucket_lines_skipped",
+            f"{plan.release.id} skips line {shown} of the bucket file. Later releases stop on such lines.",
+            "Write each line as a tuple of three fields, like (1, [128, 256], 0).",
         )

@@ -2,26 +2,23 @@
 
 from collections.abc import Iterator
 
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import Finding, finding
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.bucketing.spacing import ceil_div, round_up
 from autotune.engine.coverage.cover import worst_prompt_padding
 from autotune.engine.variables import EXPONENTIAL, SLICING, STRATEGY, read_integer, truthy
 
-_CHUNK_UNIT = 1024
+_CHUNK_UNIT = 1024  # the engine rounds its chunk up to this, and refuses a lower threshold
 _FIX = f"Set {SLICING}=false."
 
 
-def uses_slicing(plan: BucketPlan) -> bool:
-    """It follows the strategy variable alone, even where a file or the older variable picks the buckets."""
-    env = plan.candidate.env
-    return plan.release.attention_slicing and env.get(STRATEGY) == "pad" and truthy(env.get(SLICING, "true"))
-
-
 def slicing_findings(plan: BucketPlan) -> Iterator[Finding]:
-    if not uses_slicing(plan):
+    env, inputs = plan.candidate.env, plan.inputs
+    # It follows the strategy variable alone, even where a file or the older variable picks the buckets.
+    if not (
+        plan.release.attention_slicing and env.get(STRATEGY) == "pad" and truthy(env.get(SLICING, "true"))
+    ):
         return
-    inputs = plan.inputs
 
     def setting(name: str, default: int) -> int:
         stated = read_integer(inputs.env, name)
@@ -45,7 +42,7 @@ def slicing_findings(plan: BucketPlan) -> Iterator[Finding]:
     }
     if cause := next((cause for cause, holds in stops.items() if holds), None):
         message = f"{STRATEGY}=pad turns on attention slicing, which stops the start because {cause}."
-        yield Finding(code="slicing_stops_start", severity="error", message=message, fix=_FIX)
+        yield finding("slicing_stops_start", message, _FIX)
         return
     masked = (round_up(query_pad, chunk), round_up(max(0, context_pad) * inputs.block_size, chunk))
     worst = worst_prompt_padding(plan, threshold)
@@ -55,11 +52,10 @@ def slicing_findings(plan: BucketPlan) -> Iterator[Finding]:
         if padding > limit
     ]
     if unmasked:
-        yield Finding(
-            code="slicing_corrupts_output",
-            severity="error",
-            message=f"{STRATEGY}=pad turns on attention slicing, which masks only PAD_MAX of the padding. "
+        yield finding(
+            "slicing_corrupts_output",
+            f"{STRATEGY}=pad turns on attention slicing, which masks only PAD_MAX of the padding. "
             "These buckets pad by more, so the model attends to padding and its output is corrupt.",
-            fix=_FIX,
-            evidence=tuple(unmasked),
+            _FIX,
+            tuple(unmasked),
         )

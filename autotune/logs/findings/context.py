@@ -1,32 +1,37 @@
 """What every check is given, and what it returns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from autotune.core.candidate import Bucket, Phase
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import Finding, finding
 from autotune.core.messages.finding_kinds import Severity
 from autotune.engine.bucketing.effects import linear_switch
+from autotune.engine.bucketing.families import family_of
 from autotune.engine.releases import Release
 from autotune.engine.variables import range_variable
 from autotune.logs.release import Identity
 from autotune.logs.start import LoggedStart
 
 SWEEP = "`autotune sweep --from-log LOG`"
+USUAL_BLOCK = 128  # Gaudi's default, for a log that states none
 
 
-class Costed(NamedTuple):
-    cost: float  # roughly the share of the service that is lost; it only orders findings
+class WeightedFinding(NamedTuple):
+    weight: float  # roughly the share of the service that is lost; it only orders findings of one severity
     finding: Finding
 
 
-def found(
-    cost: float, severity: Severity, code: str, message: str, fix: str, evidence: Iterable[str] = ()
-) -> Costed:
-    return Costed(
-        cost, Finding(code=code, severity=severity, message=message, fix=fix, evidence=tuple(evidence))
-    )
+def weighted(
+    weight: float,
+    code: str,
+    message: str,
+    fix: str,
+    evidence: Iterable[str] = (),
+    severity: Severity | None = None,
+) -> WeightedFinding:
+    return WeightedFinding(weight, finding(code, message, fix, evidence, severity))
 
 
 @dataclass(frozen=True)
@@ -42,14 +47,12 @@ class CheckContext:
 
     def dimensions(self, phase: Phase) -> dict[int, str]:
         """The range behind each position of a bucket."""
-        family = self.release.family if self.release else None
         if phase == "decode":
             in_tokens = self.release is not None and self.release.decode_in_tokens
             return {0: "DECODE_BS", 2: "DECODE_SEQ" if in_tokens else "DECODE_BLOCK"}
-        # Every release reads PROMPT_SEQ, the newer ones as a second name.
-        return {0: "PROMPT_BS"} | (
-            {1: "PROMPT_QUERY", 2: "PROMPT_CTX"} if family == "C" else {1: "PROMPT_SEQ"}
-        )
+        if self.release and family_of(self.release).has_context_range:
+            return {0: "PROMPT_BS", 1: "PROMPT_QUERY", 2: "PROMPT_CTX"}
+        return {0: "PROMPT_BS", 1: "PROMPT_SEQ"}  # every release reads it, the newer ones as a second name
 
     def variables(self, phase: Phase, field: str) -> str:
         return " or ".join(range_variable(name, field) for name in self.dimensions(phase).values())
@@ -66,6 +69,3 @@ class CheckContext:
         if self.release and (self.start.strategy or self.release.strategies[0]) == "exp":
             return f"{advice} The exp strategy ignores ranges: {linear_switch(self.release)}"
         return advice
-
-
-Check = Callable[[CheckContext], Iterable[Costed]]

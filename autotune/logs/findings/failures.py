@@ -8,7 +8,7 @@ from autotune.core.units import format_gib
 from autotune.engine.bucketing.effects import linear_switch
 from autotune.engine.variables import FROM_FILE, GRAPH_RESERVE, SLICING, range_variable
 from autotune.logs.config import logged_kv_blocks
-from autotune.logs.findings.context import CheckContext, Costed, found
+from autotune.logs.findings.context import USUAL_BLOCK, CheckContext, WeightedFinding, weighted
 
 _WHILE = {
     "loading": " while loading the model",
@@ -19,12 +19,11 @@ _WHILE = {
 }
 _MORE_ROOM = "Use more cards (--tensor-parallel-size) or FP8 weights"
 _ROUNDING_GIB = 0.005  # vLLM prints the two sizes to two decimals
-_BLOCK = 128
 _OF_THE_HOST = re.compile(r"(?i)OOMKilled|oom[-_]kill|host ?memory|bad_alloc|\bMemoryError|Errno 12\b")
 
 
-def failure(case: CheckContext) -> Iterator[Costed]:
-    start = case.start
+def failure(context: CheckContext) -> Iterator[WeightedFinding]:
+    start = context.start
     if start.failure is None:
         return
     explain = {
@@ -34,70 +33,66 @@ def failure(case: CheckContext) -> Iterator[Costed]:
         "bad_buckets": _bad_buckets,
         "other": _crash,
     }[start.failure]
-    code, message, fix = explain(case)
+    code, message, fix = explain(context)
     last_step = start.evidence("progress") if start.cut_off_in_warmup else ()
     figures = [
         line
         for line in start.evidence("shortfall", "shapes_differ")
         if line[:25] not in (start.failure_line or "")
     ]
-    yield found(1, "error", code, message, fix, (*last_step, start.failure_line or "", *figures))
+    yield weighted(1, code, message, fix, (*last_step, start.failure_line or "", *figures))
 
 
-def _where(case: CheckContext) -> str:
-    start, progress = case.start, case.start.progress
+def _where(context: CheckContext) -> str:
+    start, progress = context.start, context.start.progress
     if not (progress and start.cut_off_in_warmup and progress.done < progress.total):
         return _WHILE[start.failed_while]
     place = f" in warm-up, at bucket {progress.done + 1} of {progress.total}"
     if progress.phase and progress.bucket:
-        return f"{place}: {case.show(progress.phase, progress.bucket)}"
+        return f"{place}: {context.show(progress.phase, progress.bucket)}"
     return f"{place} of the {progress.label.lower()} pass"
 
 
-def _more_reserve(case: CheckContext) -> str:
-    share = case.start.env.get(GRAPH_RESERVE, "")
+def _more_reserve(context: CheckContext) -> str:
+    share = context.start.env.get(GRAPH_RESERVE, "")
     if not re.fullmatch(r"0\.\d+", share):
         return f"raise {GRAPH_RESERVE}"
     return f"raise {GRAPH_RESERVE} from {share} to {min(0.9, float(share) + 0.1):.2g}"
 
 
-def _out_of_memory(case: CheckContext) -> tuple[str, str, str]:
-    start, progress = case.start, case.start.progress
+def _out_of_memory(context: CheckContext) -> tuple[str, str, str]:
+    start, progress = context.start, context.start.progress
     if _OF_THE_HOST.search(start.failure_line or ""):
-        message = f"The host, not the card, ran out of memory{_where(case)}."
+        message = f"The host, not the card, ran out of memory{_where(context)}."
         return "out_of_memory", message, "Raise the memory limit of the container or the job."
-    message = f"The card ran out of memory{_where(case)}."
+    message = f"The card ran out of memory{_where(context)}."
     if start.failed_while == "loading" and not (start.weights_gib or progress):
         return "out_of_memory", f"{message} No bucket setting matters this early.", f"{_MORE_ROOM}."
     if start.failed_while in ("loading", "profiling") and not progress:
-        fix = (
-            f"Lower --max-num-batched-tokens or --max-model-len, which size the profiling run. {_MORE_ROOM}."
-        )
-        return "out_of_memory", message, fix
-    blocks = logged_kv_blocks(start, case.release)
+        fix = "Lower --max-num-batched-tokens or --max-model-len, which size the profiling run."
+        return "out_of_memory", message, f"{fix} {_MORE_ROOM}."
+    blocks = logged_kv_blocks(start, context.release)
     bucket = progress.bucket if progress and start.cut_off_in_warmup else None
     if progress and progress.phase == "decode" and bucket and blocks and bucket[2] > blocks:
         message += f" It asks for {bucket[2]:,} blocks, and the KV cache has {blocks:,}."
         cap = f"Set {range_variable('DECODE_BLOCK', 'MAX')}={blocks}, or lower --max-model-len."
-        if not (case.release and case.release.decode_in_tokens):
-            return "out_of_memory", message, case.through_ranges(cap)
+        if not (context.release and context.release.decode_in_tokens):
+            return "out_of_memory", message, context.through_ranges(cap)
     if start.free_gib and start.kv_cache_gib:
-        message += (
-            f" The KV cache left {format_gib(start.free_gib - start.kv_cache_gib)} for graphs and "
-            "the compile peak."
-        )
-    fix = f"Leave more room beside the KV cache: {_more_reserve(case)}, or lower --gpu-memory-utilization."
+        left = format_gib(start.free_gib - start.kv_cache_gib)
+        message += f" The KV cache left {left} for graphs and the compile peak."
+    fix = f"Leave more room beside the KV cache: {_more_reserve(context)}, or lower --gpu-memory-utilization."
     if progress and progress.phase and start.cut_off_in_warmup:
-        smaller = f"Or warm fewer and smaller buckets: lower {case.variables(progress.phase, 'MAX')}."
-        fix += " " + case.through_ranges(smaller)
+        smaller = f"Or warm fewer and smaller buckets: lower {context.variables(progress.phase, 'MAX')}."
+        fix += " " + context.through_ranges(smaller)
     elif start.failed_while == "serving":
         message += " Warm-up compiles without running, so a good start does not prove that memory fits."
         fix += " Or lower --max-num-seqs or --max-num-batched-tokens."
     return "out_of_memory", message, fix
 
 
-def _cache_too_small(case: CheckContext) -> tuple[str, str, str]:
-    numbers, length = case.start.numbers, case.start.stated.get("max_model_len")
+def _cache_too_small(context: CheckContext) -> tuple[str, str, str]:
+    numbers, length = context.start.numbers, context.start.stated.get("max_model_len")
     needed, available = numbers.get("kv_needed_gib"), numbers.get("kv_available_gib")
     fits = int(numbers.get("length_that_fits", 0))
     message = "The KV cache cannot hold one request" + (f" of {length:,} tokens" if length else "")
@@ -105,19 +100,19 @@ def _cache_too_small(case: CheckContext) -> tuple[str, str, str]:
         message += f": it needs {needed:g} GiB and has {available:g}, short by {needed - available:.2f} GiB"
         if length and not fits:
             share = (available - _ROUNDING_GIB) / (needed + _ROUNDING_GIB)
-            fits = max(0, math.floor(length * share / _BLOCK) * _BLOCK)
+            fits = max(0, math.floor(length * share / USUAL_BLOCK) * USUAL_BLOCK)
     shorter = f"Pass --max-model-len {fits} or less" if fits else "Lower --max-model-len"
     larger = (
         "raise VLLM_CPU_KVCACHE_SPACE"
-        if case.start.on_cpu
+        if context.start.on_cpu
         else f"raise --gpu-memory-utilization, lower {GRAPH_RESERVE}, or use more cards"
     )
     message += f". A length of {fits:,} would fit." if fits else "."
     return "kv_cache_too_small", message, f"{shorter}. To keep the length, {larger}."
 
 
-def _no_device(case: CheckContext) -> tuple[str, str, str]:
-    if "mismatch" in (case.start.failure_line or "").lower():
+def _no_device(context: CheckContext) -> tuple[str, str, str]:
+    if "mismatch" in (context.start.failure_line or "").lower():
         return (
             "device_unavailable",
             "The engine could not acquire a card of the type that it expects.",
@@ -132,30 +127,30 @@ def _no_device(case: CheckContext) -> tuple[str, str, str]:
     )
 
 
-def _bad_buckets(case: CheckContext) -> tuple[str, str, str]:
+def _bad_buckets(context: CheckContext) -> tuple[str, str, str]:
     fix = (
         "Check the env with `autotune buckets --env-file FILE`: "
         "each range needs MIN <= MAX, and a bucket within the token budget."
     )
-    line = (case.start.failure_line or "").lower()
+    line = (context.start.failure_line or "").lower()
     if "fusedsdpa" in line or "query padding" in line:
         fix = f"The pad strategy turns on attention slicing, which refused them. Set {SLICING}=false."
     elif "filenotfound" in line:
         fix = f"Mount the file that {FROM_FILE} names where the engine runs, and give its absolute path."
-    elif "strategy" in line and case.release:
-        fix = f"Unset VLLM_BUCKETING_STRATEGY. For linear buckets: {linear_switch(case.release)}"
+    elif "strategy" in line and context.release:
+        fix = f"Unset VLLM_BUCKETING_STRATEGY. For linear buckets: {linear_switch(context.release)}"
     return "bad_buckets", "The engine refused its bucket settings.", fix
 
 
-def _crash(case: CheckContext) -> tuple[str, str, str]:
-    start, line = case.start, case.start.failure_line or ""
+def _crash(context: CheckContext) -> tuple[str, str, str]:
+    start, line = context.start, context.start.failure_line or ""
     sent, allowed = (int(start.numbers.get(name, 0)) for name in ("tokens_sent", "tokens_allowed"))
     if start.failed_while == "warmup" and sent > allowed:
         return (
             "bucket_over_token_budget",
             f"Warm-up built a prompt bucket of {sent:,} tokens, above the token budget of {allowed:,}.",
-            f"Pass --max-num-batched-tokens {sent}, or lower {case.variables('prompt', 'MAX')} until batch "
-            f"size x length is at most {allowed}.",
+            f"Pass --max-num-batched-tokens {sent}, or lower {context.variables('prompt', 'MAX')} until "
+            f"batch size x length is at most {allowed}.",
         )
     if "Finished profiling" in line:
         return (
@@ -172,24 +167,23 @@ def _crash(case: CheckContext) -> tuple[str, str, str]:
         )
     return (
         "crash",
-        f"The engine died{_where(case)}. "
+        f"The engine died{_where(context)}. "
         "The error's text does not point to memory, the card or the bucket settings.",
         "Read the traceback at this line, and check that vLLM, its Gaudi plugin and the Gaudi software "
         "are a matching set.",
     )
 
 
-def on_cpu(case: CheckContext) -> Iterator[Costed]:
-    if case.start.on_cpu:
-        yield found(
+def on_cpu(context: CheckContext) -> Iterator[WeightedFinding]:
+    if context.start.on_cpu:
+        yield weighted(
             1,
-            "warning",
             "ran_on_cpu",
             "The engine ran on the CPU. None of its times or sizes says anything about Gaudi.",
             "Unless that was meant: "
             "install vllm-gaudi, check that hl-smi lists a card in the same container, "
             "and unset VLLM_USE_FAKE_HPU.",
-            case.start.evidence("cpu"),
+            context.start.evidence("cpu"),
         )
 
 

@@ -4,17 +4,16 @@ import math
 from collections.abc import Iterator
 
 from autotune.core.units import format_gib
+from autotune.engine.checks.setup import LARGE_RESERVE
 from autotune.engine.variables import GRAPH_RESERVE
-from autotune.logs.findings.context import SWEEP, CheckContext, Costed, found
+from autotune.logs.findings.context import SWEEP, CheckContext, WeightedFinding, weighted
 from autotune.logs.start import LoggedStart
 
 _SHARE_STEP = 0.05  # a suggested reserve is a multiple of this, and never less
-_HEADROOM = 1.1
-_WORTH_A_NOTE = 0.04  # growth of the KV cache
-_WORTH_A_WARNING = 0.2
-_LARGE_SHARE = 0.3
-_USUAL_UTILIZATION = 0.9
-_LITTLE_FREE_GIB = 2.0
+_HEADROOM = 1.1  # another start of the same config keeps a little more or less
+_WORTH_A_NOTE, _WORTH_A_WARNING = 0.04, 0.2  # growth of the KV cache; under 4% is not worth a restart
+_USUAL_UTILIZATION = 0.9  # vLLM's default
+_LITTLE_FREE_GIB = 2.0  # about one large step's activations
 _CROWDED = 0.6  # of the card, taken by weights
 _MIND_THE_PEAK = (
     "Compiling needs more for a moment than the log shows, so try the longest requests at full load first."
@@ -33,8 +32,8 @@ def _graph_use(start: LoggedStart) -> float | None:
     return used
 
 
-def reserve(case: CheckContext) -> Iterator[Costed]:
-    start = case.start
+def reserve(context: CheckContext) -> Iterator[WeightedFinding]:
+    start = context.start
     reserved, usable, cache, used = (
         start.graph_reserved_gib,
         start.usable_gib,
@@ -45,23 +44,22 @@ def reserve(case: CheckContext) -> Iterator[Costed]:
         return
     evidence = start.evidence("split", "finished")
     if used is None:
-        if reserved / usable >= _LARGE_SHARE and not start.failure:
+        if reserved / usable >= LARGE_RESERVE and not start.failure:
             message = (
                 f"{format_gib(reserved)} is kept from the KV cache for graphs. "
                 "The log ends before it shows their use."
             )
             fix = (
-                'Compare it with the memory in the "Warmup finished" line, and lower '
-                f"{GRAPH_RESERVE} to match."
+                'Compare it with the memory in the "Warmup finished" line, '
+                f"and lower {GRAPH_RESERVE} to match."
             )
-            yield found(0.05, "note", "graph_reserve_large", message, fix, evidence)
+            yield weighted(0.05, "graph_reserve_large", message, fix, evidence)
         return
     share = _share_for(used, usable)
     freed = reserved - share * usable
     if freed / cache >= _WORTH_A_NOTE and all(part == 1 for part in start.captured_share.values()):
-        yield found(
+        yield weighted(
             freed / (cache + freed),
-            "warning" if freed / cache >= _WORTH_A_WARNING else "note",
             "graph_reserve_unused",
             f"{format_gib(reserved)} is reserved for graphs and warm-up kept "
             f"{format_gib(start.warmup_memory_gib)}: "
@@ -69,61 +67,60 @@ def reserve(case: CheckContext) -> Iterator[Costed]:
             f"Try {GRAPH_RESERVE}={share:.2g}: the KV cache would grow from {format_gib(cache)} to about "
             f"{format_gib(cache + freed)} (+{freed / cache:.0%}). {_MIND_THE_PEAK}",
             evidence,
+            severity="warning" if freed / cache >= _WORTH_A_WARNING else "note",
         )
     elif used > reserved * _HEADROOM:
         margin = start.memory.margin or 0
-        yield found(
+        yield weighted(
             0.3,
-            "warning" if used - reserved > margin / 2 else "note",
             "graph_reserve_exceeded",
-            f"Warm-up took {format_gib(used)} against a reserve of {format_gib(reserved)}. "
-            "The rest came out of "
-            f"the {format_gib(margin)} margin that running a step, or compiling one, also needs.",
+            f"Warm-up took {format_gib(used)} against a reserve of {format_gib(reserved)}. The rest came "
+            f"out of the {format_gib(margin)} margin that running a step, or compiling one, also needs.",
             f"Set {GRAPH_RESERVE}={share:.2g}, or warm fewer and smaller buckets.",
             evidence,
+            severity="warning" if used - reserved > margin / 2 else "note",
         )
 
 
-def graphs_not_captured(case: CheckContext) -> Iterator[Costed]:
-    start = case.start
+def graphs_not_captured(context: CheckContext) -> Iterator[WeightedFinding]:
+    start = context.start
     for phase, share in start.captured_share.items():
         count = getattr(start, f"{phase}_graphs_captured")
         # Without a graph budget, a share below 100% only counts repeats in the engine's list.
-        if share >= 1 or (case.release and case.release.graph_prompt_ratio is None):
+        if share >= 1 or (context.release and context.release.graph_prompt_ratio is None):
             continue
         total = getattr(start, f"{phase}_buckets_generated") or (round(count / share) if share else None)
         message = (
             f"Only {count} of {total or 'the'} {phase} graphs fit the graph budget. "
             "The rest run without one, at a higher host cost."
         )
-        fix = f"Raise {GRAPH_RESERVE}, or warm fewer buckets: raise {case.variables(phase, 'STEP')}."
+        fix = f"Raise {GRAPH_RESERVE}, or warm fewer buckets: raise {context.variables(phase, 'STEP')}."
         utilization = start.stated.get("gpu_memory_utilization", 1)
         if utilization < _USUAL_UTILIZATION and start.memory.margin:
             message += f" Meanwhile {format_gib(start.memory.margin)} of the card is never used."
             fix = f"Raise --gpu-memory-utilization from {utilization:g} to {_USUAL_UTILIZATION}."
-        cost = (1 - share) * (0.5 if phase == "decode" else 0.2)
-        yield found(
-            cost, "warning", "graphs_not_captured", message, fix, start.evidence(f"{phase}_captured", "split")
+        weight = (1 - share) * (0.5 if phase == "decode" else 0.2)
+        yield weighted(
+            weight, "graphs_not_captured", message, fix, start.evidence(f"{phase}_captured", "split")
         )
 
 
-def little_free(case: CheckContext) -> Iterator[Costed]:
-    free = case.start.least_free_gib
-    if free is not None and 0 < free < _LITTLE_FREE_GIB and not case.start.failure:
-        yield found(
+def little_free(context: CheckContext) -> Iterator[WeightedFinding]:
+    free = context.start.least_free_gib
+    if free is not None and 0 < free < _LITTLE_FREE_GIB and not context.start.failure:
+        yield weighted(
             0.25,
-            "warning",
             "little_free_memory",
             f"Only {format_gib(free)} of the card was free during warm-up. "
             "A large step or a late compile may not fit.",
             f"Raise {GRAPH_RESERVE} or lower --gpu-memory-utilization, or let {SWEEP} find fewer buckets.",
-            case.start.evidence("least_free"),
+            context.start.evidence("least_free"),
         )
 
 
-def crowded_card(case: CheckContext) -> Iterator[Costed]:
+def crowded_card(context: CheckContext) -> Iterator[WeightedFinding]:
     """Large weights are no fault in themselves, so this speaks only where memory ran short."""
-    start = case.start
+    start = context.start
     weights, total = start.weights_gib, start.device_total_gib
     short = (
         start.cut_off_in_warmup
@@ -132,9 +129,8 @@ def crowded_card(case: CheckContext) -> Iterator[Costed]:
     )
     if weights and total and weights / total > _CROWDED and short:
         cards = 2 * start.stated.get("tensor_parallel_size", 1)
-        yield found(
+        yield weighted(
             0.6,
-            "warning",
             "weights_crowd_card",
             f"Weights take {format_gib(weights)} of the card's {format_gib(total)}, which leaves "
             f"{format_gib(total - weights)} for the KV cache, graphs and the compile peak together.",

@@ -7,42 +7,39 @@ from autotune.core.errors import InputError
 from autotune.engine.bucketing.effects import linear_switch
 from autotune.engine.checks.slicing import slicing_findings
 from autotune.engine.variables import PROMPT_BATCH, range_variable
-from autotune.logs.findings.context import CheckContext, Costed, found
+from autotune.logs.findings.context import USUAL_BLOCK, CheckContext, WeightedFinding, weighted
 from autotune.logs.setup import unmodelled_in
 
-_BLOCK = 128
 
-
-def ignored_variables(case: CheckContext) -> Iterator[Costed]:
-    start, plan, release = case.start, case.identity.plan, case.release
+def ignored_variables(context: CheckContext) -> Iterator[WeightedFinding]:
+    start, plan, release = context.start, context.identity.plan, context.release
     by_reason: dict[tuple[str, str], list[str]] = {}
     # A guessed release, or a strategy that the log does not show, must not accuse a variable.
     if (
         plan
         and (start.strategy or plan.strategy == "file")
-        and (case.identity.claimed or case.identity.exact)
+        and (context.identity.claimed or context.identity.exact)
     ):
         for effect in plan.effects:
             # The engine derives some of what it logs, and harmless switches are not worth a word.
             if effect.ignored and effect.name in start.lines and ("BUCKET" in effect.name or effect.misspelt):
                 by_reason.setdefault((effect.text, effect.fix), []).append(effect.name)
-    judged = {name for names in by_reason.values() for name in names}
+    explained = {name for names in by_reason.values() for name in names}
     for name in start.overwritten:
         obeyed_anyway = name == PROMPT_BATCH and release is not None and release.prompt_batch == "variable"
-        if name not in judged and not obeyed_anyway and "Exponential" in start.lines.get(name, ""):
+        if name not in explained and not obeyed_anyway and "Exponential" in start.lines.get(name, ""):
             fix = linear_switch(release) if release else "Set VLLM_EXPONENTIAL_BUCKETING=false."
             by_reason.setdefault(("the exp strategy computes its own ranges", fix), []).append(name)
     for (reason, fix), names in by_reason.items():
         message = f"{', '.join(names)} had no effect: {reason}."
-        yield found(0.15, "warning", "ignored_variables", message, fix, start.evidence(*names[:3]))
+        yield weighted(0.15, "ignored_variables", message, fix, start.evidence(*names[:3]))
 
 
-def token_budget_ignored(case: CheckContext) -> Iterator[Costed]:
-    start = case.start
+def token_budget_ignored(context: CheckContext) -> Iterator[WeightedFinding]:
+    start = context.start
     if tokens := int(start.numbers.get("smallest_bucket_tokens", 0)):
-        yield found(
+        yield weighted(
             0.3,
-            "warning",
             "token_budget_ignored",
             f"The smallest bucket, {tokens:,} tokens, is above the token budget of "
             f"{start.stated['max_num_batched_tokens']:,}. "
@@ -50,34 +47,31 @@ def token_budget_ignored(case: CheckContext) -> Iterator[Costed]:
             "Lower the VLLM_*_BUCKET_MIN of the ranges in that line, or pass --max-num-batched-tokens "
             f"{tokens} or more.",
             start.evidence("budget_ignored"),
+            severity="warning",
         )
 
 
-def buckets_never_used(case: CheckContext) -> Iterator[Costed]:
-    start = case.start
-    longest, block = start.ranges.get("PROMPT_SEQ", (0, 0, 0))[2], start.stated.get("block_size", _BLOCK)
+def buckets_never_used(context: CheckContext) -> Iterator[WeightedFinding]:
+    start = context.start
+    longest, block = start.ranges.get("PROMPT_SEQ", (0, 0, 0))[2], start.stated.get("block_size", USUAL_BLOCK)
     if 0 < longest < block:
         silent = (
             " This release logs nothing when that happens."
-            if case.release and not case.release.logs_misses
+            if context.release and not context.release.logs_misses
             else ""
         )
-        yield found(
+        yield weighted(
             0.5,
-            "warning",
             "prompt_buckets_unusable",
             f"The longest prompt bucket is {longest}, but a prompt runs at {block} tokens or more. "
-            "So no prompt is "
-            f"warmed, and every new batch size and length compiles under traffic.{silent}",
+            f"So no prompt is warmed, and every new batch size and length compiles under traffic.{silent}",
             f"Set {range_variable('PROMPT_SEQ', 'MIN')} and {range_variable('PROMPT_SEQ', 'STEP')} "
-            f"to {block}, and "
-            f"{range_variable('PROMPT_SEQ', 'MAX')} to the longest prompt.",
+            f"to {block}, and {range_variable('PROMPT_SEQ', 'MAX')} to the longest prompt.",
             start.evidence("prompt_config"),
         )
     if "file_omitted" in start.lines:
-        yield found(
+        yield weighted(
             0.1,
-            "warning",
             "file_buckets_dropped",
             "The engine dropped some buckets of the bucket file.",
             "`autotune buckets --env-file FILE` shows which are left.",
@@ -85,35 +79,33 @@ def buckets_never_used(case: CheckContext) -> Iterator[Costed]:
         )
 
 
-def corrupting_slices(case: CheckContext) -> Iterator[Costed]:
+def corrupting_slices(context: CheckContext) -> Iterator[WeightedFinding]:
     """The engine says nothing of this, and the start looks healthy."""
-    plan = case.identity.plan
+    plan = context.identity.plan
     if (
         plan
-        and case.identity.exact
-        and case.identity.settings_known
-        and case.start.arguments.get("attention_slicing")
+        and context.identity.exact
+        and context.identity.settings_known
+        and context.start.arguments.get("attention_slicing")
     ):
         with suppress(InputError):  # a slicing variable that is no number
-            for finding in slicing_findings(plan):
-                if finding.code == "slicing_corrupts_output":
-                    yield Costed(
-                        1, finding.but(evidence=(*case.start.evidence("prompt_config"), *finding.evidence))
-                    )
+            for found in slicing_findings(plan):
+                if found.kind.impact == "corrupts_output":
+                    evidence = (*context.start.evidence("prompt_config"), *found.evidence)
+                    yield WeightedFinding(1, found.but(evidence=evidence))
 
 
-def release(case: CheckContext) -> Iterator[Costed]:
-    start, identity = case.start, case.identity
-    if case.release is None:
+def release(context: CheckContext) -> Iterator[WeightedFinding]:
+    start, identity = context.start, context.identity
+    if context.release is None:
         return
     if identity.overrules_banner:
         fix = (
-            f"Pass --engine {case.release.id} to the other commands. "
+            f"Pass --engine {context.release.id} to the other commands. "
             "vLLM and its Gaudi code may be from different commits."
         )
-        yield found(
+        yield weighted(
             0.02,
-            "note",
             "release_mismatch",
             identity.note or "",
             fix,
@@ -126,27 +118,27 @@ def release(case: CheckContext) -> Iterator[Costed]:
         why = ""
         if stated and used and stated != used:
             why = f" The engine built them for a token budget of {used:,}, not the stated {stated:,}."
-        yield found(
+        yield weighted(
             0.02,
-            "note",
             "buckets_differ",
             f"No known release makes the logged {' and '.join(differing)} buckets from the logged settings."
             + why,
             "Trust the log's lists. Predictions for this build are approximate.",
             start.evidence(*(f"{phase}_list" for phase in differing)),
+            severity="note",
         )
 
 
-def unmodelled(case: CheckContext) -> Iterator[Costed]:
-    if features := unmodelled_in(case.start, case.identity):
-        yield found(
+def unmodelled(context: CheckContext) -> Iterator[WeightedFinding]:
+    if features := unmodelled_in(context.start, context.identity):
+        yield weighted(
             0.01,
-            "note",
             "unmodelled_features",
             "This start uses what autotune does not model, and what can change buckets: "
             f"{', '.join(features)}.",
             "The figures read from the log hold. To tune it, measure: `autotune sweep --mode measure`.",
-            case.start.evidence("feature"),
+            context.start.evidence("feature"),
+            severity="note",
         )
 
 

@@ -3,31 +3,31 @@
 from collections.abc import Iterator
 
 from autotune.engine.variables import GRAPH_RESERVE, SKIP_WARMUP, range_variable
-from autotune.logs.findings.context import SWEEP, CheckContext, Costed, found
+from autotune.logs.findings.context import SWEEP, CheckContext, WeightedFinding, weighted
 from autotune.logs.rules.serving import MOST_COUNTED
 from autotune.logs.start import Unwarmed
 
-_SHOWN = 3
-_SKEWED = 1.25  # mean over median
+_SHOWN = 3  # as many as a sentence can hold
+_SKEWED = 1.25  # mean over median; steady iterations differ by a few percent
 
 
-def _top(case: CheckContext, miss: Unwarmed, position: int, dimension: str) -> int | None:
+def _top(context: CheckContext, miss: Unwarmed, position: int, dimension: str) -> int | None:
     """The largest warmed value of a dimension. The list is trusted before the range."""
-    if listed := getattr(case.start.bucket_lists, miss.phase, ()):
+    if listed := getattr(context.start.bucket_lists, miss.phase, ()):
         return int(max(bucket[position] for bucket in listed))
-    return case.start.ranges[dimension][2] if dimension in case.start.ranges else None
+    return context.start.ranges[dimension][2] if dimension in context.start.ranges else None
 
 
 def _shortfalls(
-    case: CheckContext, misses: list[Unwarmed]
+    context: CheckContext, misses: list[Unwarmed]
 ) -> tuple[dict[str, tuple[int | None, int]], list[Unwarmed]]:
     """By dimension, where its range ends and what traffic reached; and the misses inside every range."""
     short: dict[str, tuple[int | None, int]] = {}
     inside = []
     for miss in misses:
         beyond = False
-        for position, dimension in case.dimensions(miss.phase).items():
-            top, value = _top(case, miss, position, dimension), miss.bucket[position]
+        for position, dimension in context.dimensions(miss.phase).items():
+            top, value = _top(context, miss, position, dimension), miss.bucket[position]
             if value > (1 if top is None else top):
                 beyond = True
                 short[dimension] = (top, max(value, short.get(dimension, (0, 0))[1]))
@@ -36,21 +36,21 @@ def _shortfalls(
     return short, inside
 
 
-def _reach(case: CheckContext, dimension: str, value: int) -> str:
+def _reach(context: CheckContext, dimension: str, value: int) -> str:
     """A maximum off the grid is never warmed, so it is rounded up to the step."""
     step = (
-        case.start.ranges[dimension][1]
-        if dimension in case.start.ranges and case.start.strategy != "exp"
+        context.start.ranges[dimension][1]
+        if dimension in context.start.ranges and context.start.strategy != "exp"
         else 1
     )
     value = value if value < step or step < 1 else -(-value // step) * step
     return f"{range_variable(dimension, 'MAX')}={value}"
 
 
-def _diagnosis(case: CheckContext, misses: list[Unwarmed]) -> tuple[str, str]:
-    if case.start.warmup_skipped:
+def _diagnosis(context: CheckContext, misses: list[Unwarmed]) -> tuple[str, str]:
+    if context.start.warmup_skipped:
         return "Warm-up was skipped.", f"Unset {SKIP_WARMUP}."
-    short, inside = _shortfalls(case, misses)
+    short, inside = _shortfalls(context, misses)
     causes = [
         f"The {name} range ends at {top:,} and traffic reached {value:,}."
         for name, (top, value) in short.items()
@@ -58,30 +58,30 @@ def _diagnosis(case: CheckContext, misses: list[Unwarmed]) -> tuple[str, str]:
     ]
     fixes = []
     if short:
-        wanted = ", ".join(_reach(case, name, value) for name, (_, value) in short.items())
+        wanted = ", ".join(_reach(context, name, value) for name, (_, value) in short.items())
         sure = len(causes) == len(short)
         fixes.append(
-            case.through_ranges(
+            context.through_ranges(
                 f"Set {wanted}." if sure else f"The log lacks the ranges; they must reach {wanted}."
             )
         )
     if inside:
-        cause, fix = _inside_the_ranges(case, inside[0])
+        cause, fix = _inside_the_ranges(context, inside[0])
         causes.append(cause)
         fixes.append(fix)
     return " ".join(causes), " ".join(fixes)
 
 
-def _inside_the_ranges(case: CheckContext, miss: Unwarmed) -> tuple[str, str]:
-    name, tokens = case.show(miss.phase, miss.bucket).capitalize(), miss.bucket[0] * miss.bucket[1]
-    budget = case.start.stated.get("max_num_batched_tokens")
+def _inside_the_ranges(context: CheckContext, miss: Unwarmed) -> tuple[str, str]:
+    name, tokens = context.show(miss.phase, miss.bucket).capitalize(), miss.bucket[0] * miss.bucket[1]
+    budget = context.start.stated.get("max_num_batched_tokens")
     if miss.phase == "prompt" and budget and tokens > budget:
         return (
             f"{name} is {tokens:,} tokens once padded, and buckets above the token budget of {budget:,} "
             "are not warmed.",
             f"Pass --max-num-batched-tokens {tokens}, or batch fewer prompts.",
         )
-    if miss.bucket in getattr(case.start.bucket_lists, miss.phase, ()):
+    if miss.bucket in getattr(context.start.bucket_lists, miss.phase, ()):
         return (
             f"{name} is listed, but warm-up ran another shape in its place.",
             f"{SWEEP} picks buckets that warm-up can form.",
@@ -92,14 +92,14 @@ def _inside_the_ranges(case: CheckContext, miss: Unwarmed) -> tuple[str, str]:
     )
 
 
-def unwarmed(case: CheckContext) -> Iterator[Costed]:
-    start = case.start
+def unwarmed(context: CheckContext) -> Iterator[WeightedFinding]:
+    start = context.start
     misses = [miss for miss in start.unwarmed if not miss.at_startup]
     if not (count := start.unwarmed_under_traffic) or not misses:
         return
-    shown = ", ".join(case.show(miss.phase, miss.bucket) for miss in misses[:_SHOWN])
+    shown = ", ".join(context.show(miss.phase, miss.bucket) for miss in misses[:_SHOWN])
     many = f"{'At least ' if count >= MOST_COUNTED - len(start.unwarmed) else ''}{count:,} shapes were"
-    cause, fix = _diagnosis(case, misses)
+    cause, fix = _diagnosis(context, misses)
     hidden = (
         "The benchmark's untimed iterations hide such compiles from its latency."
         if start.avg_latency_seconds
@@ -110,56 +110,54 @@ def unwarmed(case: CheckContext) -> Iterator[Costed]:
         f"{shown}{' and more' if count > _SHOWN else ''}."
     )
     message = " ".join(part for part in (message, cause, hidden) if part)
-    yield found(
+    yield weighted(
         min(0.7, 0.3 + count / 100),
-        "warning",
         "unwarmed_shapes",
         message,
         fix,
         (miss.line for miss in misses[:_SHOWN]),
+        severity="warning",
     )
 
 
-def preemption(case: CheckContext) -> Iterator[Costed]:
-    if count := case.start.preemptions:
-        yield found(
+def preemption(context: CheckContext) -> Iterator[WeightedFinding]:
+    if count := context.start.preemptions:
+        yield weighted(
             min(0.6, 0.2 + count / 1000),
-            "warning",
             "preemption",
             "The KV cache filled, and requests were preempted at least "
             f"{'once' if count == 1 else f'{count:,} times'}. Each is computed again.",
             f"Enlarge the cache (raise --gpu-memory-utilization, lower {GRAPH_RESERVE}, or use more "
             "cards), or lower --max-num-seqs.",
-            case.start.evidence("preempted"),
+            context.start.evidence("preempted"),
         )
 
 
-def benchmark(case: CheckContext) -> Iterator[Costed]:
-    figures = case.start.benchmarks[-1].figures if case.start.benchmarks else {}
+def benchmark(context: CheckContext) -> Iterator[WeightedFinding]:
+    figures = context.start.benchmarks[-1].figures if context.start.benchmarks else {}
     mean, median = figures.get("avg_latency"), figures.get("p50_latency")
     if mean and median and mean > _SKEWED * median:
-        yield found(
+        yield weighted(
             1 - median / mean,
-            "warning",
             "latency_outliers",
             f"The mean latency is {mean:.4g} s against a median of {median:.4g} s: "
             "a few iterations stalled, as they do on a compile.",
             'Look for "was not warmed-up" in the engine\'s log. '
             "If there is none, PT_HPU_METRICS_GC_DETAILS=1 "
             "(in the fork, with VLLM_HPU_LOG_STEP_GRAPH_COMPILATION=1) shows what else compiles.",
-            case.start.evidence("latency", "p50_latency", "p99_latency"),
+            context.start.evidence("latency", "p50_latency", "p99_latency"),
         )
     failed, none_completed = int(figures.get("failed", 0)), figures.get("completed") == 0
     if failed or none_completed:
-        yield found(
+        yield weighted(
             0.9,
-            "error" if none_completed else "warning",
             "requests_failed",
             "No request of the benchmark succeeded, so its figures mean nothing."
             if none_completed
             else f"{failed:,} of the benchmark's requests failed, and its figures leave them out.",
             "Read the server's log for the reason. A common one is input plus output above --max-model-len.",
-            case.start.evidence("completed", "failed"),
+            context.start.evidence("completed", "failed"),
+            severity="error" if none_completed else "warning",
         )
 
 

@@ -1,17 +1,17 @@
 """A warm-up that was skipped, cut off or long."""
 
-import math
 from collections.abc import Iterator
 
 from autotune.core.candidate import PHASES, Phase
 from autotune.core.units import format_seconds
+from autotune.engine.checks.probe import probe_seconds
 from autotune.engine.variables import SKIP_WARMUP
-from autotune.logs.findings.context import SWEEP, CheckContext, Costed, found
+from autotune.logs.findings.context import SWEEP, CheckContext, WeightedFinding, weighted
 from autotune.logs.start import LoggedStart
 
-_LONG_SECONDS = 300
+_LONG_SECONDS = 300  # half-way to the deadline below
 _TOO_LONG_SECONDS = 600  # the default progress deadline of a Kubernetes Deployment
-_PROBE_MARGIN = 1.5
+_WARMUP_PARTS = ("prompt warm-up", "decode warm-up", "other warm-up", "warm-up")  # released `timeline` keys
 
 
 def _bucket_count(start: LoggedStart, phase: Phase) -> int | None:
@@ -34,35 +34,33 @@ def projected_seconds(start: LoggedStart) -> float | None:
     return progress.elapsed_seconds + left * progress.seconds_per_bucket
 
 
-def probe_seconds(start: LoggedStart, warmup: float) -> int:
-    """A start-up allowance with room to spare, in whole minutes."""
-    before = sum(seconds for part, seconds in start.timeline.items() if "warm-up" not in part)
-    return 60 * math.ceil((before + warmup) * _PROBE_MARGIN / 60)
+def probe_for(start: LoggedStart, warmup: float) -> int:
+    rest = sum(seconds for part, seconds in start.timeline.items() if part not in _WARMUP_PARTS)
+    return probe_seconds(rest + warmup)
 
 
-def _fewer_buckets(case: CheckContext, phase: Phase) -> str:
-    steps = case.variables(phase, "STEP")
+def _fewer_buckets(context: CheckContext, phase: Phase) -> str:
+    steps = context.variables(phase, "STEP")
     return (
-        case.through_ranges(f"For fewer {phase} buckets, raise {steps}.")
+        context.through_ranges(f"For fewer {phase} buckets, raise {steps}.")
         + f" {SWEEP} weighs that against padding."
     )
 
 
-def skipped(case: CheckContext) -> Iterator[Costed]:
-    if case.start.warmup_skipped:
-        yield found(
+def skipped(context: CheckContext) -> Iterator[WeightedFinding]:
+    if context.start.warmup_skipped:
+        yield weighted(
             0.5,
-            "warning",
             "warmup_skipped",
             "Warm-up was skipped, so requests wait while each new shape compiles, and nothing has shown "
             "that the largest fit.",
             f"Unset {SKIP_WARMUP}. If warm-up takes too long, {SWEEP} with --max-warmup finds a shorter one.",
-            case.start.evidence("skipped"),
+            context.start.evidence("skipped"),
         )
 
 
-def cut_off(case: CheckContext) -> Iterator[Costed]:
-    start, progress = case.start, case.start.progress
+def cut_off(context: CheckContext) -> Iterator[WeightedFinding]:
+    start, progress = context.start, context.start.progress
     if not (progress and start.cut_off_in_warmup) or start.failure:
         return
     ending = "The engine was stopped" if start.stopped else "The start's log ends"
@@ -74,40 +72,39 @@ def cut_off(case: CheckContext) -> Iterator[Costed]:
     if total := projected_seconds(start):
         message += (
             f" At {format_seconds(progress.seconds_per_bucket)} a bucket, the whole warm-up is "
-            "projected to take "
-            f"{format_seconds(total)}{_not_counted(case)}."
+            f"projected to take {format_seconds(total)}{_not_counted(context)}."
         )
-        fix = (
-            f"If it was killed, let its start-up probe or job allow {probe_seconds(start, total)} s or more."
-        )
+        fix = f"If it was killed, let its start-up probe or job allow {probe_for(start, total)} s or more."
     elif progress.done == 0:
         message += " No bucket finished, so there is no pace to project from."
         fix += " If it stays there, it hangs: check the other ranks' logs and the card's free memory."
     if progress.phase:
-        fix += " " + _fewer_buckets(case, progress.phase)
+        fix += " " + _fewer_buckets(context, progress.phase)
     nearly_done = progress.phase == "decode" and progress.done + 1 >= progress.total and not start.stopped
-    yield found(
+    yield weighted(
         0.8,
-        "note" if nearly_done else "warning",
         "warmup_cut_off",
         message,
         fix,
         start.evidence("progress", "stopped"),
+        severity="note" if nearly_done else "warning",
     )
 
 
-def _not_counted(case: CheckContext) -> str:
-    start, progress = case.start, case.start.progress
+def _not_counted(context: CheckContext) -> str:
+    start, progress = context.start, context.start.progress
     if progress and progress.phase == "prompt" and not start.decode_buckets_generated:
         return ", plus the decode buckets, which the log does not count"
     two_passes = (
-        case.release is not None and case.release.family == "A" and start.env.get("PT_HPU_LAZY_MODE") != "0"
+        context.release
+        and context.release.captures_in_second_pass
+        and start.env.get("PT_HPU_LAZY_MODE") != "0"
     )
     return ", plus the capture of graphs" if two_passes and progress and "Graph" not in progress.label else ""
 
 
-def long_warmup(case: CheckContext) -> Iterator[Costed]:
-    start, seconds = case.start, case.start.warmup_seconds
+def long_warmup(context: CheckContext) -> Iterator[WeightedFinding]:
+    start, seconds = context.start, context.start.warmup_seconds
     if seconds is None or seconds < _LONG_SECONDS or start.on_cpu:
         return
     counts = {phase: _bucket_count(start, phase) or 0 for phase in PHASES}
@@ -118,20 +115,20 @@ def long_warmup(case: CheckContext) -> Iterator[Costed]:
         for phase, count in counts.items()
         if count
     ]
-    fix = _fewer_buckets(case, max(PHASES, key=lambda phase: (times[phase], counts[phase])))
+    fix = _fewer_buckets(context, max(PHASES, key=lambda phase: (times[phase], counts[phase])))
     if "PT_HPU_RECIPE_CACHE_CONFIG" not in start.env:
         fix += (
             " PT_HPU_RECIPE_CACHE_CONFIG=<local folder>,False,8192 keeps what was compiled for "
             "the next start."
         )
-    yield found(
+    yield weighted(
         min(0.4, seconds / 7200),
-        "warning" if seconds >= _TOO_LONG_SECONDS else "note",
         "warmup_long",
         f"Warm-up took {format_seconds(seconds)}{', for ' if parts else ''}{' and '.join(parts)}. "
         "Every restart and scale-up waits that long.",
-        f"{fix} Until then a start-up probe should allow {probe_seconds(start, seconds)} s.",
+        f"{fix} Until then a start-up probe should allow {probe_for(start, seconds)} s.",
         start.evidence("finished"),
+        severity="warning" if seconds >= _TOO_LONG_SECONDS else "note",
     )
 
 
