@@ -17,16 +17,16 @@ def doctor(
     as_json: JsonFlag = False,
 ) -> None:
     """Check the cards, the engine, the model and the disks for a measured study."""
-    from autotune.cli.views.doctor import print_checkup
+    from autotune.cli.views.doctor import print_doctor_report
     from autotune.inputs.resolve import resolve_host
     from autotune.measure.host.doctor import check_setup
 
-    candidate, launcher = resolve_host(options)
-    benchmark = "latency" if launcher.benchmark_script else "serve"  # every release can serve
-    checkup = check_setup(candidate, launcher.but(benchmark=benchmark), study.expanduser())
+    candidate, bench = resolve_host(options)
+    benchmark = "latency" if bench.benchmark_script else "serve"  # every release can serve
+    report = check_setup(candidate, bench.but(benchmark=benchmark), study.expanduser())
     if as_json:
-        print_json(checkup)
+        print_json(report)
     else:
-        print_checkup(checkup)
-    if not checkup.passed:
+        print_doctor_report(report)
+    if not report.passed:
         raise typer.Exit(1)

@@ -19,7 +19,8 @@ _MOST_BUCKETS = 200_000  # in the lists of finished starts; the oldest lists go 
 _RULES = {
     anchor: rule
     for module in (launch, buckets, memory, warmup, serving, errors, benchmark)
-    for rule in module.RULES
+    for rule in vars(module).values()
+    if isinstance(rule, Rule)
     for anchor in rule.anchors
 }
 # The fork renamed its files from habana_* to hpu_* in 1.19.
@@ -57,9 +58,9 @@ class LogParser:
     """Follows a live engine with `feed`, or a stored log with `feed_all`."""
 
     def __init__(self) -> None:
-        self._scanner = Scanner(_RULES)
-        self._draft = StartBuilder()
-        self._by_pod: dict[str | None, StartBuilder] = {None: self._draft}
+        self._scanner = Scanner({anchor: rule.pattern for anchor, rule in _RULES.items()})
+        self._builder = StartBuilder()
+        self._by_pod: dict[str | None, StartBuilder] = {None: self._builder}
         self._finished: list[LoggedStart] = []
         self._count = 0
         self._listed = 0  # buckets in the lists of the finished starts
@@ -79,50 +80,50 @@ class LogParser:
 
     def starts(self) -> list[LoggedStart]:
         """The starts so far, oldest first. Feeding may go on."""
-        running = [summarize(draft) for draft in self._by_pod.values() if draft.number]
+        running = [summarize(builder) for builder in self._by_pod.values() if builder.number]
         return sorted(self._finished + running, key=lambda start: start.number)
 
     @property
     def phase(self) -> str:
         """What the engine is doing, such as "prompt warm-up 12/48"."""
-        draft = self._draft
-        if draft.dead:
+        builder = self._builder
+        if builder.dead:
             return "failed"
-        if draft.stage == Stage.WARMUP and (progress := progress_of(draft)):
+        if builder.stage == Stage.WARMUP and (progress := progress_of(builder)):
             return f"{progress.phase or ''} warm-up {progress.done}/{progress.total}".lstrip()
-        return _DOING.get(draft.stage, "starting")
+        return _DOING.get(builder.stage, "starting")
 
     def _scan(self, text: str, end: int) -> None:
         done = 0
-        for rule, hit in self._scanner.hits(text, end):
-            if self._draft.fault:
+        for hit in self._scanner.hits(text, end):
+            if self._builder.fault:
                 self._look_for_life(text, done, hit.at)
             done = hit.at
-            self._apply(rule, hit)
+            self._apply(_RULES[hit.anchor], hit)
         self._look_for_life(text, done, end)
 
     def _look_for_life(self, text: str, begin: int, end: int) -> None:
         # Not a rule: served requests are most of a large log, and matter only after an error.
-        fault = None if self._draft.dead else self._draft.fault
+        fault = None if self._builder.dead else self._builder.fault
         if fault and fault.kind == "other" and errors.SIGN_OF_LIFE.search(text, begin, end):
-            self._draft.carry_on()
+            self._builder.carry_on()
 
     def _apply(self, rule: Rule, hit: Hit) -> None:
         pod = pod_in(hit.prefix)
-        if pod is not None and pod != self._draft.pod:
+        if pod is not None and pod != self._builder.pod:
             self._switch_to(pod)
-        draft = self._draft
+        builder = self._builder
         if rule.stage:
             process, time = hit.process, hit.time
-            if begins_new_start(draft, rule.stage, process, time):
-                self._finish(draft)
-                draft = self._draft = self._by_pod[draft.pod] = draft.successor()
-            draft.advance(rule.stage if rule.advances else min(draft.stage, Stage.LOAD), process, time)
-            draft.clues.update(clue for name, clue in _SOURCE_FILES.items() if name in hit.prefix[-40:])
-        rule.read(draft, hit)
-        if not draft.number and (rule.telling or draft.fault):
+            if begins_new_start(builder, rule.stage, process, time):
+                self._finish(builder)
+                builder = self._builder = self._by_pod[builder.pod] = builder.successor()
+            builder.advance(rule.stage if rule.advances else min(builder.stage, Stage.LOAD), process, time)
+            builder.clues.update(clue for name, clue in _SOURCE_FILES.items() if name in hit.prefix[-40:])
+        rule.read(builder, hit)
+        if not builder.number and (rule.telling or builder.fault):
             self._count += 1
-            draft.number = self._count
+            builder.number = self._count
 
     def _switch_to(self, pod: str) -> None:
         if pod not in self._by_pod:
@@ -131,13 +132,13 @@ class LogParser:
             # Lines before the first label, as in a log cut at its front, are that pod's.
             self._by_pod[pod] = self._by_pod.pop(None) if None in self._by_pod else StartBuilder()
             self._by_pod[pod].pod = pod
-        self._draft = self._by_pod[pod]
+        self._builder = self._by_pod[pod]
 
-    def _finish(self, draft: StartBuilder) -> None:
-        if not draft.number:
+    def _finish(self, builder: StartBuilder) -> None:
+        if not builder.number:
             return
         kept = self._finished
-        kept.append(summarize(draft))
+        kept.append(summarize(builder))
         self._listed += _listed(kept[-1])
         if len(kept) >= MOST_STARTS:
             self._listed -= _listed(kept.pop(MOST_STARTS // 2))

@@ -1,1 +1,1 @@
-"""Figures from a real engine. Only this room starts processes."""
+"""Figures from a real engine. Only this package starts processes."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from autotune.core.candidate import PHASES, Candidate, Phase
 from autotune.core.errors import InputError
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import Finding, finding
 from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
 from autotune.engine.bucketing.ranges import PAD_FIELDS, source_of
 from autotune.engine.variables import skips_warmup, without_bucketing
@@ -23,7 +23,8 @@ def compare_with_log(candidate: Candidate, start: LoggedStart, expected_kv_block
     kv_blocks = kv_blocks_of(candidate, start)
     plan = _plan(candidate, kv_blocks or expected_kv_blocks)
     # Decode buckets follow the cache size, so they can be compared only if that is known.
-    phases = [phase for phase in (PHASES if kv_blocks else PHASES[:1]) if _is_logged(start, phase)]
+    comparable = PHASES if kv_blocks else PHASES[:1]
+    phases = [phase for phase in comparable if _logged_count(start, phase) is not None]
     differing = [phase for phase in phases if not (plan and _matches(plan, start, phase))]
     reasons = [*_other_settings(candidate, start)]
     if plan and (differing or not phases):
@@ -39,7 +40,10 @@ def compare_with_log(candidate: Candidate, start: LoggedStart, expected_kv_block
         )
     if differing:
         return [_difference(candidate, plan, start, differing)]
-    return [] if phases or candidate.settings.device == "cpu" else [_UNCONFIRMED]
+    unconfirmed = "The engine logged no buckets, so they could not be compared with the computed ones."
+    return (
+        [] if phases or candidate.settings.device == "cpu" else [finding("buckets_not_logged", unconfirmed)]
+    )
 
 
 def same_buckets(one: Candidate, other: Candidate, kv_blocks: int) -> bool:
@@ -62,10 +66,6 @@ def _logged_count(start: LoggedStart, phase: Phase) -> int | None:
 
 def _logged_list(start: LoggedStart, phase: Phase) -> set[tuple[int, int, int]]:
     return set(getattr(start.bucket_lists, phase, ()))
-
-
-def _is_logged(start: LoggedStart, phase: Phase) -> bool:
-    return _logged_count(start, phase) is not None
 
 
 def _matches(plan: BucketPlan, start: LoggedStart, phase: Phase) -> bool:
@@ -115,18 +115,10 @@ def _difference(
             if logged and only:
                 line += f"; only {label}: {', '.join(map(str, sorted(only)[:_MOST_EXAMPLES]))}"
         evidence.append(line)
-    return Finding(
-        code="buckets_differ",
-        severity="warning",
-        message=f"The engine took the config, but made other buckets than {candidate.settings.engine} does. "
+    return finding(
+        "buckets_differ",
+        f"The engine took the config, but made other buckets than {candidate.settings.engine} does. "
         "The logged ones are used.",
-        fix="Check --engine. Predictions for this engine are less exact.",
-        evidence=tuple(evidence),
+        "Check --engine. Predictions for this engine are less exact.",
+        evidence,
     )
-
-
-_UNCONFIRMED = Finding(
-    code="buckets_not_logged",
-    severity="warning",
-    message="The engine logged no buckets, so they could not be compared with the computed ones.",
-)

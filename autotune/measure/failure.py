@@ -1,17 +1,12 @@
 """Why an engine start gave no figures."""
 
 import signal
+from pathlib import Path
 
 from autotune.core.errors import RunError
 from autotune.core.result import Status
 from autotune.logs.start import LoggedStart
 
-_LOGGED_KINDS: dict[str | None, Status] = {
-    "out_of_memory": "out_of_memory",
-    "device_unavailable": "device_unavailable",
-    "kv_cache_too_small": "kv_cache_too_small",
-    "bad_buckets": "bad_buckets",
-}
 _LONGEST_QUOTE = 400
 
 
@@ -33,10 +28,9 @@ class Stopped(RunError):
 
 def logged_failure(start: LoggedStart) -> EngineFailure | None:
     """The cause that the log names, which beats any symptom: a rank that dies can hang the others."""
-    status = _LOGGED_KINDS.get(start.failure)
-    if status is None:
+    if start.failure is None or start.failure == "other":
         return None
-    return EngineFailure(status, quote(start.failure_line or status))
+    return EngineFailure(start.failure, quote(start.failure_line or start.failure))
 
 
 def exit_failure(code: int, start: LoggedStart, last_line: str) -> EngineFailure:
@@ -62,6 +56,11 @@ def cpu_fallback() -> EngineFailure:
         "Check that vllm-gaudi and habana-torch-plugin are in the engine's environment (autotune doctor), "
         "or pass --device cpu to rehearse.",
     )
+
+
+def cannot_write(path: Path, error: OSError) -> RunError:
+    fix = "Free some space, then run again: finished trials are kept."
+    return RunError(f"Cannot write {path}: {error.strerror}.", fix)
 
 
 def quote(text: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autotune.core.candidate import Candidate
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import Finding, finding
 from autotune.core.result import LoadPoint, Result, Source
 from autotune.engine.settings import engine_args
 from autotune.logs.start import LoggedStart
@@ -71,12 +71,6 @@ def _misses(start: LoggedStart) -> list[Finding]:
     if not (count := start.unwarmed_under_traffic):
         return []
     lines = [miss.line for miss in start.unwarmed if not miss.at_startup]
-    return [
-        Finding(
-            code="compiled_under_load",
-            severity="warning",
-            message=f"{count} unwarmed shape{'s were' if count > 1 else ' was'} compiled under load.",
-            fix="`autotune explain` on this trial's log names the range that misses.",
-            evidence=tuple(lines[:_MOST_EVIDENCE]),
-        )
-    ]
+    message = f"{count} unwarmed shape{'s were' if count > 1 else ' was'} compiled under load."
+    fix = "`autotune explain` on this trial's log names the range that misses."
+    return [finding("compiled_under_load", message, fix, lines[:_MOST_EVIDENCE], severity="warning")]

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -13,7 +14,7 @@ from autotune.core.trial_job import OnPhase, TrialJob, TrialRun, TrialRunner
 from autotune.measure.host.pool import open_pool
 from autotune.measure.host.sharing import HostLedger
 from autotune.measure.process.commands import require_launchable
-from autotune.measure.trial import TrialSettings, run_trial
+from autotune.measure.trial import Trial, TrialSettings
 
 
 def open_runner(
@@ -26,24 +27,21 @@ def open_runner(
     max_parallel: int | None = None,
 ) -> TrialRunner:
     """A future fails only for what ends the study, such as a full disk. An engine's fault is a status."""
-    procedure = TrialSettings(spec.launcher, tuple(trial_loads), spec.model.vocab, spec.seed, dict(secrets))
+    settings = TrialSettings(spec.launcher, tuple(trial_loads), spec.model.vocab, spec.seed, dict(secrets))
     if ray_address is None:
-        return LocalRunner(spec, procedure, on_phase, max_parallel)
+        return LocalRunner(spec, settings, on_phase, max_parallel)
     from autotune.measure.ray.runner import RayRunner
 
-    return RayRunner(ray_address, spec, procedure, on_phase, max_parallel)
+    return RayRunner(ray_address, spec, settings, on_phase, max_parallel)
 
 
-class LocalRunner:
-    def __init__(
-        self, spec: Spec, procedure: TrialSettings, on_phase: OnPhase, max_parallel: int | None
-    ) -> None:
-        self._pool = open_pool(spec.baseline, spec.launcher)
-        require_launchable(spec.baseline, spec.launcher)
-        self._procedure = procedure
+class ThreadedRunner(ABC):
+    """A thread for each trial that can run at once."""
+
+    def __init__(self, settings: TrialSettings, on_phase: OnPhase, groups: int, most: int | None) -> None:
+        self.slots = min(groups, most or groups)
+        self._settings = settings
         self._on_phase = on_phase
-        groups = self._pool.slots(spec.baseline.settings.tensor_parallel_size)
-        self.slots = min(groups, max_parallel or groups)
         self._stop = threading.Event()
         self._ledger = HostLedger()
         self._threads = ThreadPoolExecutor(self.slots, thread_name_prefix="trial")
@@ -55,7 +53,19 @@ class LocalRunner:
         self._stop.set()
         self._threads.shutdown(cancel_futures=True)
 
+    @abstractmethod
+    def _run(self, job: TrialJob) -> TrialRun: ...
+
+
+class LocalRunner(ThreadedRunner):
+    def __init__(self, spec: Spec, settings: TrialSettings, on_phase: OnPhase, most: int | None) -> None:
+        self._pool = open_pool(spec.baseline, spec.launcher)
+        require_launchable(spec.baseline, spec.launcher)
+        groups = self._pool.slots(spec.baseline.settings.tensor_parallel_size)
+        super().__init__(settings, on_phase, groups, most)
+
     def _run(self, job: TrialJob) -> TrialRun:
+        trial = Trial(job, self._settings, self._pool, partial(self._on_phase, job.number), self._stop)
         with self._ledger.visit(socket.gethostname()) as visit:
-            run = run_trial(job, self._procedure, self._pool, partial(self._on_phase, job.number), self._stop)
+            run = trial.run()
         return replace(run, shared_host=visit.shared)

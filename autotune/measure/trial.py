@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import finding
 from autotune.core.result import Result
 from autotune.core.spec import BenchmarkSettings
 from autotune.core.traffic import TrialLoad
@@ -24,27 +24,17 @@ from autotune.measure.results import failed_result
 class TrialSettings:
     """What every trial of a study does."""
 
-    launcher: BenchmarkSettings
+    bench: BenchmarkSettings
     trial_loads: tuple[TrialLoad, ...]
     vocab: int
     seed: int = 0
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-def run_trial(
-    job: TrialJob,
-    procedure: TrialSettings,
-    pool: CardPool,
-    on_phase: Callable[[str], None],
-    stop: threading.Event,
-) -> TrialRun:
-    return _Trial(job, procedure, pool, on_phase, stop).run()
-
-
 @dataclass
-class _Trial:
+class Trial:
     job: TrialJob
-    procedure: TrialSettings
+    settings: TrialSettings
     pool: CardPool
     on_phase: Callable[[str], None]
     stop: threading.Event
@@ -65,33 +55,25 @@ class _Trial:
         return self.starts < self.job.max_attempts
 
     def _measure(self) -> Result:
-        job, procedure = self.job, self.procedure
+        job, settings = self.job, self.settings
+        bench, secrets = settings.bench, settings.secrets
         self.on_phase("waiting for a free card")
         size = job.candidate.settings.tensor_parallel_size
         with self.pool.lease(size, self.stop) as cards, scratch_folder() as scratch:
             self.cards = tuple(card.id for card in cards)
             self.starts += 1
             launch = Launch(
-                job.candidate,
-                procedure.launcher,
-                job.folder,
-                scratch,
-                cards,
-                procedure.secrets,
-                self.on_phase,
-                self.stop,
+                job.candidate, bench, job.folder, scratch, cards, secrets, self.on_phase, self.stop
             )
-            if procedure.launcher.benchmark == "serve":
-                result = serve_trial.measure(
-                    launch, job, procedure.trial_loads, procedure.vocab, procedure.seed
-                )
+            if bench.benchmark == "serve":
+                result = serve_trial.measure(launch, job, settings.trial_loads, settings.vocab, settings.seed)
             else:
-                result = latency_trial.measure(launch, job, procedure.trial_loads[0])
+                result = latency_trial.measure(launch, job, settings.trial_loads[0])
                 if job.stress and self._may_start:  # the benchmark runs one shape per start
                     kv_blocks = result.kv_blocks or job.expected_kv_blocks
                     latency_trial.stress(self._again(launch, "stress"), kv_blocks)
                     result = result.but(stressed=True)
-            return self._with_warm_restart(launch, result) if procedure.launcher.warm_restart else result
+            return self._with_warm_restart(launch, result) if bench.warm_restart else result
 
     def _again(self, launch: Launch, name: str) -> Launch:
         """A further start on the same cards, with the recipe cache that the first one filled."""
@@ -105,16 +87,12 @@ class _Trial:
         """The cold start's figures stand whatever becomes of the restart."""
         problem = "no engine start was left for it."
         if self._may_start:
-            benchmark = serve_trial if launch.launcher.benchmark == "serve" else latency_trial
+            benchmark = serve_trial if launch.bench.benchmark == "serve" else latency_trial
             try:
                 return result.but(
                     warm_restart_seconds=benchmark.time_start(self._again(launch, "warm-restart"))
                 )
             except EngineFailure as failure:
                 problem = f"it ended as {failure.status}. {failure.cause}"
-        finding = Finding(
-            code="no_warm_restart",
-            severity="warning",
-            message=f"The warm restart was not measured: {problem}",
-        )
-        return result.but(findings=(*result.findings, finding))
+        missing = finding("no_warm_restart", f"The warm restart was not measured: {problem}")
+        return result.but(findings=(*result.findings, missing))

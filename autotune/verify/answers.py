@@ -1,4 +1,4 @@
-"""One server sitting the exam: every answer that it gave, and the scores behind its mismatches."""
+"""Every answer that one server gave to the prompts, and the scores behind its mismatches."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from autotune.verify.prompts import ANSWER_TOKENS, Prompt, PromptSet
 from autotune.verify.tokens import Divergence, Output, Scores
 
 Part = Literal["edges", "slots"]
-_FULL_BATCH_TRIES = 3
+_FULL_BATCH_TRIES = 3  # a fast server may end a short answer before the batch is full
 _LONGER = 4  # by this factor, for each try
 
 
@@ -46,42 +46,43 @@ class ServerAnswers:
                 yield reply, found
 
 
-def sit(
-    server: Server, examiner: VerifyClient, exam: PromptSet, others: Sequence[Reply] = ()
+def collect_answers(
+    server: Server, client: VerifyClient, prompt_set: PromptSet, others: Sequence[Reply] = ()
 ) -> ServerAnswers:
     """`others` are another server's replies, which this one scores where they differ from its own."""
-    sitting = ServerAnswers()
+    answers = ServerAnswers()
 
     def ask(part: Part, prompts: Sequence[Prompt], tokens: int) -> None:
-        tokens = min(tokens, *map(exam.room, prompts))
-        outputs, at_once = examiner.ask(prompts, tokens)
-        sitting.most_at_once = max(sitting.most_at_once, at_once)
+        tokens = min(tokens, *map(prompt_set.room, prompts))
+        outputs, at_once = client.ask(prompts, tokens)
+        answers.most_at_once = max(answers.most_at_once, at_once)
         for place, (prompt, output) in enumerate(zip(prompts, outputs, strict=True), 1):
-            sitting.replies.append(Reply(part, prompt, output, tokens, place, len(prompts)))
+            answers.replies.append(Reply(part, prompt, output, tokens, place, len(prompts)))
 
-    for prompt in _counted(server, "bucket edges", exam.edge_prompts):
+    for prompt in _counted(server, "bucket edges", prompt_set.edge_prompts):
         for _ in range(2):  # the second finds the first in the prefix cache, and so runs in another bucket
             ask("edges", [prompt], ANSWER_TOKENS)
-    if exam.mixed_prompts:
-        ask("edges", exam.mixed_prompts, ANSWER_TOKENS)
-    for prompt in exam.mixed_prompts:
+    if prompt_set.mixed_prompts:
+        ask("edges", prompt_set.mixed_prompts, ANSWER_TOKENS)
+    for prompt in prompt_set.mixed_prompts:
         ask("edges", [prompt], ANSWER_TOKENS)
 
-    for size in exam.batch_sizes:
+    slot_prompts = prompt_set.slot_prompts
+    for size in prompt_set.batch_sizes:
         _announce(server, f"a batch of {size}")
-        batch = [exam.slot_prompts[(size + slot) % len(exam.slot_prompts)] for slot in range(size)]
+        batch = [slot_prompts[(size + slot) % len(slot_prompts)] for slot in range(size)]
         # The first request must still be running when the last one joins it.
-        for turn in range(_FULL_BATCH_TRIES if size == exam.batch_sizes[-1] else 1):
+        for turn in range(_FULL_BATCH_TRIES if size == prompt_set.batch_sizes[-1] else 1):
             ask("slots", batch, (2 * ANSWER_TOKENS + size // 4) * _LONGER**turn)
-            if sitting.most_at_once >= size:
+            if answers.most_at_once >= size:
                 break
-    longest = _longest_answers([*sitting.replies, *others])
-    for prompt in _counted(server, "the batches' prompts alone", exam.slot_prompts):
+    longest = _longest_answers([*answers.replies, *others])
+    for prompt in _counted(server, "the batches' prompts alone", slot_prompts):
         ask("slots", [prompt], longest[prompt] or ANSWER_TOKENS)
 
-    for prompt in _counted(server, "scoring mismatches", _disputed(sitting, others)):
-        sitting.scores[prompt] = examiner.score(prompt, longest[prompt] or ANSWER_TOKENS)
-    return sitting
+    for prompt in _counted(server, "scoring mismatches", _disputed(answers, others)):
+        answers.scores[prompt] = client.score(prompt, longest[prompt] or ANSWER_TOKENS)
+    return answers
 
 
 def _counted(server: Server, activity: str, prompts: Sequence[Prompt]) -> Iterator[Prompt]:
@@ -102,7 +103,7 @@ def _longest_answers(replies: Iterable[Reply]) -> dict[Prompt, int]:
     return longest
 
 
-def _disputed(sitting: ServerAnswers, others: Sequence[Reply]) -> list[Prompt]:
-    alone = sitting.alone()
-    replies = [*sitting.replies, *others]
+def _disputed(answers: ServerAnswers, others: Sequence[Reply]) -> list[Prompt]:
+    alone = answers.alone()
+    replies = [*answers.replies, *others]
     return list(dict.fromkeys(r.prompt for r in replies if not r.output.agrees_with(alone[r.prompt].output)))

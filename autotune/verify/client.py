@@ -4,18 +4,19 @@ import itertools
 import json
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import aiohttp
 
-from autotune.measure.benchmarks.client import Client, RequestFailed, all_of, events_of
+from autotune.measure.benchmarks.client import Client, RequestFailed, all_of, events_of, greedy_payload
 from autotune.measure.benchmarks.prompts import ordinary_tokens
 from autotune.measure.benchmarks.server import Server
 from autotune.verify.prompts import SENTENCES, Prompt, TokenizedSentences
 from autotune.verify.tokens import Output, Scores
 
-_BEST_TOKENS = 5
-_MADE_UP_SENTENCE_TOKENS = 15
+_BEST_TOKENS = 5  # the most that OpenAI's completions API lists
+_MADE_UP_SENTENCE_TOKENS = 15  # about as long as the real ones
 
 
 class _Streamed(NamedTuple):
@@ -26,46 +27,35 @@ class _Streamed(NamedTuple):
 
 class VerifyClient(Client):
     def __init__(self, server: Server, asks_for_ids: bool) -> None:
-        super().__init__(server.url, server.headers, self._count_token)
+        super().__init__(server.url, server.headers, server.count_answer)
         self._server = server
         self._asks_for_ids = asks_for_ids  # the fork would refuse the field
         self._got_ids = False
 
-    def phrasebook(self, vocab: int) -> TokenizedSentences:
+    def sentences(self, vocab: int) -> TokenizedSentences:
         """Prose if the server tokenizes it for us, else ordinary token ids."""
         if found := self._server.run(self._tokenize_sentences()):
             return found
         low, high = ordinary_tokens(vocab)
         ids = (low + turn * 7919 % max(1, high - low) for turn in itertools.count())
-        return TokenizedSentences(
-            (), tuple(tuple(itertools.islice(ids, _MADE_UP_SENTENCE_TOKENS)) for _ in SENTENCES)
-        )
+        made_up = tuple(tuple(itertools.islice(ids, _MADE_UP_SENTENCE_TOKENS)) for _ in SENTENCES)
+        return TokenizedSentences((), made_up)
 
     def ask(self, prompts: Sequence[Prompt], tokens: int) -> tuple[list[Output], int]:
         """The answers to prompts that are sent together, and the most that were being written at once."""
         streams = self._server.run(self._ask(prompts, tokens))
         moments = [(stream.first_token, 1) for stream in streams] + [(s.last_token, -1) for s in streams]
-        writing = itertools.accumulate(
-            change for _, change in sorted(moments, key=lambda at: (at[0], -at[1]))
-        )
+        moments.sort(key=lambda at: (at[0], -at[1]))
+        writing = itertools.accumulate(change for _, change in moments)
         return [stream.output for stream in streams], max(writing, default=0)
 
     def score(self, prompt: Prompt, tokens: int) -> Scores:
         """Always alone: log-probabilities under load have stopped a server in lazy mode."""
         return self._server.run(self._score(prompt, tokens))
 
-    def _count_token(self, now: float) -> None:
-        self._server.engine.answers += 1
-
     def _payload(self, prompt: Prompt, tokens: int) -> dict[str, Any]:
-        return {
-            "model": self._server.model,
-            "prompt": prompt,
-            "max_tokens": tokens,
-            "temperature": 0.0,
-            "repetition_penalty": 1.0,  # a model's generation_config.json would set its own
-            "ignore_eos": True,
-        }
+        # A model's generation_config.json would set its own penalty.
+        return greedy_payload(self._server.model, prompt, tokens) | {"repetition_penalty": 1.0}
 
     async def _ask(self, prompts: Sequence[Prompt], tokens: int) -> list[_Streamed]:
         extra = {"stream": True, "return_token_ids": True} if self._asks_for_ids else {"stream": True}
@@ -89,16 +79,14 @@ class VerifyClient(Client):
 
     async def _score(self, prompt: Prompt, tokens: int) -> Scores:
         payload = self._payload(prompt, tokens) | {"logprobs": _BEST_TOKENS}
-        (answer,) = await self.whole(
-            [payload | ({"return_tokens_as_token_ids": True} if self._got_ids else {})]
-        )
-        try:
+        if self._got_ids:
+            payload["return_tokens_as_token_ids"] = True
+        answer = await self.whole(payload)
+        with suppress(LookupError, TypeError, AttributeError, ValueError):
             logprobs = answer["choices"][0]["logprobs"]
             best = [{token: float(value) for token, value in top.items()} for top in logprobs["top_logprobs"]]
             if best and all(best):
                 return Scores([str(token) for token in logprobs["tokens"]], best)
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            raise RequestFailed("the server returned no log-probabilities") from error
         raise RequestFailed("the server returned no log-probabilities")
 
     async def _tokenize_sentences(self) -> TokenizedSentences | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from autotune.core.messages.check import Check
+from autotune.measure.checks import failed, passed
 from autotune.verify.answers import Part, Reply, ServerAnswers
 from autotune.verify.prompts import PromptSet
 from autotune.verify.text import Flaw, flaw_of
@@ -26,74 +27,68 @@ _FIX = (
 class Reference:
     """The server whose answers count as right: the baseline, or else the config itself at batch size 1."""
 
-    def __init__(self, sitting: ServerAnswers, name: str, near_tie: float) -> None:
-        self.sitting, self.name = sitting, name
-        self._own = list(sitting.divergences(sitting.replies))
-        noise = [found.gap for _, found in self._own if found.listed and found.gap <= _WIDEST_OWN_GAP]
+    def __init__(self, answers: ServerAnswers, name: str, near_tie: float) -> None:
+        self.answers, self.name = answers, name
+        self.own_divergences = list(answers.divergences(answers.replies))
+        noise = [
+            found.gap for _, found in self.own_divergences if found.listed and found.gap <= _WIDEST_OWN_GAP
+        ]
         self.tolerance = max(near_tie, 2 * max(noise, default=0.0))
 
     @cached_property
     def is_sound(self) -> bool:
-        return not (any(self.is_far(found) for _, found in self._own) or _rife_flaws(self.sitting.replies))
+        return not (
+            any(self.is_far(found) for _, found in self.own_divergences) or _rife_flaws(self.answers.replies)
+        )
 
     def is_far(self, found: Divergence) -> bool:
         return found.gap > self.tolerance + 1e-6
 
-    def own_mismatches(self, part: Part) -> str:
-        total = sum(reply.part == part for reply in self.sitting.replies)
-        return f"{sum(reply.part == part for reply, _ in self._own)} of {total}"
 
-
-def check_answers(sitting: ServerAnswers, reference: Reference, exam: PromptSet) -> list[Check]:
-    edges = (
-        f"{len(exam.edge_prompts)} lengths on, below and above {exam.edges} of {exam.all_edges} bucket edges"
-    )
-    full, sizes = exam.batch_sizes[-1], exam.batch_sizes
-    filled = (
-        f"all {full} slots"
-        if sitting.most_at_once >= full
-        else f"only {sitting.most_at_once} of {full} slots"
-    )
+def check_answers(answers: ServerAnswers, reference: Reference, prompt_set: PromptSet) -> list[Check]:
+    lengths, full, sizes = len(prompt_set.edge_prompts), prompt_set.batch_sizes[-1], prompt_set.batch_sizes
+    edges = f"{lengths} lengths on, below and above {prompt_set.edges} of {prompt_set.all_edges} bucket edges"
+    filled = "all" if answers.most_at_once >= full else f"only {answers.most_at_once} of"
     batches = f"batches of {sizes[0]} to {full}" if len(sizes) > 1 else f"a batch of {full}"
+    slots = f"{batches}, with {filled} {full} slots seen in use at once"
     return [
-        _check_tokens("bucket_edges", "edges", edges, sitting, reference),
-        _check_tokens(
-            "batch_slots", "slots", f"{batches}, with {filled} seen in use at once", sitting, reference
-        ),
-        _check_text(sitting, reference),
+        _check_tokens("bucket_edges", "edges", edges, answers, reference),
+        _check_tokens("batch_slots", "slots", slots, answers, reference),
+        _check_text(answers, reference),
     ]
 
 
-def _check_tokens(name: str, part: Part, sent: str, sitting: ServerAnswers, reference: Reference) -> Check:
-    replies = [reply for reply in sitting.replies if reply.part == part]
-    parted = list(reference.sitting.divergences(replies))
+def _check_tokens(name: str, part: Part, sent: str, answers: ServerAnswers, reference: Reference) -> Check:
+    replies = [reply for reply in answers.replies if reply.part == part]
+    parted = list(reference.answers.divergences(replies))
     wrong = [(reply, found) for reply, found in parted if reference.is_far(found)]
     if wrong:
         wrong.sort(key=lambda pair: pair[0].batch)
         examples = dict.fromkeys(f"{reply} ({_describe(found)})" for reply, found in wrong)
         count = f"{len(wrong)} of {len(replies)} answers differ from {reference.name} by more than a near-tie"
         detail = f"{count}, such as: {'; '.join(list(examples)[:_MOST_EXAMPLES])}. Sent: {sent}."
-        return Check(name=name, status="failed", detail=detail, fix=_FIX)
+        return failed(name, detail, _FIX, answers=len(replies), wrong=len(wrong))
     detail = f"{len(replies) - len(parted)} of {len(replies)} answers equal {reference.name}"
     if parted:
         detail += f", and the rest part at a near-tie (within {reference.tolerance:.2g} in log-probability)"
-        if reference.sitting is not sitting:
-            detail += f"; the baseline parts from itself in {reference.own_mismatches(part)}"
-    return Check(name=name, status="passed", detail=f"{detail}. Sent: {sent}.")
+        if reference.answers is not answers:
+            own = sum(reply.part == part for reply, _ in reference.own_divergences)
+            total = sum(reply.part == part for reply in reference.answers.replies)
+            detail += f"; the baseline parts from itself in {own} of {total}"
+    return passed(name, f"{detail}. Sent: {sent}.", answers=len(replies), near_ties=len(parted))
 
 
 def _describe(found: Divergence) -> str:
-    return (
-        f"token {found.position + 1} is {'' if found.listed else 'at least '}{found.gap:.1f} below the best"
-    )
+    bound = "" if found.listed else "at least "
+    return f"token {found.position + 1} is {bound}{found.gap:.1f} below the best"
 
 
-def _check_text(sitting: ServerAnswers, reference: Reference) -> Check:
+def _check_text(answers: ServerAnswers, reference: Reference) -> Check:
     """A loop or a blank is the model's own if the reference has it too, or if a near-tie led into it."""
-    rife, alone = _rife_flaws(sitting.replies), reference.sitting.alone()
-    parted = dict(reference.sitting.divergences(sitting.replies))
+    rife, alone = _rife_flaws(answers.replies), reference.answers.alone()
+    parted = dict(reference.answers.divergences(answers.replies))
     broken, habits = [], 0
-    for reply in sitting.replies:
+    for reply in answers.replies:
         if flaw := flaw_of(reply.output.text):
             expected = flaw_of(alone[reply.prompt].output.text)
             astray = reference.is_far(parted[reply]) if reply in parted else False
@@ -102,16 +97,16 @@ def _check_text(sitting: ServerAnswers, reference: Reference) -> Check:
             else:
                 habits += 1
     if not broken:
-        detail = f"None of {len(sitting.replies)} answers is empty, repeating or garbled"
+        detail = f"None of {len(answers.replies)} answers is empty, repeating or garbled"
         aside = f", apart from {habits} where that is the model's own likeliest text" if habits else ""
-        return Check(name="text", status="passed", detail=f"{detail}{aside}.")
+        return passed("text", f"{detail}{aside}.")
     counts = " and ".join(
         f"{count} {flaw}" for flaw, count in Counter(flaw for _, flaw in broken).most_common()
     )
     first = broken[0][0]
     example = f"{first}, got {first.output.text[:_SHOWN_CHARACTERS]!a}"
-    detail = f"Of {len(sitting.replies)} answers, {counts}. For example, {example}."
-    return Check(name="text", status="failed", detail=detail, fix=_FIX)
+    detail = f"Of {len(answers.replies)} answers, {counts}. For example, {example}."
+    return failed("text", detail, _FIX)
 
 
 def _rife_flaws(replies: Sequence[Reply]) -> set[Flaw]:

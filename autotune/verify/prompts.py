@@ -12,12 +12,12 @@ from autotune.engine.bucketing.lookup import Mask
 from autotune.engine.bucketing.plan import BucketPlan
 
 Prompt = tuple[int, ...]
-DEFAULT_EDGES = 24
-ANSWER_TOKENS = 16
+DEFAULT_EDGES = 24  # each takes three prompts, sent twice
+ANSWER_TOKENS = 16  # enough text to tell prose from garbage
 _MOST_PROMPT_TOKENS = 1_000_000  # in all edge prompts together, so that a long context stays affordable
-_MOST_BATCH_EDGES = 6
+_MOST_BATCH_EDGES = 6  # each takes three batches
 _SLOT_PROMPT_LENGTHS = (21, 26, 32, 37, 43, 48, 55)  # below a block, so the prefix cache never serves them
-_MIXED_PROMPTS = 8
+_MIXED_PROMPTS = 8  # enough to share steps, and few enough to fit the cache
 
 # Plain prose, because a model is sure of its next token there, and garbage stands out.
 _WHO = ("The ferry captain", "A young chemist", "Our neighbour", "The night nurse", "An old carpenter")
@@ -69,8 +69,8 @@ class PromptSet:
         return self.max_model_len - len(prompt)
 
 
-def write_exam(
-    plan: BucketPlan, phrasebook: TokenizedSentences, most_edges: int = DEFAULT_EDGES
+def choose_prompts(
+    plan: BucketPlan, sentences: TokenizedSentences, most_edges: int = DEFAULT_EDGES
 ) -> PromptSet:
     settings = plan.candidate.settings
     limit = settings.max_model_len
@@ -82,9 +82,9 @@ def write_exam(
     mixed = spread(lengths, _MIXED_PROMPTS) if plan.release.v1 else []
     short = sorted({min(length, max(1, limit // 4)) for length in _SLOT_PROMPT_LENGTHS})
     return PromptSet(
-        edge_prompts=tuple(phrasebook.prompt(length, "edge") for length in lengths),
-        mixed_prompts=tuple(phrasebook.prompt(length, "mixed") for length in mixed),
-        slot_prompts=tuple(phrasebook.prompt(length, "slot") for length in short),
+        edge_prompts=tuple(sentences.prompt(length, "edge") for length in lengths),
+        mixed_prompts=tuple(sentences.prompt(length, "mixed") for length in mixed),
+        slot_prompts=tuple(sentences.prompt(length, "slot") for length in short),
         batch_sizes=_batch_sizes(plan),
         edges=len(chosen),
         all_edges=len(edges),

@@ -9,7 +9,6 @@ from pathlib import Path
 from autotune.core.errors import InputError
 from autotune.core.outcome import Verification
 from autotune.core.secrets import redact, split_secret_env
-from autotune.core.spec import BenchmarkSettings
 from autotune.measure.host.cards import detect_device, list_cards
 from autotune.measure.host.pool import open_pool
 from autotune.measure.process.cleanup import stop_leftovers
@@ -41,10 +40,14 @@ def verify_pick(
     """Start the pick and then the baseline, and compare them. Secrets come from this process's env."""
     config, baseline = study.config(pick), study.config("baseline")
     candidate = config.candidate
-    launcher = _launcher(study, engine_python, stall_timeout_seconds)
+    bench = study.spec.launcher.but(
+        benchmark="serve",
+        engine_python=engine_python or study.spec.launcher.engine_python,
+        stall_timeout_seconds=stall_timeout_seconds or study.spec.launcher.stall_timeout_seconds,
+    )
     _require_device(candidate.settings.device)
-    require_launchable(candidate, launcher)
-    pool = open_pool(candidate, launcher)
+    require_launchable(candidate, bench)
+    pool = open_pool(candidate, bench)
     folder = study.path / "verifications" / candidate.id
     for note in stop_leftovers(folder.parent):
         on_phase(note)
@@ -52,7 +55,7 @@ def verify_pick(
         old_log.unlink()
     secrets = split_secret_env(os.environ)[1]
     vocab, most_edges = study.spec.model.vocab, edges or DEFAULT_EDGES
-    verifier = Verifier(config, baseline, launcher, pool, folder, vocab, most_edges, on_phase, secrets)
+    verifier = Verifier(config, baseline, bench, pool, folder, vocab, most_edges, on_phase, secrets)
     verifier.run()
     verification = Verification(
         candidate_id=candidate.id,
@@ -64,17 +67,6 @@ def verify_pick(
     if verifier.conclusive:
         save_verification(study.path, verification)
     return VerifyResult(verification, verifier.conclusive, folder)
-
-
-def _launcher(
-    study: Study, engine_python: str | None, stall_timeout_seconds: float | None
-) -> BenchmarkSettings:
-    launcher = study.spec.launcher
-    return launcher.but(
-        benchmark="serve",
-        engine_python=engine_python or launcher.engine_python,
-        stall_timeout_seconds=stall_timeout_seconds or launcher.stall_timeout_seconds,
-    )
 
 
 def _require_device(device: str) -> None:

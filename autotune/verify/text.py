@@ -7,7 +7,7 @@ from typing import Literal
 Flaw = Literal["empty", "repeating", "garbled"]
 _LOOP = re.compile(r"(.{1,24}?)\1{7,}", re.DOTALL)
 _UNDECODABLE = "\ufffd"
-_LEAST_ODD_CHARACTERS = 3
+_LEAST_ODD_CHARACTERS = 3  # prose has the odd symbol too
 _ONE_LANGUAGE = {"HIRAGANA": "CJK", "KATAKANA": "CJK", "KATAKANA-HIRAGANA": "CJK"}
 
 

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.traffic import Floats, Ints, Prefixes, Workload
 from autotune.workload.limits import MAX_TOKENS
 from autotune.workload.prefixes import chained, common_prefix, infer_chunk_tokens, offsets_of, take_prefixes
 from autotune.workload.readers.rows import Rows
 
-_FEWEST_FOR_ORDER = 10
+_FEWEST_FOR_ORDER = 10  # fewer times can look shuffled by chance
+_SHUFFLED = (0.3, 0.7)  # the share of steps back in time: half at random, few or most in a sorted log
 
 
 def assemble(name: str, files: Sequence[Rows]) -> Workload:
@@ -22,8 +24,10 @@ def assemble(name: str, files: Sequence[Rows]) -> Workload:
     notes = list(rows.notes)
     times = None if rows.seconds is None else _filled(rows.seconds[kept], notes)
     if times is not None:
-        if 0.3 < np.mean(np.diff(times, append=np.inf) < 0) < 0.7 and len(times) >= _FEWEST_FOR_ORDER:
-            notes.append("The times are in no order. If they are not arrivals, add --column time=none.")
+        steps_back = np.mean(np.diff(times, append=np.inf) < 0)
+        if _SHUFFLED[0] < steps_back < _SHUFFLED[1] and len(times) >= _FEWEST_FOR_ORDER:
+            text = "The times are in no order. If they are not arrivals, add --column time=none."
+            notes.append(Message("times_unordered", text))
         order = np.argsort(times, kind="stable")
         kept, times = kept[order], np.round(times[order] - times[order[0]], 6)
     prompts = rows.prompt[kept].astype(np.int64)
@@ -33,7 +37,7 @@ def assemble(name: str, files: Sequence[Rows]) -> Workload:
         output_tokens=rows.output[kept].astype(np.int64),
         arrival_seconds=times,
         prefixes=_prefixes(rows, kept, prompts, notes),
-        skipped=dict(skipped),
+        skipped=dict(skipped.items()),
         notes=tuple(dict.fromkeys(notes)),
     )
 
@@ -59,27 +63,28 @@ def _joined(files: Sequence[Rows]) -> Rows:
     )
 
 
-def _usable(rows: Rows) -> tuple[Ints, Counter[str]]:
+def _usable(rows: Rows) -> tuple[Ints, Counter[Message]]:
     """The positions of the usable rows, and the others by their first fault."""
     prompt, output = rows.prompt, rows.output
-    faults = {
-        "failed": rows.failed,
-        "token count missing or not a number": ~(np.isfinite(prompt) & np.isfinite(output)),
-        "negative token count": (prompt < 0) | (output < 0),
-        "token count not a whole number": (np.rint(prompt) != prompt) | (np.rint(output) != output),
-        "no output tokens (failed)": output == 0,
-        "no prompt tokens": prompt == 0,
-        f"more than {MAX_TOKENS:,} tokens": (prompt > MAX_TOKENS) | (output > MAX_TOKENS),
-    }
+    fractional = (np.rint(prompt) != prompt) | (np.rint(output) != output)
+    faults = (
+        ("failed", "failed", rows.failed),
+        ("no_count", "token count missing or not a number", ~(np.isfinite(prompt) & np.isfinite(output))),
+        ("negative_count", "negative token count", (prompt < 0) | (output < 0)),
+        ("fractional_count", "token count not a whole number", fractional),
+        ("no_output", "no output tokens (failed)", output == 0),
+        ("no_prompt", "no prompt tokens", prompt == 0),
+        ("over_limit", f"more than {MAX_TOKENS:,} tokens", (prompt > MAX_TOKENS) | (output > MAX_TOKENS)),
+    )
     usable = np.ones(len(prompt), dtype=np.bool_)
     skipped = Counter(rows.skipped)
-    for reason, faulty in faults.items():
-        skipped[reason] += int((faulty & usable).sum())
+    for code, text, faulty in faults:
+        skipped[Message(code, text)] += int((faulty & usable).sum())
         usable &= ~faulty
     return np.flatnonzero(usable), +skipped
 
 
-def _nothing_usable(name: str, skipped: Counter[str]) -> InputError:
+def _nothing_usable(name: str, skipped: Counter[Message]) -> InputError:
     if not skipped:
         return InputError(
             f"The workload {name} has column names but no requests.",
@@ -93,20 +98,22 @@ def _nothing_usable(name: str, skipped: Counter[str]) -> InputError:
     )
 
 
-def _filled(times: Floats, notes: list[str]) -> Floats | None:
+def _filled(times: Floats, notes: list[Message]) -> Floats | None:
     """A request with no time is still a request: it arrives between its neighbours."""
     known = np.flatnonzero(np.isfinite(times))
     missing = len(times) - len(known)
     if missing > len(known):
-        notes.append(f"Arrival times are not used: {missing:,} of {len(times):,} are missing or unreadable.")
+        text = f"Arrival times are not used: {missing:,} of {len(times):,} are missing or unreadable."
+        notes.append(Message("times_unused", text, missing=missing))
         return None
     if missing:
-        notes.append(f"Requests with no readable time were placed between their neighbours: {missing:,}.")
+        text = f"Requests with no readable time were placed between their neighbours: {missing:,}."
+        notes.append(Message("times_interpolated", text, missing=missing))
         return np.interp(np.arange(len(times)), known, times[known])
     return times
 
 
-def _prefixes(rows: Rows, kept: Ints, prompts: Ints, notes: list[str]) -> Prefixes | None:
+def _prefixes(rows: Rows, kept: Ints, prompts: Ints, notes: list[Message]) -> Prefixes | None:
     if rows.chunk_counts[kept].any():
         size = infer_chunk_tokens(prompts, rows.chunk_counts[kept])
         offsets = offsets_of(rows.chunk_counts)
@@ -117,5 +124,6 @@ def _prefixes(rows: Rows, kept: Ints, prompts: Ints, notes: list[str]) -> Prefix
     cached = np.clip(np.nan_to_num(rows.cached[kept]), 0, MAX_TOKENS).astype(np.int64)
     prefixes = common_prefix(prompts, cached)
     if prefixes:
-        notes.append("Cached tokens are replayed as one common prefix: the log does not say who shared them.")
+        text = "Cached tokens are replayed as one common prefix: the log does not say who shared them."
+        notes.append(Message("common_prefix", text))
     return prefixes

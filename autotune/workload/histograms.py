@@ -1,19 +1,21 @@
 """Requests drawn from the histograms of one or more pods."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.traffic import Floats, Ints, Prefixes, Workload
 from autotune.workload.limits import MAX_TOKENS
 from autotune.workload.prefixes import COMMON_CHUNK_TOKENS, common_prefix
 from autotune.workload.readers.scrapes import Scrape
 
-MOST_DRAWN = 20_000
-_STEEPEST_TILT = 12.0
+MOST_DRAWN = 20_000  # more requests would add nothing to a dozen bins
+_STEEPEST_TILT = 12.0  # puts the mean a twelfth of a bin from its edge
 
 Bins = Counter[tuple[int, float]]
 
@@ -40,23 +42,25 @@ def workload_from_scrapes(name: str, scrapes: Sequence[Scrape], seed: int) -> Wo
         output_tokens=outputs,
         prefixes=_sharing(prompts, hit_rate, rng),
         coarse=True,
-        skipped={"failed or aborted": failed} if failed else {},
-        notes=_notes(pods, len(scrapes), size, counted, hit_rate),
+        skipped={Message("failed", "failed or aborted"): failed} if failed else {},
+        notes=tuple(_notes(pods, len(scrapes), size, counted, hit_rate)),
     )
 
 
-def _notes(pods: Sequence[Scrape], pages: int, size: int, counted: int, hit_rate: float) -> tuple[str, ...]:
-    notes = [
+def _notes(pods: Sequence[Scrape], pages: int, size: int, counted: int, hit_rate: float) -> Iterator[Message]:
+    yield Message(
+        "drawn_from_histograms",
         f"{size:,} requests were drawn from histograms of {counted:,}, in {len(pods)} scrape(s). "
-        "Bin counts and means are the server's; lengths inside a bin, and their pairing, are not."
-    ]
+        "Bin counts and means are the server's; lengths inside a bin, and their pairing, are not.",
+    )
     if pages > len(pods):
-        notes.append("Some scrapes are of the same server process; only its latest was counted.")
+        text = "Some scrapes are of the same server process; only its latest was counted."
+        yield Message("repeated_scrapes", text)
     if len(models := set().union(*(pod.models for pod in pods))) > 1:
-        notes.append(f"The scrapes mix {len(models)} models: {', '.join(sorted(models))}.")
+        yield Message("mixed_models", f"The scrapes mix {len(models)} models: {', '.join(sorted(models))}.")
     if hit_rate:
-        notes.append(f"The prefix hit rate of {hit_rate:.0%} is replayed as one common prefix.")
-    return tuple(notes)
+        text = f"The prefix hit rate of {hit_rate:.0%} is replayed as one common prefix."
+        yield Message("common_prefix", text, hit_rate=hit_rate)
 
 
 def _total(pods: Sequence[Scrape], counter: str) -> float:
@@ -67,13 +71,9 @@ def _latest_of_each_pod(scrapes: Sequence[Scrape]) -> list[Scrape]:
     """Counters only grow, so a later scrape of a process holds all of an earlier one."""
     pods: list[Scrape] = []
     for scrape in sorted(scrapes, key=lambda page: -page.bins("prompt").total()):
-        if not any(_same_process(scrape, pod) for pod in pods):
+        if not (scrape.births and any(scrape.births == pod.births for pod in pods)):
             pods.append(scrape)
     return pods
-
-
-def _same_process(one: Scrape, other: Scrape) -> bool:
-    return bool(one.births) and one.births == other.births
 
 
 def _hit_rate(pods: Sequence[Scrape]) -> float:
@@ -87,10 +87,9 @@ def _hit_rate(pods: Sequence[Scrape]) -> float:
 
 
 def _solve(rising: Callable[[float], float], target: float, low: float, high: float) -> float:
-    for _ in range(30):
-        middle = (low + high) / 2
-        low, high = (middle, high) if rising(middle) < target else (low, middle)
-    return high
+    """The least value that reaches the target. The functions rise in steps, so they may have no root."""
+    step = (high - low) / 2**30
+    return low + step * bisect_left(range(2**30), target, lo=1, key=lambda at: rising(low + step * at))
 
 
 def _top_edge(lower: int, upper: float) -> float:

@@ -12,7 +12,6 @@ from autotune.workload.histograms import workload_from_scrapes
 from autotune.workload.profiles import PROFILE_NAMES, profile_workload
 from autotune.workload.readers.columns import Choices
 from autotune.workload.readers.json_values import looks_like_json
-from autotune.workload.readers.parquet import read_parquet
 from autotune.workload.readers.records import read_records
 from autotune.workload.readers.rows import Reading, Rows
 from autotune.workload.readers.scrapes import Scrape, looks_like_scrape, read_scrapes
@@ -66,6 +65,8 @@ def _read_files(name: str, files: Sequence[str], reading: Reading, seed: int) ->
         with open_source(file) as source:
             _require_content(source)
             if source.head.startswith(b"PAR1"):
+                from autotune.workload.readers.parquet import read_parquet  # pyarrow loads slowly
+
                 traces.append(read_parquet(source, reading))
             elif looks_like_scrape(source.head_text):
                 scrapes += _complete_scrapes(source)

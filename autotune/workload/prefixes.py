@@ -4,7 +4,7 @@ import numpy as np
 
 from autotune.core.traffic import Ints, Prefixes, Workload
 
-MOONCAKE_CHUNK_TOKENS = 512
+MOONCAKE_CHUNK_TOKENS = 512  # the block of its traces' hash_ids
 COMMON_CHUNK_TOKENS = 128  # Gaudi's KV block
 _CHUNK_SIZES = (512, 256, 128, 64, 32, 16, 1024, 2048, 8, 4, 2, 1)  # the likeliest first
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.traffic import Floats, Ints, Prefixes, Workload
 from autotune.workload.prefixes import shared_share, take_prefixes
 
 _DRAWS = 16  # a small sample is the most typical of this many
-_FAMILIES_PER_SAMPLE = 8
+_FAMILIES_PER_SAMPLE = 8  # at least, so that no one conversation makes up the sample
 
 
 def take(workload: Workload, indices: Ints | Sequence[int]) -> Workload:
@@ -30,9 +31,8 @@ def take(workload: Workload, indices: Ints | Sequence[int]) -> Workload:
     )
 
 
-def too_long(max_model_len: int) -> str:
-    """The reason under which `within_length` counts what it skips."""
-    return f"longer than {max_model_len} tokens"
+def too_long(max_model_len: int) -> Message:
+    return Message("too_long", f"longer than {max_model_len} tokens", max_model_len=max_model_len)
 
 
 def within_length(workload: Workload, max_model_len: int) -> Workload:

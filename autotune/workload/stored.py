@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -10,23 +11,41 @@ from typing import Any
 import numpy as np
 
 from autotune.core.errors import InputError
+from autotune.core.formats import Document, StoredFormat
+from autotune.core.messages.message import STORED, Message
+from autotune.core.record import Record
 from autotune.core.traffic import Prefixes, Workload
+from autotune.workload.select import too_long
 
-VERSION = 1
+
+class _Header(Record):
+    name: str
+    batch_size: int | None
+    coarse: bool
+    skipped: tuple[tuple[Message, int], ...]
+    credit: str
+    notes: tuple[Message, ...]
+    chunk_tokens: int | None
+
+
+def _code_reasons(header: Document) -> Document:
+    """Format 1 kept only the words. Of those, only a request's being too long is ever acted on."""
+
+    def coded(text: str) -> str:
+        length = re.fullmatch(r"longer than (\d+) tokens", text)
+        return too_long(int(length[1])) if length else text
+
+    return header | {"skipped": [(coded(reason), count) for reason, count in header["skipped"].items()]}
+
+
+FORMAT = StoredFormat((_code_reasons,))
 
 
 def workload_bytes(workload: Workload) -> bytes:
     """Equal workloads give equal bytes."""
-    header = {
-        "version": VERSION,
-        "name": workload.name,
-        "batch_size": workload.batch_size,
-        "coarse": workload.coarse,
-        "skipped": workload.skipped,
-        "credit": workload.credit,
-        "notes": workload.notes,
-        "chunk_tokens": workload.prefixes and workload.prefixes.chunk_tokens,
-    }
+    chunk_tokens = workload.prefixes and workload.prefixes.chunk_tokens
+    fields = vars(workload) | {"skipped": tuple(workload.skipped.items()), "chunk_tokens": chunk_tokens}
+    header = {"version": FORMAT.version} | _Header.model_validate(fields).model_dump(context=STORED)
     arrays: dict[str, Any] = {
         "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
         "prompt_tokens": workload.prompt_tokens.astype(np.int32),
@@ -57,21 +76,14 @@ def read_stored_workload(path: str | Path) -> Workload:
 
 
 def _from_arrays(arrays: Any, path: str | Path) -> Workload:
-    header = json.loads(arrays["header"].tobytes())
-    if header["version"] > VERSION:
-        raise InputError(f"{path} was written by a newer autotune.", "Upgrade autotune to read it.")
-    prefixes = None
-    if header["chunk_tokens"]:
-        prefixes = Prefixes(arrays["prefix_offsets"], arrays["prefix_ids"], header["chunk_tokens"])
+    document = json.loads(arrays["header"].tobytes())
+    header = dict(_Header.model_validate(FORMAT.upgrade(document, document["version"], path)))
+    chunk_tokens, skipped = header.pop("chunk_tokens"), header.pop("skipped")
     return Workload(
-        name=header["name"],
         prompt_tokens=arrays["prompt_tokens"].astype(np.int64),
         output_tokens=arrays["output_tokens"].astype(np.int64),
         arrival_seconds=arrays.get("arrival_seconds"),
-        prefixes=prefixes,
-        batch_size=header["batch_size"],
-        coarse=header["coarse"],
-        skipped=header["skipped"],
-        credit=header["credit"],
-        notes=tuple(header["notes"]),
+        prefixes=chunk_tokens and Prefixes(arrays["prefix_offsets"], arrays["prefix_ids"], chunk_tokens),
+        skipped=dict(skipped),
+        **header,
     )

@@ -14,7 +14,7 @@ def summarize(workload: Workload) -> WorkloadSummary:
         digest=_digest(workload),
         requests=len(workload),
         skipped=sum(workload.skipped.values()),
-        skipped_reasons=dict(workload.skipped),
+        skipped_reasons={str(reason): count for reason, count in workload.skipped.items()},
         prompt_tokens=_spread(workload.prompt_tokens),
         output_tokens=_spread(workload.output_tokens),
         requests_per_second=_rate(workload),

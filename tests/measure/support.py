@@ -32,19 +32,19 @@ def requests(count=12, seed=0):
     return Workload("test", prompts, outputs, arrival_seconds=np.linspace(0, 0.3, count))
 
 
-def spec_for(baseline, **launcher):
+def spec_for(baseline, **bench):
     return Spec(
         mode="measure",
         baseline=baseline,
         model=load_model(LLAMA_8B),
         workload=summarize(BATCH.workload),
-        launcher=BenchmarkSettings(**launcher),
+        launcher=BenchmarkSettings(**bench),
     )
 
 
-def runner_for(baseline, trial_loads=(BATCH,), secrets=None, on_phase=None, **launcher):
+def runner_for(baseline, trial_loads=(BATCH,), secrets=None, on_phase=None, **bench):
     on_phase = on_phase or (lambda number, phase: None)
-    spec = spec_for(baseline, **launcher)
+    spec = spec_for(baseline, **bench)
     return closing(open_runner(spec, trial_loads, secrets=secrets or {}, on_phase=on_phase))
 
 

@@ -9,8 +9,8 @@ from tests.measure.support import candidate, program
 from tests.support import LLAMA_8B, autotune
 
 
-def failures(checkup):
-    return {check.name: f"{check.detail} {check.fix}" for check in checkup.checks if not check.passed}
+def failures(report):
+    return {check.name: f"{check.detail} {check.fix}" for check in report.checks if not check.passed}
 
 
 def test_doctor_reports_cards_engine_and_versions(host):
@@ -49,13 +49,16 @@ def test_a_wrapper_and_a_listed_card_are_enough(tmp_path, monkeypatch):
     (tmp_path / "vllm").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "vllm").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    checkup = check_setup(candidate(), BenchmarkSettings(), tmp_path)
-    assert checkup.passed and checkup.versions == {}
+    report = check_setup(candidate(), BenchmarkSettings(), tmp_path)
+    assert report.passed and report.versions == {}
+    statuses = {check.code: check.status for check in report.checks}
+    assert (statuses["cards"], statuses["versions"]) == ("passed", "warned")
 
 
 def test_a_coordinator_of_remote_workers_needs_only_its_disk(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert check_setup(candidate(), BenchmarkSettings(), tmp_path, remote=True).passed
+    report = check_setup(candidate(), BenchmarkSettings(), tmp_path, remote=True)
+    assert report.passed and [check.status for check in report.checks] == ["passed", "skipped"]
     (tmp_path / "file").touch()
     assert list(
         failures(check_setup(candidate(), BenchmarkSettings(), tmp_path / "file/study", remote=True))

@@ -49,7 +49,7 @@ def leader_in(folder):
 
 @pytest.fixture
 def stray():
-    """A process that leads a session, as a keeper does."""
+    """A process that leads a session, as a supervisor does."""
     process = subprocess.Popen(["sleep", "100"], start_new_session=True)
     yield process
     process.kill()
@@ -76,26 +76,26 @@ def test_no_engine_starts_before_it_is_on_record(tmp_path):
 
 def test_a_group_that_ignores_sigterm_is_killed_and_nothing_else_is(tmp_path, stray):
     with running(launch_in(tmp_path), STUBBORN) as engine:
-        wait_for(lambda: engine.transcript.last_line == "up")
+        wait_for(lambda: engine.log.last_line == "up")
         leader = leader_in(tmp_path)
         assert len(members(leader)) >= 3
         assert stop_group(leader, grace_seconds=0.1) and not members(leader)
     assert stray.poll() is None
 
 
-@pytest.mark.parametrize("keeper_too", [False, True])
-def test_nothing_outlives_a_killed_coordinator(tmp_path, keeper_too):
+@pytest.mark.parametrize("supervisor_too", [False, True])
+def test_nothing_outlives_a_killed_coordinator(tmp_path, supervisor_too):
     log = tmp_path / "trial/engine.log"
     with subprocess.Popen([sys.executable, "-c", COORDINATOR, tmp_path], cwd=ROOT) as coordinator:
         try:
             wait_for(lambda: log.exists() and log.read_text())
             leader = leader_in(tmp_path)
             assert stop_leftovers(tmp_path) == [] and members(leader), "a live run's engine is left alone"
-            if keeper_too:
+            if supervisor_too:
                 os.kill(leader, signal.SIGKILL)
         finally:
             coordinator.kill()
-    if keeper_too:
+    if supervisor_too:
         assert members(leader)
         assert "Stopped the engine" in stop_leftovers(tmp_path)[0]
     wait_for(lambda: not members(leader), 10)
@@ -162,18 +162,14 @@ class Trickle(io.BytesIO):
 
 @given(size=st.integers(1, 40))
 def test_a_secret_is_redacted_however_the_output_is_cut(tmp_path_factory, size):
-    transcript = EngineLog(
-        tmp_path_factory.getbasetemp() / "cut.log", ["swordfish-42", "two-lines\nof-a-key"]
-    )
-    transcript.follow(
-        Trickle("é=swordfish-42\r\n 1/2\r 2/2\rtwo-lines\nof-a-key\nend swordfish-42".encode(), size)
-    )
+    log = EngineLog(tmp_path_factory.getbasetemp() / "cut.log", ["swordfish-42", "two-lines\nof-a-key"])
+    log.follow(Trickle("é=swordfish-42\r\n 1/2\r 2/2\rtwo-lines\nof-a-key\nend swordfish-42".encode(), size))
     expected = "é=[redacted]\r\n 1/2\r 2/2\r[redacted]\n[redacted]\nend [redacted]"
-    assert transcript.path.read_bytes().decode() == expected
+    assert log.path.read_bytes().decode() == expected
 
 
 def test_what_a_stuck_engine_keeps_printing_is_not_progress(tmp_path):
-    transcript = EngineLog(tmp_path / "engine.log", [])
+    log = EngineLog(tmp_path / "engine.log", [])
     lines = [
         f"INFO 01-01 10:00:{second} {text}\n"
         for second in range(10, 20)
@@ -182,5 +178,5 @@ def test_what_a_stuck_engine_keeps_printing_is_not_progress(tmp_path):
             "Still waiting for rank 1",
         )
     ]
-    transcript.follow(io.BytesIO("".join(lines).encode()))
-    assert transcript.news == 1
+    log.follow(io.BytesIO("".join(lines).encode()))
+    assert log.progress_count == 1

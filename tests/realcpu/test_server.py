@@ -104,13 +104,13 @@ def test_the_load_client_agrees_with_vllm_bench_serve(vllm, server, tmp_path):
 
 @pytest.mark.parametrize("as_ids", [True, False], ids=["token ids", "text only, as on the fork"])
 def test_real_log_probabilities_accept_the_right_answer_and_refuse_another_prompts(server, as_ids):
-    examiner = VerifyClient(server, asks_for_ids=as_ids)
-    phrasebook = examiner.phrasebook(VOCAB)
-    prompts = [phrasebook.prompt(length, "test") for length in (30, 37, 45, 50)]
-    outputs, at_once = examiner.ask(prompts, 24)
+    client = VerifyClient(server, asks_for_ids=as_ids)
+    sentences = client.sentences(VOCAB)
+    prompts = [sentences.prompt(length, "test") for length in (30, 37, 45, 50)]
+    outputs, at_once = client.ask(prompts, 24)
     assert at_once > 1
     assert all((output.ids is not None) == as_ids and output.text for output in outputs)
-    scores = [examiner.score(prompt, 24) for prompt in prompts]
+    scores = [client.score(prompt, 24) for prompt in prompts]
 
     def gap(place, output: Output):
         found = scores[place].divergence(output)

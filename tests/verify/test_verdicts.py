@@ -67,6 +67,9 @@ class Scene:
         """The details of the failed checks, by name."""
         ran = self.run("--json", *flags)
         self.details = {check["name"]: check["detail"] for check in ran.json["checks"]}
+        self.skipped = {
+            c["code"]: c["fields"]["reason"] for c in ran.json["checks"] if c["status"] == "skipped"
+        }
         failed = {check["name"]: check["detail"] for check in ran.json["checks"] if not check["passed"]}
         assert (ran.code, ran.json["passed"]) == ((1, False) if failed else (0, True))
         return failed
@@ -144,7 +147,7 @@ def test_the_baseline_alone_takes_one_start_and_its_secrets_stay_out_of_the_stud
     monkeypatch.setenv("VLLM_API_KEY", "open-sesame-1234")
     scene.prepare(baseline=LINEAR, echo_secrets=True)
     assert scene.verify("--pick", "baseline") == {}
-    assert scene.details["baseline"].startswith("Not checked")
+    assert scene.skipped == {"baseline": "same_config"}
     assert [start.env["VLLM_API_KEY"] for start in scene.rig.starts()] == ["open-sesame-1234"]
     assert not any(b"sesame" in data for data in files(scene.study).values())
 
@@ -190,14 +193,14 @@ class TestFurtherVerdicts:
     @pytest.mark.parametrize("kind", ["garbage_slots", "garbage_padded", "repeating_output", "out_of_memory"])
     def test_a_broken_baseline_is_not_held_against_the_pick(self, scene, kind):
         assert scene.prepare(Fault(kind, BASELINE)).verify() == {}
-        assert scene.details["baseline"].startswith("Not checked")
+        assert scene.skipped == {"baseline": kind if kind == "out_of_memory" else "unsound"}
 
     def test_a_baseline_whose_padding_corrupts_is_not_started(self, scene):
         # LINEAR would miss the last chunks of this length, and so compile.
         base = Candidate(settings=default_settings("plugin-0.26", max_model_len=4096, max_num_seqs=8))
         covering = with_ranges(base, "lin", covering_ranges(plan_buckets(base, 5000))).env
         scene.prepare(pick=covering, baseline=CORRUPTING, settings={"max_model_len": 4096})
-        assert scene.verify() == {}
+        assert scene.verify() == {} and scene.skipped == {"baseline": "corrupts_output"}
         assert len(scene.rig.starts()) == 1
 
     def test_a_baseline_that_crashes_leaves_the_pick_without_a_verdict(self, scene):

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -93,3 +94,24 @@ def test_the_digest_follows_the_requests_and_not_the_name():
     ]
     assert len({summarize(replace(workload, **change)).digest for change in changes}) == 4
     assert summarize(replace(workload, name="other")).digest == summarize(workload).digest
+
+
+def test_notes_and_reasons_keep_their_codes_when_stored(tmp_path):
+    (tmp_path / "trace.csv").write_text("time,prompt_tokens,output_tokens\n0,5,5\n1,500,5\n2,5,0\n")
+    (tmp_path / "w.npz").write_bytes(workload_bytes(within_length(load_workload(tmp_path / "trace.csv"), 99)))
+    stored = read_stored_workload(tmp_path / "w.npz")
+    assert [(note.code, note.fields["unit"]) for note in stored.notes] == [("time_unit_assumed", "s")]
+    assert {reason.code: count for reason, count in stored.skipped.items()} == {"no_output": 1, "too_long": 1}
+
+
+def test_a_stored_workload_of_format_1_opens_whole(tmp_path):
+    skipped = {"failed": 2, "longer than 99 tokens": 3}
+    header = {"version": 1, "name": "old", "batch_size": None, "coarse": False, "skipped": skipped}
+    header |= {"credit": "", "notes": ["A note."], "chunk_tokens": None}
+    raw = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(tmp_path / "w.npz", header=raw, prompt_tokens=[7], output_tokens=[4])
+    stored = read_stored_workload(tmp_path / "w.npz")
+    assert (stored.name, len(stored), stored.skipped, stored.notes) == ("old", 1, skipped, ("A note.",))
+    assert [reason.fields for reason in stored.skipped if reason.code == "too_long"] == [
+        {"max_model_len": 99}
+    ]

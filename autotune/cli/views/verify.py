@@ -8,12 +8,17 @@ from pathlib import Path
 from rich.text import Text
 
 from autotune.cli.output import console
-from autotune.core.messages.check import Check
+from autotune.core.wording import tally
 from autotune.study.store import load_study
-from autotune.verify.log import NOT_CHECKED
 from autotune.verify.run import VerifyResult
 
 _WHERE = {"measured": "measured on Gaudi", "cpu": "on the CPU, which says nothing of Gaudi"}
+_MARKS = {
+    "passed": Text("ok  ", "green"),
+    "warned": Text("warn", "yellow"),
+    "failed": Text("FAIL", "bold red"),
+    "skipped": Text("skip", "yellow"),
+}
 
 
 @contextmanager
@@ -39,9 +44,9 @@ def refresh_report(study: Path) -> Path | None:
     """Redraw the study's report, if it has one."""
     if not (study / "report.html").exists():
         return None
-    from autotune.report.publish import publish_report
+    from autotune.report.html import write_report
 
-    return publish_report(load_study(study))
+    return write_report(load_study(study))
 
 
 def print_verdict(verdict: VerifyResult, pick: str, report: Path | None) -> None:
@@ -49,21 +54,17 @@ def print_verdict(verdict: VerifyResult, pick: str, report: Path | None) -> None
     width = max(len(check.name) for check in verification.checks)
     fixes = dict.fromkeys(check.fix for check in verification.checks if check.fix)
     for check in verification.checks:
-        out.print(_mark(check), f"{check.name:{width}}  {check.detail}")
+        out.print(_MARKS[check.status], f"{check.name:{width}}  {check.detail}")
     for fix in fixes:
         out.print(f"Fix: {fix}")
     if not verdict.stored:
         out.print(f"\n{pick} could not be verified here, so no verdict was stored.", style="bold red")
     elif verification.passed:
-        out.print(f"\n{pick} passed ({_WHERE[verification.source]}).", style="bold green")
+        whole = all(check.status == "passed" for check in verification.checks)
+        summary = "passed" if whole else tally(verification.checks)
+        out.print(f"\n{pick} {summary} ({_WHERE[verification.source]}).", style="bold green")
     else:
         out.print(f"\n{pick} FAILED ({_WHERE[verification.source]}).", style="bold red")
     out.print(f"Logs: {verdict.logs}")
     if report:
         out.print(f"Report: {report}")
-
-
-def _mark(check: Check) -> Text:
-    if not check.passed:
-        return Text("FAIL", "bold red")
-    return Text("skip", "yellow") if check.detail.startswith(NOT_CHECKED) else Text("ok  ", "green")

@@ -42,7 +42,7 @@ class StartBuilder:
     times: dict[str, float] = field(default_factory=dict)  # of milestones
     last_time: float | None = None
 
-    facts: dict[str, Any] = field(default_factory=dict)  # fields of Start
+    facts: dict[str, Any] = field(default_factory=dict)  # fields of LoggedStart
     stated: dict[str, Any] = field(default_factory=dict)
     arguments: dict[str, Any] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
@@ -90,6 +90,10 @@ class StartBuilder:
         """Keep the first line on a topic as evidence."""
         if topic not in self.lines and len(self.lines) < MOST_NAMES:
             self.lines[topic] = hit.quote(back)
+
+    def saw_cpu(self, hit: Hit) -> None:
+        self.facts["on_cpu"] = True
+        self.cite("cpu", hit)
 
     def mark(self, milestone: str, hit: Hit) -> None:
         if (time := hit.time) is not None:

@@ -7,7 +7,7 @@ from autotune.core.result import WarmupMark
 from autotune.logs.parsing.prefix import seconds_between
 from autotune.logs.start import WarmupProgress
 
-_MOST_MARKS = 4096
+_MOST_MARKS = 4096  # bounds a start's memory, far above any usual bucket count
 
 
 def phase_of(label: str) -> Phase | None:

@@ -4,7 +4,6 @@ import heapq
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Generic, Protocol, TypeVar
 
 from autotune.core.secrets import REDACTED, redact
 from autotune.logs.parsing.prefilter import AnchorPrefilter
@@ -13,7 +12,7 @@ from autotune.logs.parsing.text import plain
 
 LONGEST_MESSAGE = 2**20  # characters: a list of some 60,000 buckets
 SMALLEST_PIECE = 2**18  # a paste is scanned whole, so that its wrapped messages are not split
-_LONGEST_PREFIX = 300
+_LONGEST_PREFIX = 300  # holds a collector's, a pod's and the engine's own
 _LONGEST_QUOTE = 300
 _UNPRINTABLE = re.compile(r"[\x00-\x20\x7f-\x9f\ud800-\udfff]+")
 _CREDENTIAL = re.compile(
@@ -22,15 +21,6 @@ _CREDENTIAL = re.compile(
     re.IGNORECASE,
 )
 _NEXT_RECORD = re.compile(r"\n| (?:\d+: )?(?:\([^()]{1,40}pid=\d+\) )?(?:INFO|WARNING|ERROR) \d\d-\d\d ")
-
-
-class Patterned(Protocol):
-    @property
-    def pattern(self) -> re.Pattern[str]:
-        """What must follow the anchor."""
-
-
-R = TypeVar("R", bound=Patterned)
 
 
 @lru_cache(maxsize=1024)  # ranks and restarts repeat their lines
@@ -69,12 +59,12 @@ class Hit:
         return quotable(self.message(back))
 
 
-class Scanner(Generic[R]):
+class Scanner:
     """Looks for each rule's anchor with `str.find`, which is many times faster than a regex per line."""
 
-    def __init__(self, rules: Mapping[str, R]) -> None:
-        self._rules = rules
-        self._sieve = AnchorPrefilter(rules)
+    def __init__(self, patterns: Mapping[str, re.Pattern[str]]) -> None:
+        self._patterns = patterns  # what must follow each anchor
+        self._prefilter = AnchorPrefilter(patterns)
         self._pending = ""
 
     def pieces(self, chunk: str) -> Iterator[tuple[str, int]]:
@@ -101,12 +91,11 @@ class Scanner(Generic[R]):
         text, self._pending = plain(self._pending).rstrip(), ""
         return text
 
-    def hits(self, text: str, end: int) -> Iterator[tuple[R, Hit]]:
-        found = [_positions(text, anchor, end) for anchor in self._sieve.possible(text) if anchor in text]
-        for at, anchor in heapq.merge(*found):
-            rule = self._rules[anchor]
-            if match := rule.pattern.match(text, at + len(anchor), at + LONGEST_MESSAGE):
-                yield rule, Hit(text, at, anchor, match)
+    def hits(self, text: str, end: int) -> Iterator[Hit]:
+        present = [anchor for anchor in self._prefilter.possible(text) if anchor in text]
+        for at, anchor in heapq.merge(*(_positions(text, anchor, end) for anchor in present)):
+            if match := self._patterns[anchor].match(text, at + len(anchor), at + LONGEST_MESSAGE):
+                yield Hit(text, at, anchor, match)
 
 
 def _positions(text: str, anchor: str, end: int) -> Iterator[tuple[int, str]]:

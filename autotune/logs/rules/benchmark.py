@@ -18,33 +18,33 @@ _RATES = {
 }
 
 
-def _record(draft: StartBuilder, kind: str, **figures: float) -> None:
+def _record(builder: StartBuilder, kind: str, **figures: float) -> None:
     """A figure that the last run already has begins another run."""
-    runs = draft.benchmarks
+    runs = builder.benchmarks
     if not runs or runs[-1][0] != kind or figures.keys() & runs[-1][1].keys():
         runs.append((kind, {}))
         del runs[:-MOST_NAMES]
     runs[-1][1].update(figures)
-    draft.carry_on()
-    draft.closing |= kind != "serve"  # these run their own engine, and exit next
+    builder.carry_on()
+    builder.closing |= kind != "serve"  # these run their own engine, and exit next
 
 
 @rule("Avg latency:", rf" ({NUMBER}) seconds")
-def latency(draft: StartBuilder, hit: Hit) -> None:
-    _record(draft, "latency", avg_latency=float(hit[1]))
-    draft.lines["latency"] = hit.quote()
+def latency(builder: StartBuilder, hit: Hit) -> None:
+    _record(builder, "latency", avg_latency=float(hit[1]))
+    builder.lines["latency"] = hit.quote()
 
 
 @rule(tuple(f"{percent}% percentile latency:" for percent in (50, 90, 99)), rf" ({NUMBER}) seconds")
-def latency_percentile(draft: StartBuilder, hit: Hit) -> None:
+def latency_percentile(builder: StartBuilder, hit: Hit) -> None:
     name = f"p{hit.anchor[:2]}_latency"
-    _record(draft, "latency", **{name: float(hit[1])})
-    draft.lines[name] = hit.quote()
+    _record(builder, "latency", **{name: float(hit[1])})
+    builder.lines[name] = hit.quote()
 
 
 @rule("E2E Throughput:", rf" ({NUMBER}) tokens/s")
-def end_to_end(draft: StartBuilder, hit: Hit) -> None:
-    _record(draft, "latency", output_throughput=float(hit[1]))
+def end_to_end(builder: StartBuilder, hit: Hit) -> None:
+    _record(builder, "latency", output_throughput=float(hit[1]))
 
 
 @rule(
@@ -52,28 +52,25 @@ def end_to_end(draft: StartBuilder, hit: Hit) -> None:
     rf" (?P<requests_per_second>{NUMBER}) requests/s(?:, (?P<tokens_per_second>{NUMBER}) (?:total )?tokens/s"
     rf"(?:, (?P<output_throughput>{NUMBER}) output tokens/s)?)?",
 )
-def throughput(draft: StartBuilder, hit: Hit) -> None:
+def throughput(builder: StartBuilder, hit: Hit) -> None:
     figures = {name: float(text) for name, text in hit.match.groupdict().items() if text}
-    _record(draft, "throughput", **figures)
+    _record(builder, "throughput", **figures)
 
 
 @rule(tuple(_COUNTS), rf"\x20{{1,60}}({INT})\s")
-def serve_count(draft: StartBuilder, hit: Hit) -> None:
-    _record(draft, "serve", **{_COUNTS[hit.anchor]: int(hit[1])})
+def serve_count(builder: StartBuilder, hit: Hit) -> None:
+    _record(builder, "serve", **{_COUNTS[hit.anchor]: int(hit[1])})
     if int(hit[1]) or hit.anchor.startswith("Successful"):
-        draft.lines[_COUNTS[hit.anchor]] = hit.quote()
+        builder.lines[_COUNTS[hit.anchor]] = hit.quote()
 
 
 @rule(tuple(_RATES), rf"\x20{{1,60}}({_CENTS})")
-def serve_rate(draft: StartBuilder, hit: Hit) -> None:
-    _record(draft, "serve", **{_RATES[hit.anchor]: float(hit[1])})
+def serve_rate(builder: StartBuilder, hit: Hit) -> None:
+    _record(builder, "serve", **{_RATES[hit.anchor]: float(hit[1])})
 
 
 @rule((" TTFT (ms):", " TPOT (ms):", " ITL (ms):", " E2EL (ms):"), rf"\x20{{1,60}}({_CENTS})")
-def serve_latency(draft: StartBuilder, hit: Hit) -> None:
+def serve_latency(builder: StartBuilder, hit: Hit) -> None:
     statistic = hit.prefix.rpartition(" ")[2].rpartition('"')[2].lower()
     if statistic in ("mean", "median", "p50", "p90", "p95", "p99"):
-        _record(draft, "serve", **{f"{statistic}_{hit.anchor.split()[0].lower()}_ms": float(hit[1])})
-
-
-RULES = (latency, latency_percentile, end_to_end, throughput, serve_count, serve_rate, serve_latency)
+        _record(builder, "serve", **{f"{statistic}_{hit.anchor.split()[0].lower()}_ms": float(hit[1])})

@@ -43,7 +43,7 @@ _OF_A_REQUEST = re.compile(r"(?:serving\w*|chat_utils|protocol)\.py:\d+\]")
 _BUCKET_READER = re.compile(
     r'[^"\n]*(?:bucketing/file_strategy\.py"|", line \d+, in (?:read_bucket_settings|warmup_range))'
 )
-_LONGEST_FRAME = 800
+_LONGEST_FRAME = 800  # characters: a traceback's path, source and caret lines, with their prefixes
 _FRAMES: dict[str, Activity] = {
     "load_model": "loading",
     "profile_run": "profiling",
@@ -70,10 +70,10 @@ def _raised_in_bucketing(hit: Hit) -> bool:
     return bool(found and _BUCKET_READER.match(frame)) and "Error" not in frame.rpartition("\n")[0]
 
 
-def _report(draft: StartBuilder, hit: Hit, back: int) -> None:
+def _report(builder: StartBuilder, hit: Hit, back: int) -> None:
     """Keep the first error, unless a later one says more."""
-    known = draft.fault
-    if draft.closing or (known and known.kind != "other"):
+    known = builder.fault
+    if builder.closing or (known and known.kind != "other"):
         return
     message = hit.message(back)
     kind = _kind_of(message)
@@ -81,11 +81,11 @@ def _report(draft: StartBuilder, hit: Hit, back: int) -> None:
         kind = "bad_buckets"
     secondary = kind == "other" and bool(_SECONDARY.search(message))
     if known is None or kind != "other" or (known.secondary and not secondary):
-        draft.fault = Fault(kind, hit.quote(back), draft.frame or _STAGES.get(draft.stage), secondary)
+        builder.fault = Fault(kind, hit.quote(back), builder.frame or _STAGES.get(builder.stage), secondary)
 
 
 @rule(("Error: ", "Exception: ", "Error\n", "Error("), telling=False)
-def exception(draft: StartBuilder, hit: Hit) -> None:
+def exception(builder: StartBuilder, hit: Hit) -> None:
     name = _NAME.search(hit.prefix[-100:])
     if name is None or is_quiet(hit.prefix):
         return
@@ -94,10 +94,10 @@ def exception(draft: StartBuilder, hit: Hit) -> None:
         return
     if _MENTIONED.search(hit.prefix) and _kind_of(hit.message(len(name[1]))) == "other":
         return
-    excused, draft.excused = draft.excused, False
+    excused, builder.excused = builder.excused, False
     if not excused and not _OF_A_REQUEST.search(hit.prefix):
-        _report(draft, hit, len(name[1]))
-        draft.dead |= hit.anchor == "Error(" and not draft.closing
+        _report(builder, hit, len(name[1]))
+        builder.dead |= hit.anchor == "Error(" and not builder.closing
 
 
 @rule(
@@ -113,10 +113,10 @@ def exception(draft: StartBuilder, hit: Hit) -> None:
         "Segmentation fault",
     )
 )
-def known_error(draft: StartBuilder, hit: Hit) -> None:
+def known_error(builder: StartBuilder, hit: Hit) -> None:
     if not is_quiet(hit.prefix):
         before = _LAST_NAME.search(hit.prefix)
-        _report(draft, hit, len(before[0]) if before else 0)
+        _report(builder, hit, len(before[0]) if before else 0)
 
 
 @rule(
@@ -134,68 +134,54 @@ def known_error(draft: StartBuilder, hit: Hit) -> None:
         "died unexpectedly",
     )
 )
-def death(draft: StartBuilder, hit: Hit) -> None:
-    if draft.closing:
+def death(builder: StartBuilder, hit: Hit) -> None:
+    if builder.closing:
         return
-    draft.dead, draft.excused = True, False
-    if draft.fault is None:
-        draft.fault = Fault("other", hit.quote(), _STAGES.get(draft.stage), secondary=True)
+    builder.dead, builder.excused = True, False
+    if builder.fault is None:
+        builder.fault = Fault("other", hit.quote(), _STAGES.get(builder.stage), secondary=True)
 
 
 @rule(tuple(_FRAMES), r"\s", telling=False)
-def frame(draft: StartBuilder, hit: Hit) -> None:
+def frame(builder: StartBuilder, hit: Hit) -> None:
     in_traceback = hit.text[max(0, hit.at - 4) : hit.at].split() == ["in"]
-    if in_traceback and not is_quiet(hit.prefix) and not draft.closing:
-        draft.frame = _FRAMES[hit.anchor]
+    if in_traceback and not is_quiet(hit.prefix) and not builder.closing:
+        builder.frame = _FRAMES[hit.anchor]
 
 
 @rule(("Exception ignored", "Exception in ASGI application"), telling=False)
-def excuse(draft: StartBuilder, hit: Hit) -> None:
-    draft.excused = True
+def excuse(builder: StartBuilder, hit: Hit) -> None:
+    builder.excused = True
 
 
 @rule(
     ("shutdown triggered", "signal=SIGTERM", "KeyboardInterrupt", "Shutting down", "CANCELLED AT"),
     telling=False,
 )
-def stopping(draft: StartBuilder, hit: Hit) -> None:
-    if draft.fault is None and draft.stage:
-        draft.closing = draft.facts["stopped"] = True
-        draft.cite("stopped", hit)
+def stopping(builder: StartBuilder, hit: Hit) -> None:
+    if builder.fault is None and builder.stage:
+        builder.closing = builder.facts["stopped"] = True
+        builder.cite("stopped", hit)
 
 
 @rule("max seq len (", rf"({INT})\)", telling=False)
-def length_wanted(draft: StartBuilder, hit: Hit) -> None:
-    draft.stated.setdefault("max_model_len", int(hit[1]))
+def length_wanted(builder: StartBuilder, hit: Hit) -> None:
+    builder.stated.setdefault("max_model_len", int(hit[1]))
 
 
 @rule("KV cache is needed", rf"[^(]{{1,80}}\(({NUMBER}) GiB")
-def cache_shortfall(draft: StartBuilder, hit: Hit) -> None:
+def cache_shortfall(builder: StartBuilder, hit: Hit) -> None:
     if needed := re.search(rf"[\s(]({NUMBER}) GiB $", hit.text[max(0, hit.at - 40) : hit.at]):
-        draft.numbers.update(kv_needed_gib=float(needed[1]), kv_available_gib=float(hit[1]))
-        draft.cite("shortfall", hit, len(needed[0]) - 1)
+        builder.numbers.update(kv_needed_gib=float(needed[1]), kv_available_gib=float(hit[1]))
+        builder.cite("shortfall", hit, len(needed[0]) - 1)
 
 
 @rule(("estimated maximum model length is ", "stored in KV cache ("), rf"({INT})[.)]")
-def length_that_fits(draft: StartBuilder, hit: Hit) -> None:
-    draft.numbers["length_that_fits"] = int(hit[1])
+def length_that_fits(builder: StartBuilder, hit: Hit) -> None:
+    builder.numbers["length_that_fits"] = int(hit[1])
 
 
 @rule("together with shapes", rf" \(({INT}),\)(?: \({INT},\))? \(({INT}),\)", telling=False)
-def shapes_differ(draft: StartBuilder, hit: Hit) -> None:
-    draft.numbers.update(tokens_sent=int(hit[1]), tokens_allowed=int(hit[2]))
-    draft.cite("shapes_differ", hit)
-
-
-RULES = (
-    exception,
-    known_error,
-    death,
-    frame,
-    excuse,
-    stopping,
-    length_wanted,
-    cache_shortfall,
-    length_that_fits,
-    shapes_differ,
-)
+def shapes_differ(builder: StartBuilder, hit: Hit) -> None:
+    builder.numbers.update(tokens_sent=int(hit[1]), tokens_allowed=int(hit[2]))
+    builder.cite("shapes_differ", hit)

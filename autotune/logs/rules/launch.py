@@ -40,7 +40,7 @@ _FEATURE_ARGUMENTS = {
     "pooling": re.compile(r"pooler_config=Pooler"),
 }
 _FEATURE_FLAGS = {"merged_prefill": "merged prefill", "unified_attn": "unified attention"}
-_LONGEST_ARGUMENTS = 16384
+_LONGEST_ARGUMENTS = 16384  # characters: a whole Namespace(...) has a few thousand
 _IMPORT_SECONDS = 180  # launch lines further apart than this belong to different programs
 _VERSION = r"\d[\w.+-]{1,80}"
 
@@ -54,83 +54,78 @@ def _value(text: str, kind: type) -> Any:
     return kind(text) if re.fullmatch(INT if kind is int else r"\d(\.\d+)?", text) else None
 
 
-def _read_pairs(draft: StartBuilder, hit: Hit) -> None:
+def _read_pairs(builder: StartBuilder, hit: Hit) -> None:
     message = hit.message(limit=_LONGEST_ARGUMENTS)
     # Backwards, so that a top-level name wins over the same name in a nested config after it.
     for name, text in reversed(_PAIR.findall(message)):
         name = name.replace("max_seq_len", "max_model_len")
-        known, kinds = (draft.stated, _SETTINGS) if name in _SETTINGS else (draft.arguments, _ARGUMENTS)
+        known, kinds = (builder.stated, _SETTINGS) if name in _SETTINGS else (builder.arguments, _ARGUMENTS)
         if (value := _value(text, kinds[name])) is not None and (name, value) != ("dtype", "auto"):
             known[name] = value
-    draft.features.update({name: None for name, sign in _FEATURE_ARGUMENTS.items() if sign.search(message)})
+    builder.features.update({name: None for name, sign in _FEATURE_ARGUMENTS.items() if sign.search(message)})
 
 
 @rule(("Automatically detected platform ", "Platform plugin "), telling=False)
-def platform(draft: StartBuilder, hit: Hit) -> None:
+def platform(builder: StartBuilder, hit: Hit) -> None:
     """Workers and benchmark clients print this too, so it never begins a start."""
-    if draft.stage >= Stage.LOAD or draft.fault:
-        draft = draft.successor()
-    gap = seconds_between(draft.times.get("imported"), hit.time)
-    if draft.stage == Stage.NONE and (gap is None or abs(gap) > _IMPORT_SECONDS):
-        draft.mark("launch", hit)
-    draft.mark("imported", hit)
+    if builder.stage >= Stage.LOAD or builder.fault:
+        builder = builder.successor()
+    gap = seconds_between(builder.times.get("imported"), hit.time)
+    if builder.stage == Stage.NONE and (gap is None or abs(gap) > _IMPORT_SECONDS):
+        builder.mark("launch", hit)
+    builder.mark("imported", hit)
     if hit.text.startswith("cpu.", hit.match.end()):
-        draft.lines["cpu_platform"] = hit.quote()
+        builder.lines["cpu_platform"] = hit.quote()
 
 
-def _launched(draft: StartBuilder, hit: Hit) -> None:
-    waited = seconds_between(draft.times.get("launch"), hit.time)
-    if waited is None or waited < 0 or (draft.stage <= Stage.LAUNCH and waited > 4 * _IMPORT_SECONDS):
-        draft.mark("launch", hit)
+def _launched(builder: StartBuilder, hit: Hit) -> None:
+    waited = seconds_between(builder.times.get("launch"), hit.time)
+    if waited is None or waited < 0 or (builder.stage <= Stage.LAUNCH and waited > 4 * _IMPORT_SECONDS):
+        builder.mark("launch", hit)
 
 
 @rule(("vLLM API server version ", "▀▄▀ █  version "), rf"({_VERSION})\s", Stage.LAUNCH)
-def server_version(draft: StartBuilder, hit: Hit) -> None:
-    draft.facts["version"] = hit[1]
-    _launched(draft, hit)
+def server_version(builder: StartBuilder, hit: Hit) -> None:
+    builder.facts["version"] = hit[1]
+    _launched(builder, hit)
 
 
 # A benchmark's client also prints a Namespace, but only an engine's has a block size.
 @rule(("non-default args: ", "Namespace("), r"(?:(?<=args:\x20)\{|(?=.{0,4000}?\bblock_size=))", Stage.LAUNCH)
-def arguments(draft: StartBuilder, hit: Hit) -> None:
-    _read_pairs(draft, hit)
-    _launched(draft, hit)
+def arguments(builder: StartBuilder, hit: Hit) -> None:
+    _read_pairs(builder, hit)
+    _launched(builder, hit)
 
 
 @rule("Initializing a", rf"(?:n| V([01])) LLM engine \(v({_VERSION})\)", Stage.BANNER)
-def banner(draft: StartBuilder, hit: Hit) -> None:
-    draft.facts["version"] = hit[2]
-    draft.clues.add("v1" if hit[1] == "1" else "v0")
-    draft.lines["banner"] = quotable(hit.anchor + hit[0])
-    _read_pairs(draft, hit)
-    _launched(draft, hit)
-    draft.mark("banner", hit)
-    if (device := draft.arguments.pop("device_config", None)) is not None:
-        draft.lines.pop("cpu_platform", None)
+def banner(builder: StartBuilder, hit: Hit) -> None:
+    builder.facts["version"] = hit[2]
+    builder.clues.add("v1" if hit[1] == "1" else "v0")
+    builder.lines["banner"] = quotable(hit.anchor + hit[0])
+    _read_pairs(builder, hit)
+    _launched(builder, hit)
+    builder.mark("banner", hit)
+    if (device := builder.arguments.pop("device_config", None)) is not None:
+        builder.lines.pop("cpu_platform", None)
     if device == "cpu":
-        draft.facts["on_cpu"] = True
-        draft.lines["cpu"] = f"{draft.lines['banner']} with config: ... device_config=cpu"
+        builder.facts["on_cpu"] = True
+        builder.lines["cpu"] = f"{builder.lines['banner']} with config: ... device_config=cpu"
 
 
 @rule("is enabled with max_num_batched_tokens=", rf"({INT})\.", telling=False)
-def token_budget(draft: StartBuilder, hit: Hit) -> None:
+def token_budget(builder: StartBuilder, hit: Hit) -> None:
     # Recent vLLM also prints this for a throw-away default config, so stated arguments win.
-    if draft.stage < Stage.BANNER:
-        draft.numbers["token_budget"] = int(hit[1])
-
-
-def _on_cpu(draft: StartBuilder, hit: Hit) -> None:
-    draft.facts["on_cpu"] = True
-    draft.cite("cpu", hit)
+    if builder.stage < Stage.BANNER:
+        builder.numbers["token_budget"] = int(hit[1])
 
 
 @rule(("Detected flags: [", "Detected capabilities: [", " hw: "), r"([-+\w\x20]{1,400}\]|\w{1,8}(?=\s))")
-def hardware(draft: StartBuilder, hit: Hit) -> None:
+def hardware(builder: StartBuilder, hit: Hit) -> None:
     names = {name.lstrip("+") for name in hit[1].rstrip("]").split()}
     for device in names & {"gaudi2", "gaudi3"}:
-        draft.stated["device"] = device
+        builder.stated["device"] = device
     if "cpu" in names:
-        _on_cpu(draft, hit)
+        builder.saw_cpu(hit)
 
 
 @rule(
@@ -144,18 +139,18 @@ def hardware(draft: StartBuilder, hit: Hit) -> None:
     ),
     r"(True|False)",
 )
-def feature_flag(draft: StartBuilder, hit: Hit) -> None:
+def feature_flag(builder: StartBuilder, hit: Hit) -> None:
     name, on = hit.anchor.strip(" :"), hit[1] == "True"
     if name == "prefix_caching":
-        draft.stated.setdefault("enable_prefix_caching", on)
+        builder.stated.setdefault("enable_prefix_caching", on)
     elif name == "use_contiguous_pa":
-        draft.arguments["contiguous_pa"] = on
+        builder.arguments["contiguous_pa"] = on
     elif name == "enable_fsdpa_slicing":
-        draft.arguments["attention_slicing"] = on
+        builder.arguments["attention_slicing"] = on
     elif name == "use_bucketing" and not on:
-        draft.env["VLLM_ENABLE_BUCKETING"] = "false"
+        builder.env["VLLM_ENABLE_BUCKETING"] = "false"
     elif name in _FEATURE_FLAGS and on:
-        draft.features[_FEATURE_FLAGS[name]] = None
+        builder.features[_FEATURE_FLAGS[name]] = None
 
 
 _SIGNS = {
@@ -171,37 +166,22 @@ _SIGNS = {
 
 
 @rule(tuple(_SIGNS), r"(?!s? ?: ?\[\])", telling=False)
-def feature_sign(draft: StartBuilder, hit: Hit) -> None:
-    draft.features[_SIGNS[hit.anchor]] = None
-    draft.cite("feature", hit)
+def feature_sign(builder: StartBuilder, hit: Hit) -> None:
+    builder.features[_SIGNS[hit.anchor]] = None
+    builder.cite("feature", hit)
 
 
 @rule(("Using Contiguous PA", "Preparing model with INC"), telling=False)
-def mode(draft: StartBuilder, hit: Hit) -> None:
-    draft.arguments["contiguous_pa" if "PA" in hit.anchor else "inc"] = True
+def mode(builder: StartBuilder, hit: Hit) -> None:
+    builder.arguments["contiguous_pa" if "PA" in hit.anchor else "inc"] = True
 
 
 @rule(("cpu_model_runner.py:", "cpu_worker.py:"), r"\d+\]", telling=False)
-def cpu_worker(draft: StartBuilder, hit: Hit) -> None:
-    if not draft.fault:
-        _on_cpu(draft, hit)
+def cpu_worker(builder: StartBuilder, hit: Hit) -> None:
+    if not builder.fault:
+        builder.saw_cpu(hit)
 
 
 @rule("vllm_gaudi/", telling=False)
-def plugin_path(draft: StartBuilder, hit: Hit) -> None:
-    draft.clues.add("plugin")
-
-
-RULES = (
-    cpu_worker,
-    plugin_path,
-    platform,
-    server_version,
-    arguments,
-    banner,
-    token_budget,
-    hardware,
-    feature_flag,
-    feature_sign,
-    mode,
-)
+def plugin_path(builder: StartBuilder, hit: Hit) -> None:
+    builder.clues.add("plugin")

@@ -11,8 +11,8 @@ from typing import Any
 
 import aiohttp
 
-_SPARE_FILES = 256
-_MOST_FILES = 65536
+_SPARE_FILES = 256  # for logs, pipes and the study's files
+_MOST_FILES = 65536  # there are no more ports to connect from
 
 
 class RequestFailed(Exception):
@@ -35,17 +35,14 @@ class Answer:
     output_tokens: int
 
 
-def streaming_request(model: str, prompt: list[int], output_tokens: int) -> CompletionRequest:
+def greedy_payload(model: str, prompt: Sequence[int], tokens: int) -> dict[str, Any]:
     """Only fields that every release knows: the fork rejects any other."""
-    body = {
-        "model": model,
-        "prompt": prompt,
-        "max_tokens": output_tokens,
-        "ignore_eos": True,
-        "temperature": 0.0,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    }
+    return {"model": model, "prompt": prompt, "max_tokens": tokens, "ignore_eos": True, "temperature": 0.0}
+
+
+def streaming_request(model: str, prompt: list[int], output_tokens: int) -> CompletionRequest:
+    body = greedy_payload(model, prompt, output_tokens)
+    body |= {"stream": True, "stream_options": {"include_usage": True}}
     return CompletionRequest(json.dumps(body, separators=(",", ":")).encode(), output_tokens)
 
 
@@ -80,17 +77,12 @@ class Client:
         async with self._session() as session:
             await all_of(arrive(session, *pair) for pair in zip(requests, arrivals, strict=True))
 
-    async def whole(self, payloads: Sequence[Mapping[str, Any]]) -> list[Any]:
-        """Send these all at once, without streaming."""
-
-        async def ask(session: aiohttp.ClientSession, payload: Mapping[str, Any]) -> Any:
-            async with self._post(session, json.dumps(payload).encode()) as response:
-                document = _decode(await response.read())
-            self._on_token(time.perf_counter())
-            return document
-
-        async with self._session() as session:
-            return await all_of(ask(session, payload) for payload in payloads)
+    async def whole(self, payload: Mapping[str, Any]) -> dict[str, Any]:
+        """One request, without streaming."""
+        async with self._session() as session, self._post(session, json.dumps(payload).encode()) as response:
+            document = _decode(await response.read())
+        self._on_token(time.perf_counter())
+        return document
 
     def _session(self) -> aiohttp.ClientSession:
         # A kept-alive connection can be closed by the server just as it is reused.

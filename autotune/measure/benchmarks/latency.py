@@ -4,12 +4,12 @@ import json
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autotune.core.candidate import Candidate
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import Finding, finding
 from autotune.core.result import LoadPoint, Result
 from autotune.core.traffic import Load, TrialLoad, Workload
 from autotune.core.trial_job import TrialJob
@@ -42,7 +42,7 @@ class BenchmarkRun:
 def measure(launch: Launch, job: TrialJob, trial_load: TrialLoad) -> Result:
     batch = batch_of(trial_load.workload)
     candidate = _without_cache_hits(launch.candidate, job.expected_kv_blocks)
-    run = _run(replace(launch, candidate=candidate), batch, max(1, launch.launcher.iterations))
+    run = _run(replace(launch, candidate=candidate), batch, max(1, launch.bench.iterations))
     findings = compare_with_log(candidate, run.start, job.expected_kv_blocks)
     point = latency_point(candidate, run, batch, trial_load.load)
     findings += _notes(launch.candidate, candidate, run, point)
@@ -109,9 +109,8 @@ def _without_cache_hits(candidate: Candidate, kv_blocks: int) -> Candidate:
 def _run(launch: Launch, batch: Batch, iterations: int) -> BenchmarkRun:
     output = (launch.folder / launch.log_name).absolute().with_suffix(".json")
     output.unlink(missing_ok=True)
-    with running(
-        launch, latency_command(launch.candidate, launch.launcher, batch, iterations, output)
-    ) as engine:
+    command = latency_command(launch.candidate, launch.bench, batch, iterations, output)
+    with running(launch, command) as engine:
         _wait_for_end(engine, output)
         ended, exit_code = time.monotonic(), engine.exit_code
         if not output.exists():
@@ -123,45 +122,35 @@ def _run(launch: Launch, batch: Batch, iterations: int) -> BenchmarkRun:
             cause = f"The benchmark's result {output.name} cannot be used: {error}."
             raise engine.explain(EngineFailure("bad_output", cause)) from error
         engine.require_gaudi()
-    ready = engine.transcript.benchmark_began or ended - sum(latencies)
+    ready = engine.log.benchmark_began or ended - sum(latencies)
     startup = ready - engine.launched
-    return BenchmarkRun(engine.transcript.start(), latencies, startup if startup > 0 else None, exit_code)
+    return BenchmarkRun(engine.log.start(), latencies, startup if startup > 0 else None, exit_code)
 
 
 def _wait_for_end(engine: EngineProcess, output: Path) -> None:
     """An engine that has written its result is done, even if it then hangs on the way out."""
     while engine.exit_code is None and not output.exists():
-        if engine.transcript.benchmark_began:
+        if engine.log.benchmark_began:
             engine.activity = "benchmark"
         engine.watch()
         time.sleep(POLL_SECONDS)
-    deadline = time.monotonic() + min(_EXIT_SECONDS, engine.launch.launcher.stall_timeout_seconds)
+    deadline = time.monotonic() + min(_EXIT_SECONDS, engine.launch.bench.stall_timeout_seconds)
     while engine.exit_code is None and time.monotonic() < deadline and not engine.launch.stop.is_set():
         time.sleep(POLL_SECONDS / 5)
 
 
-def _notes(asked: Candidate, ran: Candidate, run: BenchmarkRun, point: LoadPoint) -> Sequence[Finding]:
-    notes = []
+def _notes(asked: Candidate, ran: Candidate, run: BenchmarkRun, point: LoadPoint) -> Iterator[Finding]:
     if point.stall_seconds and not point.unwarmed_shapes and ran.settings.device != "cpu":
-        notes.append(
-            Finding(
-                code="slow_first_iteration",
-                severity="warning",
-                message=f"The first iteration took {format_seconds(point.stall_seconds)} longer than the "
-                "others, which points to a compile that the log does not name.",
-                fix="Check with `autotune buckets --lookup` that the benchmark's shapes are warmed.",
-            )
+        yield finding(
+            "slow_first_iteration",
+            f"The first iteration took {format_seconds(point.stall_seconds)} longer than the "
+            "others, which points to a compile that the log does not name.",
+            "Check with `autotune buckets --lookup` that the benchmark's shapes are warmed.",
         )
     if uses_prefix_caching(asked):
-        how = (
-            "only its first iteration counts"
-            if ran == asked
-            else "it ran without prefix caching (same buckets)"
-        )
-        message = f"The latency benchmark repeats its prompts, so {how}."
-        notes.append(Finding(code="repeated_prompts", severity="note", message=message))
+        uncached = "it ran without prefix caching (same buckets)"
+        how = "only its first iteration counts" if ran == asked else uncached
+        yield finding("repeated_prompts", f"The latency benchmark repeats its prompts, so {how}.")
     if run.exit_code != 0:
         ending = "did not exit" if run.exit_code is None else describe_exit(run.exit_code)
-        message = f"The engine {ending} after it had written its result."
-        notes.append(Finding(code="unclean_exit", severity="warning", message=message))
-    return notes
+        yield finding("unclean_exit", f"The engine {ending} after it had written its result.")

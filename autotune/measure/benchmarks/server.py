@@ -8,8 +8,8 @@ import re
 import socket
 import time
 from array import array
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,7 +34,7 @@ from autotune.workload.arrivals import arrival_times
 
 T = TypeVar("T")
 _PORTS = range(20000, 30000)  # below the ports that the kernel hands out, which vLLM uses internally
-_HTTP_SECONDS = 2.0
+_HTTP_SECONDS = 2.0  # on loopback; short, because the watchdog waits meanwhile
 _LAST_WORDS_SECONDS = 2.0  # a dying engine fails its requests before it logs why
 _PREEMPTIONS = re.compile(r"^vllm:num_preemptions(?:_total)?(?:\{.*\})? (\S+)$", re.MULTILINE)
 
@@ -52,7 +52,7 @@ class Server:
 
     def start(self) -> LoggedStart:
         """What the log says so far."""
-        return self.engine.transcript.start()
+        return self.engine.log.start()
 
     def wait_until_ready(self) -> None:
         while self._get("/health") is None and self._get("/v1/models") is None:
@@ -62,7 +62,7 @@ class Server:
         self.startup_seconds = time.monotonic() - self.engine.launched
         with suppress(ValueError, LookupError, TypeError):  # --served-model-name changes it
             self.model = str(json.loads(self._get("/v1/models") or "")["data"][0]["id"])
-        self.engine.transcript.catch_up()
+        self.engine.log.catch_up()
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run `work` under the watchdog. A failed request ends the server."""
@@ -71,41 +71,31 @@ class Server:
         except RequestFailed as failed:
             raise self._why(failed) from failed
 
-    def complete(self, payloads: Sequence[Mapping[str, Any]]) -> list[Any]:
-        """The answers to these completion requests, which are sent all at once."""
-        client = Client(self.url, self.headers, self._count_answer)
-        return self.run(client.whole([{"model": self.model, **payload} for payload in payloads]))
-
     def send(self, trial_load: TrialLoad, vocab: int, seed: int = 0) -> LoadPoint:
         """Stream a trial load's requests. No prefix is shared with an earlier one."""
+        load, workload = trial_load.load, trial_load.workload
         self._trial_loads_sent += 1
-        prompts = prompts_for(trial_load.workload, vocab, seed, salt=self._trial_loads_sent)
+        prompts = prompts_for(workload, vocab, seed, salt=self._trial_loads_sent)
         requests = [
             streaming_request(self.model, prompt, max(1, output))
-            for prompt, output in zip(prompts, trial_load.workload.output_tokens.tolist(), strict=True)
+            for prompt, output in zip(prompts, workload.output_tokens.tolist(), strict=True)
         ]
         token_times = array("d")
 
         def on_token(now: float) -> None:
             token_times.append(now)
-            self._count_answer(now)
+            self.count_answer(now)
 
         client, candidate = Client(self.url, self.headers, on_token), self.engine.launch.candidate
         misses_before, preemptions_before = self.start().unwarmed_under_traffic, self._preemptions()
-        if trial_load.load.kind in ("rate", "trace"):
-            self.run(
-                client.on_schedule(
-                    requests, arrival_times(trial_load.workload, trial_load.load, seed).tolist()
-                )
-            )
+        if load.kind in ("rate", "trace"):
+            self.run(client.on_schedule(requests, arrival_times(workload, load, seed).tolist()))
         else:
-            in_flight = (
-                len(requests) if trial_load.load.kind == "full" else max(1, int(trial_load.load.value or 1))
-            )
+            in_flight = len(requests) if load.kind == "full" else max(1, int(load.value or 1))
             self.run(client.in_turn(requests, in_flight))
-        self.engine.transcript.catch_up()
+        self.engine.log.catch_up()
         misses = _growth(misses_before, self.start().unwarmed_under_traffic)
-        return load_point(trial_load.load, source_of(candidate), client.answers).but(
+        return load_point(load, source_of(candidate), client.answers).but(
             unwarmed_shapes=misses,
             stall_seconds=None if misses is None else stall_seconds(client.answers, token_times, misses),
             preemptions=_growth(preemptions_before, self._preemptions()),
@@ -128,10 +118,10 @@ class Server:
         if self.engine.exit_code is not None:
             return self.engine.died()
         alive = self._get("/health") is not None
-        cause = f"A request failed: {quote(self.engine.transcript.redact(str(failed)))}"
+        cause = f"A request failed: {quote(self.engine.log.redact(str(failed)))}"
         return self.engine.explain(EngineFailure("bad_output" if alive else "crash", cause))
 
-    def _count_answer(self, now: float) -> None:
+    def count_answer(self, now: float) -> None:
         self.engine.answers += 1
 
     def _preemptions(self) -> int | None:
@@ -141,20 +131,17 @@ class Server:
     def _get(self, path: str) -> str | None:
         """http.client reads no proxy variable and follows no redirect."""
         connection = http.client.HTTPConnection(LOOPBACK, self._port, timeout=_HTTP_SECONDS)
-        try:
+        with closing(connection), suppress(OSError, http.client.HTTPException):
             connection.request("GET", path, headers=self.headers)
-            response = connection.getresponse()
-            return response.read().decode(errors="replace") if response.status == 200 else None
-        except (OSError, http.client.HTTPException):
-            return None
-        finally:
-            connection.close()
+            if (response := connection.getresponse()).status == 200:
+                return response.read().decode(errors="replace")
+        return None
 
 
 @contextmanager
 def serving(
     candidate: Candidate,
-    launcher: BenchmarkSettings,
+    bench: BenchmarkSettings,
     folder: Path,
     cards: Cards = (),
     secrets: Mapping[str, str] | None = None,
@@ -163,7 +150,7 @@ def serving(
     """A ready server with a cold recipe cache, on cards leased from a pool. It logs to `folder`."""
     with (
         scratch_folder() as scratch,
-        ready_server(Launch(candidate, launcher, folder, scratch, cards, secrets or {}, on_phase)) as server,
+        ready_server(Launch(candidate, bench, folder, scratch, cards, secrets or {}, on_phase)) as server,
     ):
         yield server
 
@@ -172,7 +159,7 @@ def serving(
 def ready_server(launch: Launch) -> Iterator[Server]:
     with (
         _free_port() as port,
-        running(launch, serve_command(launch.candidate, launch.launcher, port)) as engine,
+        running(launch, serve_command(launch.candidate, launch.bench, port)) as engine,
     ):
         server = Server(engine, port)
         server.wait_until_ready()
@@ -195,12 +182,10 @@ def _free_port() -> Iterator[int]:
 
 
 def _can_bind(port: int) -> bool:
-    with socket.socket() as trial:
-        try:
-            trial.bind((LOOPBACK, port))
-        except OSError:
-            return False
-    return True
+    with socket.socket() as trial, suppress(OSError):
+        trial.bind((LOOPBACK, port))
+        return True
+    return False
 
 
 def _growth(before: int | None, after: int | None) -> int | None:

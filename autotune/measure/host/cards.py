@@ -2,10 +2,11 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
+
+from autotune.measure.host.programs import ask
 
 VISIBLE_MODULES = "HABANA_VISIBLE_MODULES"
 Gaudi = Literal["gaudi2", "gaudi3"]
@@ -18,7 +19,6 @@ _QUERIES = (
     "index,module_id",
 )
 _IDLE_MIB = 2048  # the driver itself holds about 768 MiB
-_TIMEOUT_SECONDS = 30
 _BY_NAME: dict[str, Gaudi] = {r"HL-?2[28]\d|gaudi.?2": "gaudi2", r"HL-?3\d\d|gaudi.?3": "gaudi3"}
 _BY_GIB: dict[int, Gaudi] = {96: "gaudi2", 128: "gaudi3"}
 
@@ -57,16 +57,7 @@ def list_cards(env: Mapping[str, str] | None = None) -> list[Card]:
 def host_cards() -> list[Card]:
     """Every card that hl-smi lists, also those of other jobs."""
     for query in _QUERIES:
-        try:
-            ran = subprocess.run(
-                ["hl-smi", "-Q", query, "-f", "csv"],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=_TIMEOUT_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired):
+        if (ran := ask("hl-smi", "-Q", query, "-f", "csv")) is None:
             return []
         if ran.returncode == 0 and (cards := parse_cards(ran.stdout, query.split(","))):
             return cards

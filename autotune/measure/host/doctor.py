@@ -13,34 +13,34 @@ from autotune.core.outcome import DoctorReport
 from autotune.core.spec import BenchmarkSettings
 from autotune.core.units import GIB, format_gib
 from autotune.engine.detect import release_from_versions
+from autotune.engine.releases import get_release
+from autotune.measure.checks import failed, passed, skipped, warned
 from autotune.measure.host.cards import VISIBLE_MODULES, Card, host_cards, list_cards
 from autotune.measure.host.model_checks import check_fp8, check_model
-from autotune.measure.host.pool import card_groups
+from autotune.measure.host.pool import card_groups, too_few_cards
 from autotune.measure.host.scratch import is_local, scratch_root
 from autotune.measure.host.versions import engine_versions
 from autotune.measure.process.commands import require_launchable, vllm_command
 
-_STUDY_GIB = 0.1
-_RECIPE_GIB = 1.0
+_STUDY_GIB = 0.1  # the logs of many trials
+_RECIPE_GIB = 1.0  # the least that one start's compiled recipes should find
 
 
 def check_setup(
-    candidate: Candidate | None, launcher: BenchmarkSettings, folder: Path, *, remote: bool = False
+    candidate: Candidate | None, bench: BenchmarkSettings, folder: Path, *, remote: bool = False
 ) -> DoctorReport:
     """`remote` says that trials run on other hosts."""
     checks = [_check_disk("study disk", folder, _STUDY_GIB, "Free some space, or choose another --study.")]
     if remote:
-        checks.append(
-            Check(name="workers", status="passed", detail="Each Ray worker checks its own cards and engine.")
-        )
+        checks.append(skipped("workers", "remote", "each Ray worker checks its own cards and engine"))
         return DoctorReport(passed=all(check.passed for check in checks), checks=tuple(checks))
     device = candidate.settings.device if candidate else None
     cards = [] if device == "cpu" else list_cards(candidate.env if candidate else None)
-    versions = engine_versions(launcher.engine_python)
+    versions = engine_versions(bench.engine_python)
     release, note = release_from_versions(versions)
     checks = [
         *_check_cards(cards, device, candidate.settings.tensor_parallel_size if candidate else 1),
-        _check_program(candidate, launcher),
+        _check_program(candidate, bench),
         _check_versions(versions, release, note, candidate, on_gaudi=device != "cpu"),
         *([check_model(candidate)] if candidate and candidate.settings.model else []),
         *(check_fp8(candidate) if candidate else []),
@@ -62,29 +62,27 @@ def check_setup(
 
 def _check_cards(cards: Sequence[Card], device: str | None, size: int) -> list[Check]:
     if device == "cpu":
-        return [Check(name="cards", status="passed", detail="None is needed for --device cpu.")]
+        return [passed("cards", "None is needed for --device cpu.")]
     if not cards:
         return [_no_cards()]
     kinds = sorted({card.device for card in cards if card.device})
     found = f"{len(cards)} x {' and '.join(kinds) or cards[0].name or 'Gaudi'}"
     if device and kinds and device not in kinds:
         fix = f"Pass --device {kinds[0]}, or leave it out."
-        return [Check(name="cards", status="failed", detail=f"{found}, but the device is {device}.", fix=fix)]
-    checks = [Check(name="cards", status="passed", detail=f"{found}: {_ids(cards)}.")]
+        return [failed("cards", f"{found}, but the device is {device}.", fix)]
+    listed = passed("cards", f"{found}: {_ids(cards)}.", cards=len(cards))
     if len(cards) < size:
-        detail = f"Tensor parallelism {size} needs {size} cards, and this job has {len(cards)}."
-        fix = f"Lower --tensor-parallel-size, or give the job more cards ({VISIBLE_MODULES})."
-        return [*checks, Check(name="free cards", status="failed", detail=detail, fix=fix)]
+        return [listed, failed("free cards", *too_few_cards(len(cards), size))]
     groups = sum(all(card.free for card in group) for group in card_groups(cards, size))
     busy = [card for card in cards if not card.free]
     detail = (
         f"{groups or 'No'} trial{'s' if groups > 1 else ''} of {size} card{'s' if size > 1 else ''} can run"
     )
     detail += (" at once" if groups > 1 else "") + (f"; in use: {_ids(busy)}." if busy else ".")
-    fix = "" if groups else "Stop what holds them (hl-smi lists the processes), or wait for it."
+    fix = "Stop what holds them (hl-smi lists the processes), or wait for it."
     return [
-        *checks,
-        Check(name="free cards", status="passed" if groups else "failed", detail=detail, fix=fix),
+        listed,
+        passed("free cards", detail, slots=groups) if groups else failed("free cards", detail, fix),
     ]
 
 
@@ -97,19 +95,19 @@ def _no_cards() -> Check:
         fix = "Set it to module ids, which `hl-smi -Q index,module_id -f csv` lists, not to indexes."
     else:
         detail = "hl-smi lists no card, or does not answer."
-    return Check(name="cards", status="failed", detail=detail, fix=fix)
+    return failed("cards", detail, fix)
 
 
 def _ids(cards: Sequence[Card]) -> str:
     return f"module{'s' if len(cards) > 1 else ''} {', '.join(str(card.id) for card in cards)}"
 
 
-def _check_program(candidate: Candidate | None, launcher: BenchmarkSettings) -> Check:
+def _check_program(candidate: Candidate | None, bench: BenchmarkSettings) -> Check:
     try:
-        program = require_launchable(candidate, launcher) if candidate else vllm_command(launcher)
+        program = require_launchable(candidate, bench) if candidate else vllm_command(bench)
     except InputError as error:
-        return Check(name="engine", status="failed", detail=error.cause, fix=error.fix)
-    return Check(name="engine", status="passed", detail=" ".join(program))
+        return failed("engine", error.cause, error.fix)
+    return passed("engine", " ".join(program))
 
 
 def _check_versions(
@@ -121,38 +119,29 @@ def _check_versions(
 ) -> Check:
     """Never fatal: a wrapper can start any engine, and a trial's log settles what did run."""
     if not versions:
-        return Check(
-            name="versions",
-            status="warned",
-            detail="Unknown: no Python with vLLM was found, as is usual behind a wrapper script.",
-            fix="Pass --engine-python, or state the release with --engine.",
-        )
+        detail = "Unknown: no Python with vLLM was found, as is usual behind a wrapper script."
+        return warned("versions", detail, "Pass --engine-python, or state the release with --engine.")
     detail = ", ".join(f"{name} {version}" for name, version in versions.items()) + "."
     doubts = [note] if note else []
     if on_gaudi and "habana-torch-plugin" not in versions:
         doubts.append("Without habana-torch-plugin the engine cannot use a card: run in Intel's container.")
-    if on_gaudi and release and release.startswith("plugin") and "vllm_gaudi" not in versions:
+    if on_gaudi and release and get_release(release).is_plugin and "vllm_gaudi" not in versions:
         doubts.append("Without vllm-gaudi this vLLM falls back to the CPU: install it.")
     if candidate and release not in (None, candidate.settings.engine):
         doubts.append(
             f"This is {release}, but the study assumes {candidate.settings.engine}: check --engine."
         )
-    return Check(
-        name="versions", status="warned" if doubts else "passed", detail=detail, fix=" ".join(doubts)
-    )
+    return warned("versions", detail, " ".join(doubts)) if doubts else passed("versions", detail)
 
 
 def _check_disk(name: str, folder: Path, needed_gib: float, fix: str) -> Check:
     folder = folder.absolute()
     existing = next(place for place in (folder, *folder.parents) if os.path.exists(place))  # noqa: PTH110
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        return Check(name=name, status="failed", detail=f"Cannot write in {existing}.", fix=fix)
+        return failed(name, f"Cannot write in {existing}.", fix)
     free_gib = shutil.disk_usage(existing).free / GIB
-    detail = f"{format_gib(free_gib)} free in {existing}" + (
-        "" if is_local(existing) else " (on the network)"
-    )
+    where = "" if is_local(existing) else " (on the network)"
+    detail = f"{format_gib(free_gib)} free in {existing}{where}"
     if free_gib < needed_gib:
-        return Check(
-            name=name, status="failed", detail=f"{detail}; {format_gib(needed_gib)} is needed.", fix=fix
-        )
-    return Check(name=name, status="passed", detail=f"{detail}.")
+        return failed(name, f"{detail}; {format_gib(needed_gib)} is needed.", fix)
+    return passed(name, f"{detail}.")

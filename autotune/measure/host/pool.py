@@ -16,7 +16,7 @@ from autotune.measure.host.cards import VISIBLE_MODULES, Card, list_cards
 from autotune.measure.host.claims import claim
 
 Cards = tuple[Card, ...]
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.25  # each poll runs hl-smi
 _RELEASE_SECONDS = (30.0, 180.0)  # the stall timeout, kept within these
 
 
@@ -56,7 +56,7 @@ class CardPool:
             return
         groups = card_groups(self._cards, size)
         if not groups:
-            raise EngineFailure("device_unavailable", *_too_few(len(self._cards), size))
+            raise EngineFailure("device_unavailable", *too_few_cards(len(self._cards), size))
         with ExitStack() as claims:
             deadline = time.monotonic() + self._release_seconds
             while not (group := self._take(groups, claims)):
@@ -87,9 +87,7 @@ class CardPool:
 
     def _claim(self, card: Card, claims: ExitStack) -> bool:
         holder = claim(f"card-{self._source}-{card.bus_id[:32]}-{card.id}")
-        if holder:
-            claims.enter_context(holder)
-        return holder is not None
+        return bool(holder and claims.enter_context(holder))
 
     def _free_ids(self) -> set[int]:
         return {card.id for card in list_cards(self._env) if card.free}
@@ -105,18 +103,18 @@ class CardPool:
             raise Stopped
 
 
-def open_pool(candidate: Candidate, launcher: BenchmarkSettings) -> CardPool:
+def open_pool(candidate: Candidate, bench: BenchmarkSettings) -> CardPool:
     shortest, longest = _RELEASE_SECONDS
-    release_seconds = min(max(launcher.stall_timeout_seconds, shortest), longest)
+    release_seconds = min(max(bench.stall_timeout_seconds, shortest), longest)
     if candidate.settings.device == "cpu":
         return CardPool((), {}, release_seconds)
     cards = list_cards(candidate.env)
     if len(cards) < candidate.settings.tensor_parallel_size:
-        raise InputError(*_too_few(len(cards), candidate.settings.tensor_parallel_size))
+        raise InputError(*too_few_cards(len(cards), candidate.settings.tensor_parallel_size))
     return CardPool(cards, candidate.env, release_seconds)
 
 
-def _too_few(found: int, size: int) -> tuple[str, str]:
+def too_few_cards(found: int, size: int) -> tuple[str, str]:
     if not found:
         return (
             "Measuring needs a Gaudi card, and hl-smi lists none for this job.",

@@ -2,12 +2,12 @@
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
+
+from autotune.measure.host.programs import ask
 
 PACKAGES = ("vllm", "vllm_gaudi", "vllm-hpu-extension", "habana-torch-plugin", "torch")
 _MARK = "autotune-versions:"
-_TIMEOUT_SECONDS = 20
 _SCRIPT = f"""
 import json, platform, sys
 sys.path = [entry for entry in sys.path if entry]
@@ -25,19 +25,11 @@ print({_MARK!r} + json.dumps(found))
 def engine_versions(engine_python: str | None) -> dict[str, str]:
     """Versions by distribution name. Empty when no vLLM is found, as behind a wrapper script."""
     python = find_engine_python(engine_python)
-    if python is None:
+    if python is None or (ran := ask(python, "-c", _SCRIPT)) is None:
         return {}
     try:
-        ran = subprocess.run(
-            [python, "-c", _SCRIPT],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_TIMEOUT_SECONDS,
-        )
         found = json.loads(ran.stdout.partition(_MARK)[2].partition("\n")[0])
-    except (OSError, subprocess.TimeoutExpired, ValueError):
+    except ValueError:
         return {}
     versions = {name: version for name, version in found.items() if version}
     return versions if "vllm" in versions or "vllm_gaudi" in versions else {}

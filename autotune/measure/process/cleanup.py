@@ -9,7 +9,7 @@ from autotune.measure.host.scratch import remove_scratch
 from autotune.measure.process.group import members, stop_group
 from autotune.measure.process.identity import MARK_VARIABLE, RECORD_NAME, EngineRecord, this_machine
 
-_GRACE_SECONDS = 5.0
+_GRACE_SECONDS = 5.0  # short: nobody wants its result, and the user is waiting
 
 
 def stop_leftovers(trials_folder: Path) -> list[str]:

@@ -23,21 +23,12 @@ _SERVER_ONLY = (
     *("--allow-credentials", "--allowed-origins", "--allowed-methods", "--allowed-headers", "--middleware"),
     *("--api-server-count", "--uvicorn-", "--disable-uvicorn-", "--disable-access-log", "--disable-fastapi-"),
     *("--disable-frontend-", "--disable-log-requests", "--enable-log-", "--no-enable-log-", "--max-log-len"),
-    *(
-        "--log-config-file",
-        "--log-error-stack",
-        "--chat-template",
-        "--default-chat-template",
-        "--trust-request-",
-    ),
+    *("--log-config-file", "--log-error-stack"),
+    *("--chat-template", "--default-chat-template", "--trust-request-"),
     *("--response-role", "--return-tokens-as-", "--enable-auto-tool-", "--tool-", "--exclude-tools-"),
     *("--lora-modules", "--served-model-name", "--enable-request-id-", "--enable-prompt-tokens-"),
-    *(
-        "--enable-server-load-",
-        "--enable-force-include-",
-        "--enable-tokenizer-info-",
-        "--enable-per-request-",
-    ),
+    *("--enable-server-load-", "--enable-force-include-", "--enable-tokenizer-info-"),
+    "--enable-per-request-",
 )
 
 
@@ -47,17 +38,17 @@ class Batch(NamedTuple):
     output_len: int
 
 
-def serve_command(candidate: Candidate, launcher: BenchmarkSettings, port: int) -> list[str]:
+def serve_command(candidate: Candidate, bench: BenchmarkSettings, port: int) -> list[str]:
     model, address = candidate.settings.model, ["--host", LOOPBACK, "--port", str(port)]
-    if program := _vllm_program(launcher):
+    if program := _vllm_program(bench):
         start = [program, "serve", model]
     else:
-        start = [_python(launcher), "-m", "vllm.entrypoints.openai.api_server", "--model", model]
+        start = [_python(bench), "-m", "vllm.entrypoints.openai.api_server", "--model", model]
     return [*start, *address, *arguments(candidate.settings, "serve")]
 
 
 def latency_command(
-    candidate: Candidate, launcher: BenchmarkSettings, batch: Batch, iterations: int, output: Path
+    candidate: Candidate, bench: BenchmarkSettings, batch: Batch, iterations: int, output: Path
 ) -> list[str]:
     settings = candidate.settings
     if batch.input_len + batch.output_len > settings.max_model_len:  # vLLM finds out only after its warm-up
@@ -66,7 +57,7 @@ def latency_command(
             f"Raise --max-model-len to {batch.input_len + batch.output_len}.",
         )
     return [
-        *_latency_program(settings, launcher),
+        *_latency_program(settings, bench),
         *("--model", settings.model, "--batch-size", str(batch.size)),
         *("--input-len", str(batch.input_len), "--output-len", str(batch.output_len)),
         # An untimed iteration would hide a compile.
@@ -80,33 +71,33 @@ def arguments(settings: EngineSettings, benchmark: Benchmark) -> tuple[str, ...]
     return engine_args(settings.but(extra_args=_without(settings.extra_args, unwanted)), benchmark)
 
 
-def require_launchable(candidate: Candidate, launcher: BenchmarkSettings) -> list[str]:
+def require_launchable(candidate: Candidate, bench: BenchmarkSettings) -> list[str]:
     """The program that a trial would start. `InputError` if there is none, or it cannot take the settings."""
-    if launcher.benchmark == "serve":
-        return vllm_command(launcher)
-    return _latency_program(candidate.settings, launcher)
+    if bench.benchmark == "serve":
+        return vllm_command(bench)
+    return _latency_program(candidate.settings, bench)
 
 
-def vllm_command(launcher: BenchmarkSettings) -> list[str]:
-    program = _vllm_program(launcher)
-    return [program] if program else [_python(launcher), "-m", "vllm.entrypoints.cli.main"]
+def vllm_command(bench: BenchmarkSettings) -> list[str]:
+    program = _vllm_program(bench)
+    return [program] if program else [_python(bench), "-m", "vllm.entrypoints.cli.main"]
 
 
-def _latency_program(settings: EngineSettings, launcher: BenchmarkSettings) -> list[str]:
+def _latency_program(settings: EngineSettings, bench: BenchmarkSettings) -> list[str]:
     release = get_release(settings.engine)
     if not release.latency_takes_all_flags:
         _require_default_limits(settings)
-    if launcher.benchmark_script:
-        script = Path(launcher.benchmark_script).expanduser().absolute()
+    if bench.benchmark_script:
+        script = Path(bench.benchmark_script).expanduser().absolute()
         if not script.is_file():
             raise InputError(f"There is no benchmark script {script}.", "Check --benchmark-script.")
-        return [_python(launcher), str(script)]
+        return [_python(bench), str(script)]
     if not release.bench_command:
         raise InputError(
             f"{release.id} has no `vllm bench latency`.",
             "Pass --benchmark-script with the fork's benchmark_latency.py, or use --benchmark serve.",
         )
-    return [*vllm_command(launcher), "bench", "latency"]
+    return [*vllm_command(bench), "bench", "latency"]
 
 
 def _require_default_limits(settings: EngineSettings) -> None:
@@ -120,10 +111,10 @@ def _require_default_limits(settings: EngineSettings) -> None:
         )
 
 
-def _vllm_program(launcher: BenchmarkSettings) -> str | None:
+def _vllm_program(bench: BenchmarkSettings) -> str | None:
     """None where the given Python has no `vllm` beside it, and so must run vLLM as a module."""
-    if launcher.engine_python:
-        return shutil.which("vllm", path=Path(_python(launcher)).parent)
+    if bench.engine_python:
+        return shutil.which("vllm", path=Path(_python(bench)).parent)
     if program := shutil.which("vllm"):
         return program
     raise InputError(
@@ -132,10 +123,10 @@ def _vllm_program(launcher: BenchmarkSettings) -> str | None:
     )
 
 
-def _python(launcher: BenchmarkSettings) -> str:
-    python = find_engine_python(launcher.engine_python)
-    if launcher.engine_python and not python:
-        raise InputError(f"Cannot run {launcher.engine_python}.", "Check --engine-python.")
+def _python(bench: BenchmarkSettings) -> str:
+    python = find_engine_python(bench.engine_python)
+    if bench.engine_python and not python:
+        raise InputError(f"Cannot run {bench.engine_python}.", "Check --engine-python.")
     return python or sys.executable
 
 

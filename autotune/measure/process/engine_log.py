@@ -12,10 +12,11 @@ from autotune.core.errors import RunError
 from autotune.core.secrets import redact
 from autotune.logs.reader import LogParser
 from autotune.logs.start import LoggedStart
+from autotune.measure.failure import cannot_write
 
-_LONGEST_LINE = 8 * 2**20
-_QUIET_SECONDS = 0.05
-_CATCH_UP_SECONDS = 5.0
+_LONGEST_LINE = 8 * 2**20  # bounds the memory, far above the longest bucket list
+_QUIET_SECONDS = 0.05  # what was already printed arrives within this
+_CATCH_UP_SECONDS = 5.0  # an engine may never fall quiet
 _LINE_END = re.compile(rb"(?<=\n)|(?<=\r)(?!\n)")
 _BENCHMARK_BEGINS = re.compile(r"Warming up\.\.\.\s*$|(?:Bench|Profiling) iterations:")
 # What a stuck engine goes on printing.
@@ -30,7 +31,7 @@ class EngineLog:
 
     def __init__(self, path: Path, secrets: Iterable[str]) -> None:
         self.path = path
-        self.news = 0  # grows with output that shows progress
+        self.progress_count = 0  # grows with output that shows progress
         self.last_line = ""
         self.benchmark_began: float | None = None
         self.disk_error: RunError | None = None
@@ -44,7 +45,7 @@ class EngineLog:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(b"")
         except OSError as error:
-            raise self._cannot_write(error) from error
+            raise cannot_write(self.path, error) from error
 
     @property
     def phase(self) -> str:
@@ -78,7 +79,7 @@ class EngineLog:
                 if lines:
                     lines[0], pending = pending + lines[0], b""
                 elif not chunk.strip(b".#= "):  # a row of dots
-                    self.news += 1
+                    self.progress_count += 1
                 pending += rest
                 if len(pending) > _LONGEST_LINE:
                     cut = pending.rfind(b" ") + 1 or len(pending)
@@ -95,7 +96,7 @@ class EngineLog:
             with self.path.open("ab") as log:
                 log.write("".join(lines).encode())
         except OSError as error:
-            self.disk_error = self._cannot_write(error)
+            self.disk_error = cannot_write(self.path, error)
         with self._lock:
             for line in lines:
                 self._read(line.rstrip("\r\n"))
@@ -110,10 +111,4 @@ class EngineLog:
         gist = hash(_CLOCK.sub("", line))
         if gist not in self._recent and not _HEARTBEAT.search(line):
             self._recent.append(gist)
-            self.news += 1
-
-    def _cannot_write(self, error: OSError) -> RunError:
-        return RunError(
-            f"Cannot write {self.path}: {error.strerror}.",
-            "Free some space, then run again: finished trials are kept.",
-        )
+            self.progress_count += 1

@@ -22,14 +22,14 @@ from autotune.measure.process.launch import Launch, engine_env
 from autotune.measure.process.watchdog import Watchdog, WorkMeter
 
 POLL_SECONDS = 0.05
-_KEEPER = Path(__file__).with_name("supervisor.py")
-_DRAIN_SECONDS = 5.0
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_DRAIN_SECONDS = 5.0  # a process that left the group may keep the pipe open
 
 
 class EngineProcess:
     def __init__(self, launch: Launch, command: Sequence[str]) -> None:
         self.launch = launch
-        self.transcript = EngineLog(launch.folder / launch.log_name, launch.secret_values())
+        self.log = EngineLog(launch.folder / launch.log_name, launch.secret_values())
         self.answers = 0  # whoever talks to the engine counts its progress here
         self.activity: str | None = None  # shown in place of the log's phase
         self._phase = ""
@@ -40,8 +40,8 @@ class EngineProcess:
         self._status_fd, status_out = os.pipe()
         os.set_blocking(self._status_fd, False)
         try:
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", _KEEPER, str(status_out), launch.scratch, *command],
+            self._supervisor = subprocess.Popen(
+                [sys.executable, "-I", "-S", _SUPERVISOR, str(status_out), launch.scratch, *command],
                 env=env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -58,11 +58,9 @@ class EngineProcess:
         finally:
             os.close(status_out)
         self.launched = time.monotonic()
-        self._watchdog = Watchdog(launch.launcher.stall_timeout_seconds, self.launched)
-        self._meter = WorkMeter(self._keeper.pid)
-        self._reader = threading.Thread(
-            target=self.transcript.follow, args=(self._keeper.stdout,), daemon=True
-        )
+        self._watchdog = Watchdog(launch.bench.stall_timeout_seconds, self.launched)
+        self._meter = WorkMeter(self._supervisor.pid)
+        self._reader = threading.Thread(target=self.log.follow, args=(self._supervisor.stdout,), daemon=True)
         self._reader.start()
 
     def begin(self) -> None:
@@ -70,14 +68,14 @@ class EngineProcess:
         record = EngineRecord(
             machine=this_machine(),
             coordinator=identify(os.getpid()),
-            keeper=identify(self._keeper.pid),
+            keeper=identify(self._supervisor.pid),
             mark=self._mark,
             scratch=str(self.launch.scratch),
         )
         write_atomically(self.launch.folder / RECORD_NAME, record.model_dump_json())
-        assert self._keeper.stdin
+        assert self._supervisor.stdin
         with contextlib.suppress(BrokenPipeError):  # shows as an exit
-            self._keeper.stdin.write(b"!")
+            self._supervisor.stdin.write(b"!")
         self.launched = time.monotonic()
 
     @property
@@ -85,22 +83,23 @@ class EngineProcess:
         if self._exit_code is None and not self._stopped:
             with contextlib.suppress(BlockingIOError):
                 status = os.read(self._status_fd, 16)
-                self._exit_code = int(status) if status else self._keeper.wait()
+                self._exit_code = int(status) if status else self._supervisor.wait()
         return self._exit_code
 
     def watch(self) -> None:
         """Raise if the engine hangs, runs on the wrong device or must stop. Call it often."""
         if self.launch.stop.is_set():
             raise Stopped
-        if self.transcript.disk_error:
-            raise self.transcript.disk_error
-        if (phase := self.activity or self.transcript.phase) != self._phase:
+        if self.log.disk_error:
+            raise self.log.disk_error
+        if (phase := self.activity or self.log.phase) != self._phase:
             self._phase = phase
             self.launch.on_phase(phase)
         if self._watchdog.is_due(now := time.monotonic()):
-            if self.launch.on_gaudi and self.transcript.start().on_cpu:
+            if self.launch.on_gaudi and self.log.start().on_cpu:
                 raise cpu_fallback()
-            if reason := self._watchdog.judge(now, self.transcript.news + self.answers, self._meter.read()):
+            progress = self.log.progress_count + self.answers
+            if reason := self._watchdog.judge(now, progress, self._meter.read()):
                 fix = "If it only needs longer, raise --stall-timeout."
                 raise self.explain(EngineFailure("hang", f"{reason} ({phase}).", fix))
 
@@ -111,7 +110,7 @@ class EngineProcess:
 
     def require_gaudi(self) -> None:
         """Once it is up: an engine without Gaudi support runs on the CPU, and need not say so."""
-        start = self.transcript.start()
+        start = self.log.start()
         if self.launch.on_gaudi and (start.on_cpu or not (_shows_gaudi(start) or self._holds_a_card())):
             raise cpu_fallback()
 
@@ -122,31 +121,31 @@ class EngineProcess:
     def died(self) -> RunError:
         code = self.exit_code or 0
         self.stop()
-        return self.explain(exit_failure(code, self.transcript.start(), self.transcript.last_line))
+        return self.explain(exit_failure(code, self.log.start(), self.log.last_line))
 
     def explain(self, symptom: EngineFailure) -> RunError:
         """The cause behind a symptom, where the log names one."""
-        start = self.transcript.start()
-        if "No space left on device" in f"{start.failure_line} {self.transcript.last_line}":
+        start = self.log.start()
+        if "No space left on device" in f"{start.failure_line} {self.log.last_line}":
             return RunError(
-                f"The engine ran out of disk space (see {self.transcript.path}).",
+                f"The engine ran out of disk space (see {self.log.path}).",
                 f"Free some in {self.launch.scratch.parent}, /dev/shm and the study, then run again.",
             )
         fell_back = cpu_fallback() if self.launch.on_gaudi and start.on_cpu else None
-        return self.transcript.disk_error or fell_back or logged_failure(start) or symptom
+        return self.log.disk_error or fell_back or logged_failure(start) or symptom
 
     def stop(self) -> None:
         """End the group, and read its output to the end."""
         if self._stopped:
             return
-        gone = stop_group(self._keeper.pid)
+        gone = stop_group(self._supervisor.pid)
         self._stopped = True
-        assert self._keeper.stdin
-        self._keeper.stdin.close()
+        assert self._supervisor.stdin
+        self._supervisor.stdin.close()
         os.close(self._status_fd)
         self._reader.join(_DRAIN_SECONDS)
         if gone:
-            self._keeper.wait()
+            self._supervisor.wait()
             with contextlib.suppress(OSError):
                 (self.launch.folder / RECORD_NAME).unlink()
 
@@ -165,5 +164,5 @@ def running(launch: Launch, command: Sequence[str]) -> Iterator[EngineProcess]:
         yield engine
     finally:
         engine.stop()
-    if engine.transcript.disk_error:
-        raise engine.transcript.disk_error
+    if engine.log.disk_error:
+        raise engine.log.disk_error

@@ -1,4 +1,4 @@
-"""The processes of one engine: those in the session that its keeper leads, and no others."""
+"""The processes of one engine: those in the session that its supervisor leads, and no others."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ import time
 import psutil
 
 _GRACE_SECONDS = 15.0  # an engine that exits by itself gives its card back cleanly
-_KILL_SECONDS = 30.0
+_KILL_SECONDS = 30.0  # a killed process may still be unmapping its weights
 
 
 def members(leader: int) -> list[psutil.Process]:

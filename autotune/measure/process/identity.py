@@ -39,8 +39,8 @@ class EngineRecord(Record):
     version: Literal[1] = 1
     machine: Machine
     coordinator: ProcessId
-    keeper: ProcessId
-    mark: str  # in the engine's env, to recognise it should the keeper be gone
+    keeper: ProcessId  # the supervisor
+    mark: str  # in the engine's env, to recognise it should the supervisor be gone
     scratch: str
 
 

@@ -17,7 +17,7 @@ from autotune.measure.host.cards import VISIBLE_MODULES
 from autotune.measure.host.pool import Cards
 
 LOG_NAME = "engine.log"
-_RECIPE_CACHE_MB = 8192
+_RECIPE_CACHE_MB = 8192  # roomy, so that a warm restart finds every recipe
 _DAY = 86400
 # A slow compile must not trip the engine's own timeouts. The watchdog judges instead.
 _PATIENCE = {
@@ -42,7 +42,7 @@ def ignore_phase(phase: str) -> None:
 @dataclass(frozen=True)
 class Launch:
     candidate: Candidate
-    launcher: BenchmarkSettings
+    bench: BenchmarkSettings
     folder: Path
     scratch: Path
     cards: Cards = ()

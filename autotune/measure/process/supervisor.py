@@ -1,8 +1,8 @@
-"""The leader of an engine's process group: `keeper.py STATUS_FD SCRATCH COMMAND...`.
+"""The leader of an engine's process group: `supervisor.py STATUS_FD SCRATCH COMMAND...`.
 
 It starts the engine only when a byte arrives on stdin, which the coordinator sends once the group is
 on record. It reports the engine's exit status on STATUS_FD. When stdin closes, the coordinator is
-dead, however that came about, and the keeper stops the group so that the card is not left held.
+dead, however that came about, and the supervisor stops the group so that the card is not left held.
 
 It runs with `python -I -S`, so it can import only the standard library.
 """
@@ -15,8 +15,8 @@ import subprocess
 import sys
 import threading
 
-_GRACE_SECONDS = 5
-_CANNOT_RUN = 127
+_GRACE_SECONDS = 5  # short: the next run may be waiting for the card
+_CANNOT_RUN = 127  # as a shell reports it
 
 
 def _run(command: list[str], status_fd: int) -> None:
@@ -29,7 +29,7 @@ def _run(command: list[str], status_fd: int) -> None:
         os.write(status_fd, b"%d" % code)
 
 
-def keep(status_fd: int, scratch: str, command: list[str]) -> None:
+def supervise(status_fd: int, scratch: str, command: list[str]) -> None:
     # A handler, because the engine would inherit SIG_IGN.
     signal.signal(signal.SIGTERM, lambda *_: None)
     if os.read(0, 1):
@@ -43,4 +43,4 @@ def keep(status_fd: int, scratch: str, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    keep(int(sys.argv[1]), sys.argv[2], sys.argv[3:])
+    supervise(int(sys.argv[1]), sys.argv[2], sys.argv[3:])

@@ -9,10 +9,10 @@ from autotune.core.units import format_seconds
 from autotune.measure.process.group import members
 
 _BUSY_CORES = 0.05  # an idle server's timers stay well below this
-_BUSY_BYTES_PER_SECOND = 2**20
+_BUSY_BYTES_PER_SECOND = 2**20  # below a slow download, above any logging
 # Ranks that wait for each other spin, so work alone cannot count as progress for ever.
 _BUSY_PATIENCE = 10
-_SHORTEST_BUSY_SECONDS = 60.0
+_SHORTEST_BUSY_SECONDS = 60.0  # importing vLLM is silent work
 
 
 @dataclass(frozen=True)
@@ -51,17 +51,13 @@ class Watchdog:
     def __init__(self, stall_seconds: float, now: float) -> None:
         self._stall_seconds = stall_seconds
         self._busy_seconds = max(stall_seconds * _BUSY_PATIENCE, _SHORTEST_BUSY_SECONDS)
+        self._sample_seconds = min(max(stall_seconds / 4, 0.5), 5.0)  # so that a clock tick is not work
         self._progress = 0
         self._progressed_at = self._worked_at = self._sampled_at = now
         self._work = Work()
 
-    @property
-    def sample_seconds(self) -> float:
-        """Long enough that a clock tick or two does not look like work."""
-        return min(max(self._stall_seconds / 4, 0.5), 5.0)
-
     def is_due(self, now: float) -> bool:
-        return now - self._sampled_at >= self.sample_seconds
+        return now - self._sampled_at >= self._sample_seconds
 
     def judge(self, now: float, progress: int, work: Work) -> str | None:
         """Why the engine counts as hung, if it does. `progress` counts log lines and tokens."""

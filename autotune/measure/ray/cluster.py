@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from autotune.core.errors import InputError
 
 HPU = "HPU"
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 10  # the head is on the same network
 _ADDRESS_FIX = "Run autotune on a node of the cluster, with --ray auto or --ray HOST:PORT of its head."
 
 
@@ -31,7 +31,7 @@ def join_cluster(address: str) -> Any:
         import ray
     except ImportError as error:
         raise InputError("--ray needs Ray.", "Install it: pip install 'gaudi-autotune[ray]'.") from error
-    # Ray prints news of lost nodes to stdout even without log_to_driver, which would spoil --json.
+    # Ray reports lost nodes to stdout even without log_to_driver, which would spoil --json.
     vars(ray._private.worker)["_worker_logs_enabled"] = False
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:

@@ -1,9 +1,7 @@
 """Running a study's trials on a Ray cluster. Only this process writes to the study."""
 
-import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,25 +13,25 @@ from autotune.core.secrets import redact
 from autotune.core.spec import Spec
 from autotune.core.trial_job import OnPhase, TrialJob, TrialRun
 from autotune.core.units import format_seconds
-from autotune.measure.failure import Stopped, quote
-from autotune.measure.host.sharing import HostLedger
+from autotune.measure.failure import Stopped, cannot_write, quote
 from autotune.measure.process.launch import LOG_NAME
 from autotune.measure.ray.cluster import HPU, card_groups_in, join_cluster
 from autotune.measure.ray.worker import Report, run_on_worker
+from autotune.measure.runner import ThreadedRunner
 from autotune.measure.trial import TrialSettings
 
-_POLL_SECONDS = 0.5
-_MOST_LOSSES = 3
-_SHORTEST_WAIT_SECONDS = 60.0
+_POLL_SECONDS = 0.5  # how soon a stop is noticed
+_MOST_LOSSES = 3  # a trial that loses this many workers is probably what kills them
+_SHORTEST_WAIT_SECONDS = 60.0  # for a node to rejoin
 
 
 class _WorkerLost(Exception):
     pass
 
 
-class RayRunner:
+class RayRunner(ThreadedRunner):
     def __init__(
-        self, address: str, spec: Spec, procedure: TrialSettings, on_phase: OnPhase, max_parallel: int | None
+        self, address: str, spec: Spec, settings: TrialSettings, on_phase: OnPhase, most: int | None
     ) -> None:
         self._ray = join_cluster(address)
         size = spec.baseline.settings.tensor_parallel_size
@@ -44,21 +42,12 @@ class RayRunner:
                 f"No node of the Ray cluster has {size} of the resource {HPU}.",
                 f"""Start the nodes that have cards with: ray start --resources='{{"{HPU}": 8}}' ...""",
             )
-        self.slots = min(groups, max_parallel or groups)
-        self._procedure = procedure
-        self._on_phase = on_phase
+        super().__init__(settings, on_phase, groups, most)
         # Reruns are decided here, not by Ray, so that the lost log is kept.
         self._task = self._ray.remote(num_cpus=0, max_retries=0)(run_on_worker)
-        self._stop = threading.Event()
-        self._ledger = HostLedger()
-        self._threads = ThreadPoolExecutor(self.slots, thread_name_prefix="trial")
-
-    def submit(self, job: TrialJob) -> Future[TrialRun]:
-        return self._threads.submit(self._run, job)
 
     def close(self) -> None:
-        self._stop.set()
-        self._threads.shutdown(cancel_futures=True)
+        super().close()
         self._ray.shutdown()
 
     def _run(self, job: TrialJob) -> TrialRun:
@@ -92,7 +81,7 @@ class RayRunner:
     def _reports(self, job: TrialJob) -> Iterator[Report]:
         ray, size = self._ray, job.candidate.settings.tensor_parallel_size
         task = self._task.options(resources={HPU: size}, scheduling_strategy="SPREAD")
-        stream = task.remote(job, self._procedure, __version__)
+        stream = task.remote(job, self._settings, __version__)
         self._on_phase(job.number, "waiting for a Ray worker")
         try:
             while True:
@@ -101,7 +90,7 @@ class RayRunner:
                     return
                 yield ray.get(reference)
         except ray.exceptions.RayTaskError as error:
-            cause = quote(redact(repr(error.cause), self._procedure.secrets.values()))
+            cause = quote(redact(repr(error.cause), self._settings.secrets.values()))
             raise RunError(
                 f"A Ray worker could not run the trial: {cause}",
                 f"Install gaudi-autotune {__version__} in Ray's environment on every node.",
@@ -111,7 +100,7 @@ class RayRunner:
 
     def _wait_for(self, stream: Any, size: int) -> None:
         """Busy cards are waited for without limit, nodes that are gone only for a while."""
-        patience = max(self._procedure.launcher.stall_timeout_seconds, _SHORTEST_WAIT_SECONDS)
+        patience = max(self._settings.bench.stall_timeout_seconds, _SHORTEST_WAIT_SECONDS)
         deadline = time.monotonic() + patience
         while not self._stop.is_set():
             if self._ray.wait([stream], timeout=_POLL_SECONDS)[0]:
@@ -136,7 +125,4 @@ def _write_logs(folder: Path, report: Report) -> None:
             with path.open("ab" if offset else "wb") as log:
                 log.write(data)
         except OSError as error:
-            raise RunError(
-                f"Cannot write {path}: {error.strerror}.",
-                "Free some space, then run again: finished trials are kept.",
-            ) from error
+            raise cannot_write(path, error) from error

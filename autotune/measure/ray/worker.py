@@ -15,14 +15,14 @@ from autotune.core.errors import AutotuneError, InputError
 from autotune.core.trial_job import TrialJob, TrialRun
 from autotune.measure.host.pool import open_pool
 from autotune.measure.process.commands import require_launchable
-from autotune.measure.trial import TrialSettings, run_trial
+from autotune.measure.trial import Trial, TrialSettings
 
-_REPORT_SECONDS = 0.5
+_REPORT_SECONDS = 0.5  # the most of a log that is lost with its worker
 
 
 @dataclass(frozen=True)
 class Report:
-    """News since the last report. The final one holds `run` or `error`."""
+    """What is new since the last report. The final one holds `run` or `error`."""
 
     host: str
     phase: str | None = None
@@ -31,7 +31,7 @@ class Report:
     error: AutotuneError | None = None
 
 
-def run_on_worker(job: TrialJob, procedure: TrialSettings, version: str) -> Iterator[Report]:
+def run_on_worker(job: TrialJob, settings: TrialSettings, version: str) -> Iterator[Report]:
     """Ray has set HABANA_VISIBLE_MODULES to this task's cards. No folder is shared with the coordinator."""
     host = socket.gethostname()
     yield Report(host)
@@ -41,8 +41,13 @@ def run_on_worker(job: TrialJob, procedure: TrialSettings, version: str) -> Iter
     stop = threading.Event()
     with tempfile.TemporaryDirectory(prefix="autotune-trial-") as name, ThreadPoolExecutor(1) as thread:
         here, tail = replace(job, folder=Path(name)), LogTail(Path(name))
-        trial = thread.submit(_run, here, procedure, version, phases, stop)
         try:
+            if version != __version__:
+                fix = "Install the same version on every node."
+                raise InputError(f"autotune is {__version__}, not {version}.", fix)
+            require_launchable(job.candidate, settings.bench)
+            pool = open_pool(job.candidate, settings.bench)
+            trial = thread.submit(Trial(here, settings, pool, phases.put, stop).run)
             done = False
             while not done:
                 done = bool(wait([trial], _REPORT_SECONDS).done)
@@ -57,21 +62,6 @@ def run_on_worker(job: TrialJob, procedure: TrialSettings, version: str) -> Iter
             stop.set()
 
 
-def _run(
-    job: TrialJob,
-    procedure: TrialSettings,
-    version: str,
-    phases: queue.SimpleQueue[str],
-    stop: threading.Event,
-) -> TrialRun:
-    if version != __version__:
-        raise InputError(
-            f"autotune is {__version__}, not {version}.", "Install the same version on every node."
-        )
-    require_launchable(job.candidate, procedure.launcher)
-    return run_trial(job, procedure, open_pool(job.candidate, procedure.launcher), phases.put, stop)
-
-
 class LogTail:
     """What the logs in a folder have gained. A retry renames its log, and so starts that name afresh."""
 
@@ -80,7 +70,7 @@ class LogTail:
         self._sent: dict[tuple[str, int], int] = {}
 
     def read(self) -> tuple[tuple[str, int, bytes], ...]:
-        news = []
+        gained = []
         for path in sorted(self._folder.glob("*.log")):
             try:
                 with path.open("rb") as log:
@@ -91,5 +81,5 @@ class LogTail:
                 continue
             if data:
                 self._sent[key] = offset + len(data)
-                news.append((path.name, offset, data))
-        return tuple(news)
+                gained.append((path.name, offset, data))
+        return tuple(gained)

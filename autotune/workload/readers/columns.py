@@ -1,11 +1,12 @@
 """Which column holds what."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 
 TIME_FORMATS = ("s", "ms", "us", "ns", "day-first", "month-first")
 IGNORED = "none"
@@ -123,16 +124,15 @@ def is_total(name: str) -> bool:
     return bool(_spellings(name).intersection(_TOTALS))
 
 
-def doubts_about(names: Sequence[str], used: Mapping[str, str]) -> list[str]:
+def doubts_about(names: Sequence[str], used: Mapping[str, str]) -> Iterator[Message]:
     """Notes on the columns of a table that may change what its rows mean."""
-    notes = [
-        f"Each row was read as one request: the column {name!r} was not used."
-        for name in map(str.strip, names)
-        if squeezed(name) in _REPEATS and name not in used.values()
-    ]
+    for name in map(str.strip, names):
+        if squeezed(name) in _REPEATS and name not in used.values():
+            text = f"Each row was read as one request: the column {name!r} was not used."
+            yield Message("repeats_unused", text, column=name)
     if "cachereadinputtokens" in _spellings(used.get("cached", "")):
-        notes.append(f"{used['prompt']!r} was taken to include the cached tokens, which some APIs leave out.")
-    return notes
+        text = f"{used['prompt']!r} was taken to include the cached tokens, which some APIs leave out."
+        yield Message("cached_tokens_included", text, column=used["prompt"])
 
 
 def matching(role: str, names: Sequence[str], choices: Choices) -> list[int]:

@@ -2,6 +2,10 @@
 
 from typing import Any
 
+import pyarrow
+import pyarrow.compute
+import pyarrow.parquet
+
 from autotune.core.errors import InputError
 from autotune.workload.readers.columns import find_columns, require_columns, stated_time_unit
 from autotune.workload.readers.rows import CHUNK_ROWS, Reading, RowCollector, Rows
@@ -9,9 +13,6 @@ from autotune.workload.readers.source import Source
 
 
 def read_parquet(source: Source, reading: Reading) -> Rows:
-    import pyarrow
-    import pyarrow.parquet
-
     try:
         return _collect(source.name, pyarrow.parquet.ParquetFile(source.stream), reading)
     except pyarrow.ArrowException as error:
@@ -28,8 +29,6 @@ def _flat(table: Any) -> Any:
 
 
 def _collect(source: str, file: Any, reading: Reading) -> Rows:
-    import pyarrow
-
     schema = _flat(file.schema_arrow.empty_table()).schema
     columns = find_columns(schema.names, reading.choices)
     require_columns(source, schema.names, columns, reading.choices)
@@ -46,9 +45,6 @@ def _collect(source: str, file: Any, reading: Reading) -> Rows:
 
 
 def _cells(column: Any, role: str) -> Any:
-    import pyarrow
-    import pyarrow.compute
-
     is_list = pyarrow.types.is_list(column.type) or pyarrow.types.is_large_list(column.type)
     if is_list and role in ("prompt", "output") and pyarrow.types.is_integer(column.type.value_type):
         column = pyarrow.compute.list_value_length(column)  # token ids

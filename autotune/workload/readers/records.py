@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.workload.readers.columns import (
     ROLES,
     Choices,
@@ -19,8 +20,8 @@ from autotune.workload.readers.rows import CHUNK_ROWS, Reading, RowCollector, Ro
 from autotune.workload.readers.source import Source
 
 KeyPath = tuple[str, ...]
-_SURVEYED_RECORDS = 1000
-_DEEPEST = 5
+_SURVEYED_RECORDS = 1000  # to meet the optional keys, such as cached tokens
+_DEEPEST = 5  # a batch result has response.body.usage.prompt_tokens_details.cached_tokens
 _BESIDE_INPUT_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")  # Anthropic's API
 
 
@@ -53,7 +54,7 @@ def _rows(
 ) -> Iterator[list[Any]]:
     for record in records:
         if not isinstance(record, dict):
-            collector.skipped["line is not a JSON object"] += 1
+            collector.skipped[Message("not_json", "line is not a JSON object")] += 1
             continue
         row = [fields.get(record, role) for role in roles]
         if (row[0] is None or row[1] is None) and fields.learn(record):  # a log may mix several APIs

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.traffic import Floats, Ints
 from autotune.workload.limits import MAX_REQUESTS
 from autotune.workload.readers.columns import Choices, is_total, squeezed
 from autotune.workload.readers.counts import CountColumn, cell_text
 from autotune.workload.readers.times import TimeColumn
 
-CHUNK_ROWS = 20_000
+CHUNK_ROWS = 20_000  # enough for numpy to pay, and a few MB of cells
 _NO_ERROR = {"", "0", "0.0", "false", "no", "none", "null", "nan", "n/a", "na", "-", "ok", "{}", "[]"}
 _BAD_STATUS = re.compile(r"[45]\d\d\b|false|fail|err|abort|cancel|time.?d?.?out|reject")
 
@@ -33,8 +34,8 @@ class Rows:
     cached: Floats | None
     chunk_counts: Ints
     chunk_ids: Ints
-    skipped: Counter[str]
-    notes: list[str]
+    skipped: Counter[Message]
+    notes: list[Message]
 
 
 @dataclass
@@ -63,8 +64,8 @@ class RowCollector:
         self, source: str, names: Mapping[str, str], reading: Reading, time_unit: str | None
     ) -> None:
         """`names` gives the column of each role that the file has."""
-        self.skipped: Counter[str] = Counter()
-        self.notes: list[str] = []
+        self.skipped: Counter[Message] = Counter()
+        self.notes: list[Message] = []
         self._source = source
         self._reading = reading
         self._counts = {
@@ -114,18 +115,16 @@ class RowCollector:
         counts = {role: column.finish() for role, column in self._counts.items()}
         if self._total:
             counts["output"] -= counts["prompt"]
-            self.notes.append(f"Output tokens are {self._total!r} less the prompt's.")
+            text = f"Output tokens are {self._total!r} less the prompt's."
+            self.notes.append(Message("output_from_total", text, column=self._total))
         seconds = self._times.finish() if self._times else None
-        chunk_counts = np.array(self._chunk_counts, dtype=np.int64)
         return Rows(
             prompt=counts["prompt"],
             output=counts["output"],
             failed=np.concatenate(self._failed),
             seconds=seconds,
             cached=counts.get("cached"),
-            chunk_counts=chunk_counts
-            if len(chunk_counts)
-            else np.zeros(len(counts["prompt"]), dtype=np.int64),
+            chunk_counts=np.array(self._chunk_counts or np.zeros(len(counts["prompt"])), dtype=np.int64),
             chunk_ids=np.array(self._chunk_ids, dtype=np.int64),
             skipped=self.skipped,
             notes=self.notes + (self._times.notes if self._times else []),

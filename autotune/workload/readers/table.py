@@ -10,6 +10,7 @@ from operator import itemgetter
 import numpy as np
 
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.workload.limits import MAX_DOCUMENT_CHARS
 from autotune.workload.readers.columns import (
     Choices,
@@ -26,9 +27,9 @@ from autotune.workload.readers.rows import CHUNK_ROWS, Reading, RowCollector, Ro
 from autotune.workload.readers.source import Source
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
-_HEADER_SEARCH_LINES = 50
-_HEADER_CHARS = 2**16
-_FEWEST_SUMMED = 3
+_HEADER_SEARCH_LINES = 50  # more than any export puts above its header
+_HEADER_CHARS = 2**16  # within the default field limit of the csv module
+_FEWEST_SUMMED = 3  # among fewer rows, one can be the sum of the others by chance
 _UNIT = re.compile(r"[(\[]?(?:-*|#|tok(?:en)?s?|counts?|units?|int\d*|integer|number)[)\]]?")
 _SUMMARY_LABELS = {"total", "totals", "grandtotal", "subtotal", "sum", "average", "mean", "summe", "gesamt"}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
@@ -164,7 +165,7 @@ def _without_totals(rows: Rows) -> Rows:
     names = ("prompt", "output", "failed", "seconds", "cached", "chunk_counts")
     shorter = {name: column[:-1] for name in names if (column := getattr(rows, name)) is not None}
     chunk_ids = rows.chunk_ids[: rows.chunk_counts[:-1].sum()]
-    note = "The last row is the sum of the others, and was left out."
+    note = Message("totals_row", "The last row is the sum of the others, and was left out.")
     return replace(rows, **shorter, chunk_ids=chunk_ids, notes=[*rows.notes, note])
 
 
@@ -183,7 +184,7 @@ def _requests(rows: Iterator[list[str]], layout: _Layout, collector: RowCollecto
             yield row
         elif _is_request(row, layout):
             if any(cell.strip() for cell in row[width:]):
-                collector.skipped["more fields than the header has"] += 1
+                collector.skipped[Message("extra_fields", "more fields than the header has")] += 1
             else:
                 yield row + [""] * (width - len(row))
 

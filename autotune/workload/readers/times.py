@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.traffic import Floats
 from autotune.workload.readers.counts import TWO_READINGS, cell_text, plain_floats, read_number
 from autotune.workload.readers.dates import DAY_SECONDS, iso_seconds, read_date
@@ -16,18 +16,9 @@ from autotune.workload.readers.dates import DAY_SECONDS, iso_seconds, read_date
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNIX_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"), (1e9, "s"))  # by size, for dates since 2001
 _SPREADSHEET_DAYS = (43_000, 55_000)  # 2017 to 2050, counted from 1900
+# Each way to read a cell. 1.234 and 1,234 are one and a bit as numbers, and 1234 as thousands.
+_Reading = Literal["numbers", "thousands", "day_first", "month_first"]
 _DECIMAL = re.compile(r"\d+([.,])\d+")
-
-
-@dataclass(frozen=True)
-class _Chunk:
-    """Each way to read some cells. None stands for all NaN."""
-
-    size: int
-    numbers: Floats | None = None  # 1.234 and 1,234 as one and a bit
-    thousands: Floats | None = None  # those two as 1234
-    day_first: Floats | None = None
-    month_first: Floats | None = None
 
 
 def _steps_back(times: Floats) -> int:
@@ -53,27 +44,27 @@ class TimeColumn:
         self._name = name
         self._stated = stated
         self._implied = implied
-        self._chunks: list[_Chunk] = []
+        self._chunks: list[tuple[int, Mapping[_Reading, Floats]]] = []  # size, and the readings that it has
         self._decimal_marks: set[str] = set()  # seen in a number that has one reading only
         self._undecided = ""  # a number with two readings
         self._example = ""
-        self.notes: list[str] = []
+        self.notes: list[Message] = []
 
     def add(self, cells: Sequence[Any]) -> None:
         numbers = plain_floats(cells)
         if numbers is not None and (
             self._has_one_reading(cells[0], numbers) or "." not in "".join(map(str, cells))
         ):
-            self._chunks.append(_Chunk(len(cells), numbers, numbers))
+            self._chunks.append((len(cells), {"numbers": numbers, "thousands": numbers}))
         elif (seconds := iso_seconds(cells)) is not None:
-            self._chunks.append(_Chunk(len(cells), day_first=seconds, month_first=seconds))
+            self._chunks.append((len(cells), {"day_first": seconds, "month_first": seconds}))
         else:
-            self._chunks.append(self._read_one_by_one([cell_text(cell) for cell in cells]))
+            self._chunks.append((len(cells), self._read_one_by_one([cell_text(cell) for cell in cells])))
 
     def _has_one_reading(self, first: Any, numbers: Floats) -> bool:
         return not isinstance(first, str) or "." in self._decimal_marks or bool((numbers >= 1000).all())
 
-    def _read_one_by_one(self, texts: list[str]) -> _Chunk:
+    def _read_one_by_one(self, texts: list[str]) -> dict[_Reading, Floats]:
         self._example = self._example or texts[0]
         thousands = np.array([math.nan if ":" in text else read_number(text) for text in texts])
         numbers = thousands.copy()
@@ -86,22 +77,28 @@ class TimeColumn:
                 self._undecided = text
             elif decimal := _DECIMAL.fullmatch(text):
                 self._decimal_marks.add(decimal[1])
-        return _Chunk(len(texts), numbers, thousands, dates[:, 0], dates[:, 1])
+        return {
+            "numbers": numbers,
+            "thousands": thousands,
+            "day_first": dates[:, 0],
+            "month_first": dates[:, 1],
+        }
 
     def finish(self) -> Floats:
         """Seconds since any fixed moment; NaN where there is no time."""
-        numbers, day_first, month_first = map(self._joined, ("numbers", "day_first", "month_first"))
+        numbers = self._joined("numbers")
+        day_first, month_first = self._joined("day_first"), self._joined("month_first")
         if np.isfinite(numbers).sum() < np.isfinite(np.fmax(day_first, month_first)).sum():
             return _past_midnight(self._dates(day_first, month_first))
         if self._undecided:
             numbers = self._settled(numbers, self._joined("thousands"))
         return self._in_seconds(np.where(np.isfinite(numbers), numbers, np.nan))
 
-    def _joined(self, reading: str) -> Floats:
-        parts = ((chunk.size, getattr(chunk, reading)) for chunk in self._chunks)
-        return np.concatenate(
-            [np.empty(0), *(np.full(size, np.nan) if part is None else part for size, part in parts)]
+    def _joined(self, reading: _Reading) -> Floats:
+        parts = (
+            found[reading] if reading in found else np.full(size, np.nan) for size, found in self._chunks
         )
+        return np.concatenate([np.empty(0), *parts])
 
     def _settled(self, decimals: Floats, thousands: Floats) -> Floats:
         """The rest of the column says what 1.234 means; failing that, a log is in order of time."""
@@ -111,7 +108,8 @@ class TimeColumn:
         if lead := _steps_back(decimals) - _steps_back(thousands):
             return thousands if lead > 0 else decimals
         meaning = self._undecided.replace(",", "")
-        self.notes.append(f"A time such as {self._undecided} in {self._name!r} was read as {meaning}.")
+        text = f"A time such as {self._undecided} in {self._name!r} was read as {meaning}."
+        self.notes.append(Message("time_separator_assumed", text, column=self._name))
         return decimals if mark == "." else thousands
 
     def _in_seconds(self, numbers: Floats) -> Floats:
@@ -126,16 +124,17 @@ class TimeColumn:
             return numbers / _PER_SECOND[unit]
         span = known.max() - known.min()
         if _SPREADSHEET_DAYS[0] < middle < _SPREADSHEET_DAYS[1] and 0 < span < min(31, len(known) / 200):
-            self.notes.append(f"Times in {self._name!r} were read as a spreadsheet's days.")
+            self._assume("days", "a spreadsheet's days")
             return numbers * DAY_SECONDS
         if self._implied == "mooncake" and not (known % 1).any():
-            self.notes.append(self._assumed("milliseconds, as in Mooncake's traces", "s"))
+            self._assume("ms", "milliseconds, as in Mooncake's traces; if not, add --column time-format=s")
             return numbers / 1e3
-        self.notes.append(self._assumed("seconds", "ms"))
+        self._assume("s", "seconds; if not, add --column time-format=ms")
         return numbers
 
-    def _assumed(self, unit: str, other: str) -> str:
-        return f"Times in {self._name!r} were read as {unit}; if not, add --column time-format={other}."
+    def _assume(self, unit: str, words: str) -> None:
+        text = f"Times in {self._name!r} were read as {words}."
+        self.notes.append(Message("time_unit_assumed", text, column=self._name, unit=unit))
 
     def _dates(self, day_first: Floats, month_first: Floats) -> Floats:
         if self._stated in ("day-first", "month-first"):

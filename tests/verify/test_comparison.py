@@ -9,7 +9,7 @@ from autotune.engine.releases import RELEASES
 from autotune.engine.settings import default_settings
 from autotune.verify.answers import Reply, ServerAnswers
 from autotune.verify.comparison import NEAR_TIE, Reference, check_answers
-from autotune.verify.prompts import PromptSet, TokenizedSentences, length_edges, write_exam
+from autotune.verify.prompts import PromptSet, TokenizedSentences, choose_prompts, length_edges
 from autotune.verify.text import flaw_of
 from autotune.verify.tokens import Divergence, Output, Scores
 
@@ -67,8 +67,8 @@ def judge(pick_gap, own_gap):
     reference = Reference(
         ServerAnswers(baseline, {(1,): Scores(["best"], [best])}), "the baseline's", NEAR_TIE
     )
-    sitting = ServerAnswers([Reply("slots", (1,), Output("pick"), 1)])
-    checks = check_answers(sitting, reference, PromptSet((), (), ((1,),), (2,), 0, 0, 64))
+    answers = ServerAnswers([Reply("slots", (1,), Output("pick"), 1)])
+    checks = check_answers(answers, reference, PromptSet((), (), ((1,),), (2,), 0, 0, 64))
     return [check.name for check in checks if not check.passed]
 
 
@@ -83,7 +83,7 @@ def test_edges_are_where_the_query_the_context_or_the_decode_bucket_changes():
     buckets = [(1, query, context) for query in (256, 1024) for context in (0, 8)] + [(1, 1, 5), (8, 1, 128)]
     listed = plan(bucket_list=tuple(buckets), max_model_len=2048, max_num_batched_tokens=1024, max_num_seqs=8)
     assert length_edges(listed, 2000) == [256, 640, 1024, 1280, 2000]
-    lengths = {len(prompt) for prompt in write_exam(listed, PHRASEBOOK).edge_prompts}
+    lengths = {len(prompt) for prompt in choose_prompts(listed, PHRASEBOOK).edge_prompts}
     assert {255, 256, 257, 1279, 1280, 1281, 2032} <= lengths
 
 
@@ -94,15 +94,15 @@ def test_edges_are_where_the_query_the_context_or_the_decode_bucket_changes():
     st.integers(1, 9),
 )
 def test_every_prompt_leaves_room_for_an_answer_and_the_last_batch_is_full(engine, length, seqs, edges):
-    exam = write_exam(plan(engine, max_model_len=length, max_num_seqs=seqs), PHRASEBOOK, edges)
-    prompts = [*exam.edge_prompts, *exam.mixed_prompts, *exam.slot_prompts]
-    assert all(prompt[0] == 1 and exam.room(prompt) >= 16 for prompt in prompts)
-    assert exam.batch_sizes[-1] == seqs
-    assert 1 <= exam.edges <= edges
+    prompt_set = choose_prompts(plan(engine, max_model_len=length, max_num_seqs=seqs), PHRASEBOOK, edges)
+    prompts = [*prompt_set.edge_prompts, *prompt_set.mixed_prompts, *prompt_set.slot_prompts]
+    assert all(prompt[0] == 1 and prompt_set.room(prompt) >= 16 for prompt in prompts)
+    assert prompt_set.batch_sizes[-1] == seqs
+    assert 1 <= prompt_set.edges <= edges
 
 
 def test_a_long_context_stays_affordable_and_still_reaches_its_end():
-    lengths = np.array([len(p) for p in write_exam(plan(max_model_len=131072), PHRASEBOOK).edge_prompts])
+    lengths = np.array([len(p) for p in choose_prompts(plan(max_model_len=131072), PHRASEBOOK).edge_prompts])
     assert lengths.sum() < 1_100_000
     assert lengths.max() == 131072 - 16
     assert (lengths <= 2048).sum() > 20
