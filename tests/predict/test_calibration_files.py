@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from autotune.core.formats import StoredFormat
+from autotune.predict.calibration import files
 from tests.predict.setups import LLAMA_70B, SERVED, SHAPE, candidate_for, predict, predictor_for
 from tests.predict.starts import log_of
 from tests.standin.truth import Truth
@@ -88,6 +90,15 @@ def test_a_nameless_excerpt_with_an_impossible_cache_is_refused(tmp_path):
 
 def test_a_saved_calibration_gives_what_its_log_gave(log, saved):
     assert calibrated(saved).json == calibrated(log).json == calibrated(saved.parent).json
+
+
+def test_a_calibration_of_an_older_format_is_migrated(saved, monkeypatch):
+    def count_more(document):
+        return document | {"fits": {group: fit | {"starts": 7} for group, fit in document["fits"].items()}}
+
+    monkeypatch.setattr(files, "FORMAT", StoredFormat((count_more,)))
+    calibration = files.parse_calibration(saved, json.loads(saved.read_text()))
+    assert (calibration.version, calibration.fits["warmup"].starts) == (2, 7)
 
 
 def test_a_saved_calibration_keeps_to_its_scope(saved, tmp_path):

@@ -40,7 +40,7 @@ def test_one_sequence_decodes_no_faster_than_the_card_reads_the_weights():
 )
 def test_no_price_falls_as_a_bucket_grows(model, candidate, phase, bucket, growth):
     prices, buckets = predictor_for(model).prices(candidate), np.array([bucket, np.add(bucket, growth)])
-    for price in (prices.forward_seconds, prices.bucket_warmup_seconds, prices.peak_memory_gib):
+    for price in (prices.forward_seconds, prices.bucket_warmup_seconds):
         smaller, larger = price(phase, buckets)
         assert 0 <= smaller <= larger
 
@@ -140,18 +140,17 @@ def test_a_light_request_rate_sets_the_throughput_whatever_the_cards_speed():
 
 
 @pytest.mark.parametrize(
-    ("model", "stated", "words"),
+    ("model", "stated", "code"),
     [
-        (LLAMA_8B, {"device": "gaudi2"}, "Gaudi 2 is outside the evidence"),
-        ("Qwen/Qwen3-30B-A3B", {}, "mixture-of-experts model is outside the evidence"),
-        (LLAMA_8B, {"extra_args": ("--enforce-eager",)}, "--enforce-eager is outside the evidence"),
-        (LLAMA_8B, {"quantization": "awq"}, "awq is priced as BF16"),
-        (LLAMA_8B, {"device": "cpu"}, "not for the CPU"),
-        (LLAMA_8B, {"extra_args": ("--enable-lora",)}, "Not modelled"),
+        (LLAMA_8B, {"device": "gaudi2"}, "speed_gaudi2"),
+        ("Qwen/Qwen3-30B-A3B", {}, "speed_experts"),
+        (LLAMA_8B, {"extra_args": ("--enforce-eager",)}, "speed_eager"),
+        (LLAMA_8B, {"quantization": "awq"}, "priced_as_bf16"),
+        (LLAMA_8B, {"device": "cpu"}, "priced_as_gaudi"),
+        (LLAMA_8B, {"extra_args": ("--enable-lora",)}, "not_modelled"),
     ],
 )
-def test_a_prediction_says_where_it_is_outside_the_evidence(model, stated, words):
-    usual = " ".join(evaluate().caveats)
-    assert "Warm-up is uncalibrated" in usual
-    assert words not in usual
-    assert words in " ".join(evaluate(model, **stated).caveats)
+def test_a_prediction_says_where_it_is_outside_the_evidence(model, stated, code):
+    usual = {caveat.code for caveat in evaluate().caveats}
+    assert usual == {"warmup_uncalibrated", "graph_memory_uncalibrated"}
+    assert {caveat.code for caveat in evaluate(model, **stated).caveats} - usual == {code}

@@ -18,7 +18,7 @@ from autotune.predict.predictor import Predictor
 
 __all__ = ["Calibration", "calibrate", "calibration_from_files"]
 
-_MOST_ROUNDS = 3
+_MOST_ROUNDS = 3  # of fitting again where the fit changes its own inputs; a guess, which bounds the time
 
 
 def calibrate(predictor: Predictor, observations: Sequence[Observation]) -> Calibration:
@@ -97,7 +97,7 @@ def _fit_speed(
         figure for load in loads if not load.paced for figure in load.figures(laws, factors, predictor.seed)
     ]
     paced = [load for load in loads if load.paced]
-    for _ in range(3 if paced else 1):
+    for _ in range(_MOST_ROUNDS if paced else 1):
         figures = steady + [
             figure for load in paced for figure in load.figures(laws, factors, predictor.seed)
         ]

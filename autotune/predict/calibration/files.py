@@ -18,7 +18,7 @@ from autotune.predict.cost.served_model import served_model
 from autotune.predict.predictor import Predictor
 
 _IN_A_STUDY = "calibration.json"
-_JSON_LIMIT_BYTES = 128 * 2**20
+_JSON_LIMIT_BYTES = 128 * 2**20  # room for a result saved with --save-detailed
 _FIX = "Give --calibrate a server's log, a vLLM benchmark result, a saved calibration or a measured study."
 
 
@@ -92,6 +92,7 @@ def parse_calibration(file: Path, document: dict[str, Any]) -> Calibration:
 
 
 def _is_sound(fit: Fit) -> bool:
+    """The bounds lie beyond all that `fit_factors` can give."""
     size = len(fit.factors)
     if not size or len(fit.covariance) != size or any(len(row) != size for row in fit.covariance):
         return False

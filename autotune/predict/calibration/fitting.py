@@ -13,12 +13,12 @@ import numpy as np
 from autotune.core.traffic import Floats
 from autotune.predict.calibration.factors import Factors, Fit
 
-_FAMILY = 1.0
-_STEP = 1e-4
-_ITERATIONS = 40
-_LONGEST_MOVE = 1.0
-_TAIL_DEGREES = 4  # of the Student's t that the errors are taken to follow
-_LARGEST_LOG_FACTOR = 12.0
+_FAMILY = 1.0  # a guess, as wide as the warm-up prior's level
+_STEP = 1e-4  # of a logarithm, for finite differences
+_ITERATIONS = 40  # a bound on the time; a fit that settles stops sooner
+_LONGEST_MOVE = 1.0  # a factor of e in one iteration: the slopes hold no further
+_TAIL_DEGREES = 4  # of the Student's t that the errors are taken to follow; the customary choice
+_LARGEST_LOG_FACTOR = 12.0  # keeps a factor finite, whatever a file says
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,11 @@ def _factors(names: Sequence[str], logs: Floats) -> Factors:
 def _solve(
     errors: Callable[[Floats], Floats], centre: Floats, prior_covariance: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
-    """Gauss-Newton, which trusts a figure less the further it stays from the fit."""
+    """Gauss-Newton, which trusts a figure less the further it stays from the fit.
+
+    scipy's robust losses take no correlated noise. In a reweighting loop, `least_squares` takes twice as
+    long and 0.4 s to import. The thresholds are guesses.
+    """
     logs, error, prior_precision = centre, errors(centre), np.linalg.inv(prior_covariance)
     trust, full_weight = np.ones(len(error)), np.linalg.inv(noise)
     for _ in range(_ITERATIONS):

@@ -18,9 +18,9 @@ from autotune.predict.predictor import Predictor
 from autotune.workload.select import sample
 
 Figures = Mapping[str, Any]
-_MOST_REQUESTS = 1_000_000
+_MOST_REQUESTS = 1_000_000  # with the next, bounds the replay of a damaged result
 _MOST_TOKENS = 2**24
-_LENGTH_TOLERANCE = 0.1
+_LENGTH_TOLERANCE = 0.1  # a guess: the benchmark drew other requests of the same workload
 
 
 class _UnusableError(Exception):
@@ -152,7 +152,7 @@ def _lengths(figures: Figures, each_key: str, total_key: str, count: int) -> Int
 
 def _load(figures: Figures, workload: Workload, seconds: float) -> Load:
     rate, limit = _number(figures, "request_rate"), _number(figures, "max_concurrency")
-    if rate and (not limit or len(workload) / seconds > 0.8 * rate):
+    if rate and (not limit or len(workload) / seconds > 0.8 * rate):  # the limit seldom held it back; a guess
         return Load(kind="rate", value=rate)
     if limit:
         return Load(kind="concurrency", value=max(1, round(min(limit, len(workload)))))

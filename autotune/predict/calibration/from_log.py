@@ -25,9 +25,9 @@ from autotune.predict.cost.served_model import ServedModel, served_model
 from autotune.predict.predictor import Predictor
 
 _MOST_STARTS = 20  # the last ones, of a log that holds a crash loop
-_WEIGHTS_TOLERANCE = 0.08
+_WEIGHTS_TOLERANCE = 0.08  # with the slack, a guess at how far logged weights are from counted ones
 _WEIGHTS_SLACK_GIB = 0.3
-_CACHE_TOLERANCE = 0.25
+_CACHE_TOLERANCE = 0.25  # a guess: the worst published log is 14% off
 
 
 def learn_from_log(data: CalibrationData, path: str, predictor: Predictor, candidate: Candidate) -> None:

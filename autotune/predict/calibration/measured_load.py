@@ -15,6 +15,7 @@ from autotune.predict.cost.served_model import ServedModel
 from autotune.predict.cost.speed import speed_law
 from autotune.predict.replay.run import replay
 
+# Every deviation and noise in this file is a guess; benchmarks/calibration.py shows how they do.
 PRIOR = Prior(
     level=1.0,
     terms={
@@ -31,8 +32,8 @@ PRIOR = Prior(
     },
     start_noise=0.015,
 )
-_SATURATED = 0.9  # of the full queue's throughput
-_ALONE = 1.2  # requests in flight, on average
+_SATURATED = 0.9  # of the full queue's throughput; a guess
+_ALONE = 1.2  # requests in flight, on average, below which little queues; a guess
 
 
 @dataclass
@@ -70,14 +71,14 @@ class MeasuredLoad:
         seconds = self._seconds(played.output_tokens)
         # Compile stalls are taken out as well as they are known, and the figure counts for less.
         stalled = min(seconds / 2, (point.unwarmed_shapes or 0) * law.compile) if stalls else 0.0
-        doubt = (max(stalled, played.unwarmed * law.compile) if stalls else 0.0) / seconds
+        stall_share = (max(stalled, played.unwarmed * law.compile) if stalls else 0.0) / seconds
 
         def figure(
             measured: float, replayed: float, follows: Callable[[SpeedLaw], float], noise: float
         ) -> Measurement:
             scale = replayed / follows(law)
             return Measurement(
-                self.start, measured, lambda f: scale * follows(laws(f)), noise + min(doubt, 1.0) / 2
+                self.start, measured, lambda f: scale * follows(laws(f)), noise + min(stall_share, 1.0) / 2
             )
 
         if not self.paced or self._saturates(law, played.seconds, seed):

@@ -15,6 +15,7 @@ from autotune.predict.cost.startup import WarmupWork, launch_seconds, warmup_wor
 from autotune.predict.cost.warmup import band_names
 
 _BANDS = [band_names(term) for term in ("prompt_size", "prompt_context", "decode_size")]
+# Every deviation and noise in this file is a guess; benchmarks/calibration.py shows how they do.
 PRIORS: dict[Group, Prior] = {
     "warmup": Prior(
         level=1.0,
@@ -52,7 +53,7 @@ PRIORS: dict[Group, Prior] = {
     ),
 }
 _LOGGED_SECONDS = 1.0  # logs give whole seconds
-_NEGLIGIBLE_GIB = 0.02
+_NEGLIGIBLE_GIB = 0.02  # a guess: less than this decides no pick
 
 
 @dataclass(frozen=True)

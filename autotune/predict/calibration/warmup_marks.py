@@ -20,10 +20,10 @@ from autotune.predict.calibration.fitting import Measurement
 from autotune.predict.cost import footprint, warmup
 from autotune.predict.cost.startup import WarmupWork
 
-_SIZE_GROUPS, _CONTEXT_GROUPS = 4, 3
+_SIZE_GROUPS, _CONTEXT_GROUPS = 4, 3  # as many as the prompt bands of cost/warmup.py
 _ROUNDING_SECONDS = 0.4  # the deviation of a difference between two whole seconds
 _ROUNDING_GIB = 0.004  # and between two figures of four digits
-_MISFIT = 0.03  # single buckets follow the model less closely than their sum
+_MISFIT = 0.03  # a guess: single buckets follow the model less closely than their sum
 
 Step = tuple[Bucket, WarmupMark, WarmupMark]
 

@@ -15,7 +15,7 @@ from autotune.predict.cost import footprint
 from autotune.predict.cost.served_model import ServedModel, served_model
 
 _CARD_COUNTS = (1, 2, 4, 8)  # one server
-_SMALL_CACHE = 1024
+_SMALL_CACHE = 1024  # blocks; any size at which the engine can list its buckets
 
 
 class DoesNotFitError(InputError):
@@ -106,6 +106,7 @@ def _refusal(
         fixes.append(f"raise --kv-blocks to {-(-settings.max_model_len // settings.block_size)}")
     else:
         fixes += _larger_setups(candidate, served)
+        # Only towards the engine's defaults: beyond them, warm-up is likelier to run out of memory.
         fixes += ["raise --gpu-memory-utilization"] if settings.gpu_memory_utilization < 0.9 else []
         fixes += [f"lower {GRAPH_RESERVE}"] if graph_reserve_share(candidate) > 0.1 else []
     return DoesNotFitError(

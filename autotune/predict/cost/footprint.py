@@ -10,9 +10,9 @@ from autotune.predict.cost.served_model import ServedModel
 
 _KIB, _MIB = 2**10 / GIB, 2**20 / GIB
 _BUFFERS_GIB = 0.1  # rotary tables and the like, which are logged with the weights
-_COMPILED_WORKSPACE = 3.0  # against a lazy forward's
-_GATHERED_SHARE = 0.4  # of one layer's KV blocks, which a decode copies
-_RECIPE_GIB = 0.1 * _MIB
+_COMPILED_WORKSPACE = 3.0  # against a lazy forward's; judged from the one compiled log
+_GATHERED_SHARE = 0.4  # of one layer's KV blocks, which a decode copies; a guess
+_RECIPE_GIB = 0.1 * _MIB  # a guess: without graphs, a bucket keeps next to nothing
 _KEPT_ACTIVATIONS = 1.047  # 1.44 MiB a token for Llama 8B, in four published figures
 _COMPILE_PEAK = 0.5  # assumed: what compiling takes for a moment, against the bucket's workspace
 
@@ -58,6 +58,7 @@ def graph_terms(served: ServedModel, phase: Phase, buckets: Ints) -> dict[str, F
     if served.release.graphs_keep_activations:
         width = 2 * model.hidden + _active_width(served)
         return {f"{phase}_graph_size": _KEPT_ACTIVATIONS * model.layers * width * 2 / GIB * tokens}
+    # Judged from a few published logs of Llama 8B (32 layers of 4096); other models can be far off.
     if phase == "prompt":
         return {
             "prompt_graph": np.full(count, 2 * _MIB * model.layers / 32),

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from autotune.core.candidate import Phase
 from autotune.core.traffic import Floats, Ints
 from autotune.predict.calibration.factors import Factors
@@ -44,12 +42,7 @@ class BucketPrices:
     def graph_memory_gib(self, phase: Phase, buckets: Ints) -> float:
         """For one phase alone. The phases share a workspace, so their total can be less than the sum."""
         graphs = footprint.scaled(footprint.graph_terms(self.served, phase, buckets), self.factors)
-        return float(graphs.sum() + self._workspace_gib(phase, buckets).max(initial=0.0))
-
-    def peak_memory_gib(self, phase: Phase, buckets: Ints) -> Floats:
-        return self._workspace_gib(phase, buckets) * footprint.peak_multiple(self.factors)
-
-    def _workspace_gib(self, phase: Phase, buckets: Ints) -> Floats:
         if phase == "prompt" and not self.served.release.v1:
-            return np.zeros(len(buckets))  # the fork's profile run took it before the cache was sized
-        return footprint.scaled(footprint.workspace_terms(self.served, phase, buckets), self.factors)
+            return float(graphs.sum())  # the fork's profile run took the workspace before the cache was sized
+        workspaces = footprint.scaled(footprint.workspace_terms(self.served, phase, buckets), self.factors)
+        return float(graphs.sum() + workspaces.max(initial=0.0))

@@ -47,6 +47,7 @@ def speed_law(served: ServedModel, factors: Factors, constants: SpeedConstants |
     work = 2 * (dense + routed * used_share * fitted.expert_slowdown)
     pair = served.attention_flops / 2 / bf16_rate  # half of the pairs are masked
     linked_layers = model.layers if cards > 1 else 0
+    link_token = linked_layers * 8 * model.hidden / (cards * fitted.link_bytes_per_second)
     forward = fitted.overhead_seconds / 2 + linked_layers * fitted.link_latency_seconds
     if served.mode == "eager":
         forward += model.layers * _EAGER_SECONDS_PER_LAYER
@@ -58,11 +59,7 @@ def speed_law(served: ServedModel, factors: Factors, constants: SpeedConstants |
         forward=forward * factors["decode_forward"],
         weights=(dense * served.weight_bytes + 2 * head) / read_rate * factors["weight_read"],
         token=work / matrix_rate * factors["token"],
-        link_token=linked_layers
-        * 8
-        * model.hidden
-        / (cards * fitted.link_bytes_per_second)
-        * factors["token"],
+        link_token=link_token * factors["token"],
         sequence=(2 * head / bf16_rate + fitted.sequence_seconds + state) * factors["sequence"],
         attention=pair * factors["attention"],
         kv_token=served.block_bytes / served.block_size / kv_rate * factors["kv_read"],

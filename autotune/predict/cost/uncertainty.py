@@ -19,15 +19,15 @@ TPOT_RATIO = 1.45
 TTFT_RATIO = 3.75
 _BEYOND_EVIDENCE_RATIO = 2.0  # of speed, on Gaudi 2 or without graphs
 _EXPERTS_RATIO = 3.0  # published runs are 1.1 to 10 times slower than a plain roofline
-WARMUP_RATIO = 4.0
-_GRAPH_MEMORY_RATIO = 3.0
+WARMUP_RATIO = 4.0  # judged: published starts take 0.7 to 38 s a bucket
+_GRAPH_MEMORY_RATIO = 3.0  # judged, like the warm-up, from six logged starts
 _LAZY_GRAPH_MEMORY_RATIO = 10.0  # published prompt graphs take 3 to 76 MiB each
-_LAUNCH_RATIO = 2.0
-_FREE_MEMORY_GIB = 1.0
-_WEIGHTS_SHARE = 0.02
-# What a calibration cannot remove: the model's own form is only so good.
+_LAUNCH_RATIO = 2.0  # published launches take 20 to 45 s
+_FREE_MEMORY_GIB = 1.0  # a guess at what the runtime holds beside the weights
+_WEIGHTS_SHARE = 0.02  # a guess at what a count of parameters misses
+# Guesses at what a calibration cannot remove: the model's own form is only so good.
 _FLOORS: dict[Group, float] = {"speed": 0.02, "warmup": 0.05, "launch": 0.1, "cache": 0.002, "graphs": 0.05}
-_NINE_IN_TEN = 1.645
+_NINE_IN_TEN = 1.645  # standard deviations of a normal distribution
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class Uncertainty:
 
     def _cache_ratio(self, result: Result, tokens: int) -> float:
         free, unprofiled = (free_gib(self.served, self.factors, count) for count in (tokens, 0))
-        doubt = _FREE_MEMORY_GIB + _WEIGHTS_SHARE * (result.memory.weights or 0) + (unprofiled - free) / 2
-        return self._ratio("cache", 1 + doubt / free, lambda f: free_gib(self.served, f, tokens))
+        margin = _FREE_MEMORY_GIB + _WEIGHTS_SHARE * (result.memory.weights or 0) + (unprofiled - free) / 2
+        return self._ratio("cache", 1 + margin / free, lambda f: free_gib(self.served, f, tokens))
 
     def _of_speed(self, result: Result, busy: Callable[[], BusyTime]) -> dict[str, Interval]:
         served = self.served

@@ -27,14 +27,15 @@ class WarmupConstants(NamedTuple):
 # Read from published start-up logs; benchmarks/fit_cost_model.py sets the two side by side.
 _LAZY = WarmupConstants(3.0, 0.0, 0.9, 5e-5, 0.6, 0.45, 1.0, 3.0)
 _COMPILED = WarmupConstants(3.0, 5.0, 1.35, 7e-5, 0.95, 0.0, 0.5, 1.0)
-_CONTEXT_TOKEN = 1.5e-5
+_CONTEXT_TOKEN = 1.5e-5  # this and the next three are seconds for each; guesses, left to a calibration
 _DECODE_SEQUENCE = 3e-4
 _DECODE_TOKEN = 2e-7
 _SAMPLER = 0.6
-_EXPERTS = 3.0
+_EXPERTS = 3.0  # a guess at how much longer routed experts take to compile
 _CACHED_RECIPE_SHARE = 23 / 66  # Llama 3.1 8B in BF16, in vllm-gaudi's warm-up guide
 
 # Compile time need not grow in a straight line, so a calibration prices each band of a size apart.
+# The edges, in tokens, are guesses that divide the usual bucket lists.
 _BAND_EDGES = {
     "prompt_size": (512, 2048, 8192),
     "prompt_context": (1024, 4096),

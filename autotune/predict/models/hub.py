@@ -4,7 +4,7 @@ import logging
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-DEADLINE_SECONDS = 6.0
+DEADLINE_SECONDS = 6.0  # a guess: ample for one small file, and short for a host that is offline
 _UNREACHABLE = "the Hugging Face Hub could not be reached"
 
 

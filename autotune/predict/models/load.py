@@ -38,16 +38,12 @@ def load_model(name_or_folder: str, token: str | None = None) -> ModelShape:
         ) from error
 
 
-def near_names(name: str) -> list[str]:
+def _suggestion(name: str) -> str:
     """Built-in models whose name, less the organisation, is like this one."""
     short = {known.lower().partition("/")[2]: known for known in CATALOGUE}
     wanted = name.lower().rstrip("/").rpartition("/")[2][:100]
-    return [short[match] for match in difflib.get_close_matches(wanted, short, n=3, cutoff=0.5)]
-
-
-def _suggestion(name: str) -> str:
-    if near := near_names(name):
-        return f"Built-in models with a similar name: {', '.join(near)}. "
+    if near := difflib.get_close_matches(wanted, short, n=3, cutoff=0.5):
+        return f"Built-in models with a similar name: {', '.join(short[match] for match in near)}. "
     return "Built-in models include meta-llama/Llama-3.1-8B-Instruct and Qwen/Qwen3-32B. "
 
 

@@ -26,8 +26,8 @@ _MEDIA_SECTIONS = ("vision_config", "audio_config", "visual", "vision_tower")
 _UNGATED = {"gpt2", "gpt_bigcode", "gpt_neox", "gptj", "opt", "bloom", "falcon", "mpt", "phi", "starcoder2"}
 _TIED_UNLESS_STATED = {"gpt2", "gpt_bigcode", "opt", "bloom", "falcon", "mpt", "starcoder2", "cohere"}
 _POOLING_HEADS = ("Classification", "MaskedLM", "QuestionAnswering", "RewardModel")
-_LARGEST_FIGURE = 2**31
-_VLLM_FALLBACK_POSITIONS = 2048
+_LARGEST_FIGURE = 2**31  # no real size comes near it
+_VLLM_FALLBACK_POSITIONS = 2048  # what vLLM assumes of a config that states no length
 
 
 def shape_from_config(name: str, config: Config) -> ModelShape:

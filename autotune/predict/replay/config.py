@@ -6,23 +6,18 @@ from autotune.core.errors import InputError
 from autotune.core.traffic import Workload
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.variables import is_padding_aware, uses_defragmenter
-from autotune.predict.replay.state import CONFIG, LOWEST_FIRST, NEVER, TO_BACK, TO_FRONT, Row
+from autotune.predict.replay.state import LOWEST_FIRST, NEVER, TO_BACK, TO_FRONT, Row, integers
 
 WATERMARK = 0.01  # the share of the cache that the fork keeps free when it admits a prompt
 DEFRAG_THRESHOLD = 32  # the plugin's default for VLLM_DEFRAG_THRESHOLD
 _FREE_ORDER = {"stack": TO_FRONT, "lowest": LOWEST_FIRST, "queue_back": TO_BACK, "queue_front": TO_FRONT}
 
 
-def zeros(dtype: np.dtype[np.void]) -> Row:
-    return np.zeros(1, dtype)[0]
-
-
-def config_of(workload: Workload, plan: BucketPlan, keep_steps: bool) -> Row:
-    config = zeros(CONFIG)
-    for name, value in (_scheduling(plan) | _caching(workload, plan) | _lookup(plan)).items():
-        config[name] = value
-    config["keep_steps"] = keep_steps
-    return config
+def config_of(workload: Workload, plan: BucketPlan, slots: int, keep_steps: bool) -> Row:
+    values = _scheduling(plan) | _caching(workload, plan) | _lookup(plan)
+    values["keep_steps"] = keep_steps
+    values["rows_per_step"] = 2 * slots + 4  # more than one step can add to any list
+    return np.array([tuple(values.values())], integers(*values))[0]
 
 
 def _scheduling(plan: BucketPlan) -> dict[str, int]:

@@ -61,7 +61,6 @@ def _compile_if_new(device: Device, shape: int) -> None:
     if add_sorted(device.ready, now.ready_shapes, shape):
         now.ready_shapes += 1
         now.clock += nanoseconds(device.law.compile)
-        now.stall_time += nanoseconds(device.law.compile)
 
 
 @compiled

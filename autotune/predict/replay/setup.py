@@ -8,7 +8,7 @@ from autotune.core.traffic import Ints, Load, Workload
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.predict.cost.law import SpeedLaw
 from autotune.predict.replay import state
-from autotune.predict.replay.config import config_of, zeros
+from autotune.predict.replay.config import config_of
 from autotune.predict.replay.lookup import MAX_BATCH, MAX_BLOCKS, MAX_QUERY, pack
 from autotune.predict.replay.state import Buckets, Device, Engine, Pool, PrefixIndex, Queue, Row, Rows
 from autotune.workload.arrivals import arrival_times
@@ -20,13 +20,12 @@ MAX_YEARS = 100  # the clock counts nanoseconds in 63 bits
 def start_engine(
     workload: Workload, plan: BucketPlan, law: SpeedLaw, load: Load, seed: int, keep_steps: bool
 ) -> Engine:
-    config, now = config_of(workload, plan, keep_steps), zeros(state.COUNTERS)
+    slots = min(plan.candidate.settings.max_num_seqs, len(workload))
+    config, now = config_of(workload, plan, slots, keep_steps), np.zeros(1, state.COUNTERS)[0]
     requests = _requests(workload, plan, load, seed)
     longest = int((requests["prompt"] + requests["output"]).max()) - 1  # the last token is never cached
     table_width = -(-longest // int(config["block_size"]))
-    slots = min(int(config["max_num_seqs"]), len(requests))
     _check_size(plan, config, slots, table_width)
-    config["rows_per_step"] = 2 * slots + 4
     in_flight = max(1, int(load.value or 1)) if load.kind == "concurrency" else len(requests)
     now["sent"] = min(in_flight, len(requests))
     now["free_blocks"], now["lowest_free"] = config["usable_blocks"], 1

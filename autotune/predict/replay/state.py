@@ -3,6 +3,7 @@
 Times are whole nanoseconds, so a run of equal steps can be taken at once with no rounding error.
 """
 
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,13 +24,14 @@ NO_KEY = -1
 TO_BACK, TO_FRONT, LOWEST_FIRST = 0, 1, 2
 
 
-def _integers(*names: str) -> np.dtype[np.void]:
+@cache  # numba knows a record type by its identity, and keeps each one for good
+def integers(*names: str) -> np.dtype[np.void]:
     return np.dtype([(name, np.int64) for name in names], align=True)
 
 
-REQUEST = _integers("prompt", "output", "sent_at", "first_token_at", "finished_at")
+REQUEST = integers("prompt", "output", "sent_at", "first_token_at", "finished_at")
 
-SEQUENCE = _integers(
+SEQUENCE = integers(
     "request",
     "slot",  # its row of the block tables
     "prompt",
@@ -42,7 +44,7 @@ SEQUENCE = _integers(
     "top_place",  # the highest place of its blocks in device memory
 )
 
-BLOCK = _integers(
+BLOCK = integers(
     "users",
     "before",  # neighbours in the free queue, a ring through the reserved block 0
     "after",
@@ -52,39 +54,10 @@ BLOCK = _integers(
 )
 
 # A step's prompt chunks (with `repeats` 0) come before the row of the step itself.
-STEP = _integers("repeats", "query", "context", "decodes", "decode_blocks", "max_block_id", "preempted")
-FORWARD = _integers("packed", "repeats")
+STEP = integers("repeats", "query", "context", "decodes", "decode_blocks", "max_block_id", "preempted")
+FORWARD = integers("packed", "repeats")
 
-CONFIG = _integers(
-    "max_num_seqs",
-    "max_num_batched_tokens",
-    "max_prompt_batch",
-    "block_size",
-    "usable_blocks",
-    "free_order",
-    "watermark",
-    "reserve_whole_prompt",
-    "padding_aware",
-    "context_runs_alone",
-    "prefix_caching",
-    "chunk_tokens",
-    "contiguous_pa",
-    "at_least_summed_blocks",
-    "defrag_threshold",
-    "pads_by_table",
-    "decode_by_tokens",
-    "batch_lookup_sees_blocks",
-    "min_query",
-    "decode_lookup_cap",
-    "fallback_batch_cap",
-    "fallback_context_cap",
-    "fallback_blocks_cap",
-    "overflow_rounding_cap",
-    "keep_steps",
-    "rows_per_step",  # more than one step can add to any list
-)
-
-COUNTERS = _integers(
+COUNTERS = integers(
     "clock",
     "step_began",
     "sent",  # requests whose time of sending is known
@@ -103,7 +76,6 @@ COUNTERS = _integers(
     "forward_time",
     "unpadded_time",
     "fixed_time",
-    "stall_time",
 )
 
 

@@ -1,0 +1,106 @@
+"""The cost model's terms against arithmetic by hand, for Llama 3.1 8B on one Gaudi 3."""
+
+import numpy as np
+import pytest
+
+from autotune.core.errors import InputError
+from autotune.core.model.full_attention import FullAttention
+from autotune.core.model.shape import ModelShape
+from autotune.predict.calibration.factors import Factors
+from autotune.predict.cost.startup import WarmupWork
+from autotune.predict.predictor import Predictor
+from tests.predict.setups import LLAMA_70B, candidate_for, predictor_for
+from tests.support import LLAMA_8B
+
+KV_BYTES_PER_TOKEN = 2 * 32 * 8 * 128 * 2
+BANDWIDTH = 3.7e12
+
+
+class Recurrent(FullAttention):
+    """A kind with a state of 1 MiB in place of a cache."""
+
+    def kv_bytes_per_token(self, cards, element_bytes):
+        return 0
+
+    def state_bytes_per_sequence(self, cards):
+        return 2**20
+
+    def attention_flops(self):
+        return 0
+
+
+def with_layers(*groups):
+    plain = predictor_for()
+    return Predictor(plain.model.but(other_layers=groups), plain.workload)
+
+
+def test_a_warmup_fits_only_with_room_for_half_its_workspace_again():
+    served = predictor_for().prices(candidate_for()).served
+    buckets = {"prompt": np.array([[1, 8192, 0]]), "decode": np.array([[1, 1, 1]])}
+    work = WarmupWork(served, buckets, buckets, profiled_tokens=0)
+    kept = work.memory(Factors()).total
+    assert kept == pytest.approx(3 * 8192 * 3 * 2 * 14336 / 2**30, rel=1e-3)
+    assert not work.startup(Factors(), room_gib=1.45 * kept).fits
+    assert work.startup(Factors(), room_gib=1.55 * kept).fits
+
+
+@pytest.mark.parametrize(("kv_cache_dtype", "share"), [("auto", 1), ("fp8_inc", 0.5)])
+def test_a_decode_reads_each_padded_block_once_at_the_cards_bandwidth(kv_cache_dtype, share):
+    prices = predictor_for().prices(candidate_for(kv_cache_dtype=kv_cache_dtype))
+    few, many = prices.forward_seconds("decode", np.array([[8, 1, 100], [8, 1, 1100]]))
+    assert many - few == pytest.approx(share * 1000 * 128 * KV_BYTES_PER_TOKEN / BANDWIDTH)
+
+
+def test_a_prompt_attends_to_all_of_its_context_and_to_half_of_itself():
+    prices = predictor_for().prices(candidate_for())
+    short, long, resumed = prices.forward_seconds(
+        "prompt", np.array([[4, 1024, 0], [2, 2048, 0], [4, 1024, 8]])
+    )
+    pair = 4 * 32 * 32 * 128 / (1677e12 * 0.293)
+    assert long - short + 2 * prices.law.sequence == pytest.approx(4096 * 1024 / 2 * pair)
+    assert resumed - short == pytest.approx(4 * 1024 * (1024 * pair + KV_BYTES_PER_TOKEN / BANDWIDTH))
+
+
+@pytest.mark.parametrize(("cards", "kv_heads"), [(1, 8), (4, 2), (16, 1)])
+def test_cards_share_the_kv_heads_down_to_one_each(cards, kv_heads):
+    served = predictor_for().prices(candidate_for(tensor_parallel_size=cards)).served
+    assert served.block_bytes == 128 * KV_BYTES_PER_TOKEN * kv_heads / 8
+
+
+def test_fp8_halves_the_layers_weights_but_not_the_embeddings():
+    memory = predictor_for().memory(candidate_for(quantization="inc"))
+    assert memory.weights == pytest.approx((8_030_261_248 + 2 * 128256 * 4096) / 2**30 + 0.1)
+
+
+def test_each_kind_of_layer_brings_its_own_cache_state_and_work():
+    plain, hybrid = predictor_for(), with_layers(Recurrent(count=24, heads=32, kv_heads=8, head_dim=128))
+    candidate = candidate_for(max_num_seqs=64)
+    before, after = plain.law(candidate), hybrid.law(candidate)
+    assert hybrid.kv_blocks(candidate) == pytest.approx(4 * plain.kv_blocks(candidate), abs=8)
+    assert plain.cache(candidate).room_gib - hybrid.cache(candidate).room_gib == pytest.approx(64 * 24 / 1024)
+    assert (after.attention, after.kv_token) == pytest.approx((before.attention / 4, before.kv_token / 4))
+    assert after.sequence - before.sequence == pytest.approx(2 * 24 * 2**20 / BANDWIDTH)
+
+
+def test_every_kind_of_layer_must_divide_over_the_cards():
+    mixed = with_layers(FullAttention(count=2, heads=6, kv_heads=2, head_dim=128))
+    with pytest.raises(InputError, match=r"one of 1, 2\."):
+        mixed.cache(candidate_for(tensor_parallel_size=4))
+
+
+def test_a_plain_model_is_stored_as_in_format_1_and_a_mixed_one_whole():
+    plain = predictor_for().model
+    mixed = with_layers(FullAttention(count=2, heads=32, kv_heads=4, head_dim=512)).model
+    assert list(plain.model_dump())[-1] == "unmodelled"
+    for model in (plain, mixed):
+        assert ModelShape.model_validate_json(model.model_dump_json()) == model
+
+
+@pytest.mark.parametrize(
+    ("model", "stated"),
+    [(LLAMA_8B, {"kv_blocks": 8}), (LLAMA_8B, {"gpu_memory_utilization": 0.001}), (LLAMA_70B, {})],
+)
+def test_a_cache_error_on_the_cpu_speaks_of_no_card(model, stated):
+    error = predictor_for(model).evaluate(candidate_for(device="cpu", **stated)).error
+    assert "the CPU" in error
+    assert not any(word in error for word in ("Gaudi", "card", "FP8"))
