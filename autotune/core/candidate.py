@@ -54,14 +54,6 @@ class EngineSettings(Record):
     kv_blocks: int | None = None  # pins the cache size in predictions
     extra_args: tuple[str, ...] = ()  # what followed `--`, less the flags above
 
-    @property
-    def dtype_bytes(self) -> int:
-        return 4 if self.dtype in ("float32", "float") else 2
-
-    @property
-    def kv_element_bytes(self) -> int:
-        return 1 if self.kv_cache_dtype.startswith("fp8") else self.dtype_bytes
-
 
 class Candidate(Record):
     """Settings, the whole engine env (never a secret) and perhaps a bucket file's contents.

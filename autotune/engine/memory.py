@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from autotune.core.candidate import PHASES, Bucket, Candidate, Phase
 from autotune.core.errors import InputError
-from autotune.core.model.shape import ModelShape
 from autotune.core.result import Memory
 from autotune.core.units import GIB
 from autotune.engine.bucketing.plan import BucketPlan
@@ -15,14 +14,6 @@ from autotune.engine.variables import enforces_eager, graph_reserve_share, is_la
 
 GraphSize = Callable[[Phase, Bucket], float]
 _DEFAULT_ORDER = {"prompt": "min_tokens", "decode": "max_bs"}
-
-
-def block_bytes(candidate: Candidate, model: ModelShape) -> int:
-    """One KV block on one card."""
-    settings = candidate.settings
-    return settings.block_size * model.kv_bytes_per_token(
-        settings.tensor_parallel_size, settings.kv_element_bytes
-    )
 
 
 def split_memory(candidate: Candidate, free_gib: float, block_bytes: int) -> tuple[Memory, int]:

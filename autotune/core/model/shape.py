@@ -38,11 +38,6 @@ class ModelShape(Record):
         usual = FullAttention(count=count, heads=self.heads, kv_heads=self.kv_heads, head_dim=self.head_dim)
         return (usual, *self.other_layers) if count else self.other_layers
 
-    def kv_bytes_per_token(self, cards: int, element_bytes: int) -> int:
-        return sum(
-            group.count * group.kv_bytes_per_token(cards, element_bytes) for group in self.layer_groups
-        )
-
     @model_serializer(mode="wrap")
     def _dump(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """A study's default folder is named by a digest of this, so a plain model dumps as in format 1."""

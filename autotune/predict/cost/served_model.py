@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from autotune.core.candidate import Candidate
 from autotune.core.model.shape import ModelShape
 from autotune.core.traffic import Ints
-from autotune.engine.memory import block_bytes
 from autotune.engine.releases import Release, get_release
 from autotune.engine.variables import enforces_eager, is_fp8, is_lazy
 from autotune.predict.calibration.factors import Mode, Scope
@@ -61,17 +60,19 @@ class ServedModel:
 
 def served_model(candidate: Candidate, model: ModelShape) -> ServedModel:
     settings, groups = candidate.settings, model.layer_groups
-    cards = settings.tensor_parallel_size
+    cards, dtype_bytes = settings.tensor_parallel_size, 4 if settings.dtype in ("float32", "float") else 2
+    kv_element_bytes = 1 if settings.kv_cache_dtype.startswith("fp8") else dtype_bytes
+    kv = [group.kv_bytes_per_token(cards, kv_element_bytes) for group in groups]
     return ServedModel(
         model=model,
         device=settings.device,
         engine=settings.engine,
         cards=cards,
         mode=_mode(candidate),
-        weight_bytes=1 if is_fp8(candidate) or model.fp8_checkpoint else settings.dtype_bytes,
+        weight_bytes=1 if is_fp8(candidate) or model.fp8_checkpoint else dtype_bytes,
         block_size=settings.block_size,
-        block_bytes=block_bytes(candidate, model),
-        layer_token_bytes=max(group.kv_bytes_per_token(cards, settings.kv_element_bytes) for group in groups),
+        block_bytes=settings.block_size * sum(g.count * size for g, size in zip(groups, kv, strict=True)),
+        layer_token_bytes=max(kv),
         state_bytes=sum(group.count * group.state_bytes_per_sequence(cards) for group in groups),
         attention_flops=sum(group.count * group.attention_flops() for group in groups),
     )
