@@ -1,4 +1,7 @@
-"""The known engine releases. Each row states only what changed since the row above."""
+"""The known engine releases. Each row states only what changed since the row above.
+
+No other module names a release or compares versions: it asks for a field of the row.
+"""
 
 import re
 from collections.abc import Callable
@@ -7,16 +10,23 @@ from typing import Any, Literal
 
 from autotune.core.candidate import Strategy
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 
 
 @dataclass(frozen=True)
 class Release:
     id: str
     vllm: str  # the vLLM version that it runs on
+    # These two are never taken over from the row above.
+    image: str | None = None  # Intel's, below its registry, where vllm-gaudi's own quick start names one
+    finished_at_line: int | None = None  # the source line that logs "Warmup finished", at the release's tag
+
+    # Strategies and variables
     bucketing: Literal["per_dimension", "whole_prompt", "chunked"] = "per_dimension"  # bucketing/families/
     strategies: tuple[Strategy, ...] = ("lin",)  # the default first
     # VLLM_BUCKETING_STRATEGY: not read, checked against two unused names, or obeyed.
     strategy_variable: Literal["unread", "checked", "obeyed"] = "unread"
+    typed_variables: bool = False  # all are parsed at the start, and a switch takes more than the word true
 
     # Scheduling and allocation
     v1: bool = False  # the plugin's scheduler: chunked prompts share a step with decodes
@@ -39,8 +49,8 @@ class Release:
     lin_defaults: Literal["tokens", "aligned", "fixed", "model", "cache", "chunked"] = "tokens"
     lin_keeps_below_min: bool = True
     lin_blocks_capped: bool = False  # the lin block maximum is cut to the cache without contiguous PA too
-    decode_filter: Literal["none", "near_cache", "capped"] = "none"  # family A
-    split_queries_from: int = 0  # family B: the model length from which queries are half linear
+    decode_filter: Literal["none", "near_cache", "capped"] = "none"  # per_dimension only
+    split_queries_from: int = 0  # whole_prompt only: the model length from which queries are half linear
     exp_seeds: tuple[int, ...] = ()
     exp_clamps: bool = False
     exp_blocks: Literal["cache", "quarter", "triple", "third_or_triple", "all", "all_denser"] = "cache"
@@ -51,7 +61,9 @@ class Release:
     attention_slicing: bool = False
 
     # Lookup
-    padding: Literal["power", "scaled", "scaled_from_min", "doubling"] = "power"  # family A
+    padding: Literal["power", "scaled", "scaled_from_min", "doubling"] = "power"  # per_dimension only
+    query_fills_block: bool = True  # a prompt never runs shorter than one block
+    batch_lookup_sees_blocks: bool = False  # a decode's first lookup does, even without prefix caching
     fallback_batch_capped: bool = False
     fallback_blocks: Literal["cache", "top_decode", "by_phase"] = "cache"
     decode_overflow: Literal["raw", "rounded"] = "raw"  # how blocks above the top bucket run
@@ -65,11 +77,16 @@ class Release:
     dummy_blocks: int = 0
     lazy_default: bool = True
     needs_lazy_collectives: bool = True
-    warmup_forwards: int = 1  # per bucket, before family A's three more for each graph
+    warmup_forwards: int = 1  # per bucket, before a second pass's three more for each graph
     graph_bypass: Literal["never", "above_capture_size", "long_prompts"] = "never"
-    logs_misses: bool = False
-    graphs_keep_activations: bool = True
+    graphs_keep_activations: bool = True  # each graph holds its own, so graphs are far larger
     warms_sampler: bool = False
+    eager_skips_warmup: bool = False  # otherwise --enforce-eager still compiles every bucket
+
+    # Log
+    runner: Literal["habana_runner", "hpu_runner"] = "habana_runner"  # the module that prints its lines
+    dimensions: int = 2  # how many numbers it prints for a bucket
+    logs_misses: bool = False
 
     # Command line
     bench_command: bool = False  # has `vllm bench`; otherwise benchmarks/benchmark_latency.py
@@ -90,19 +107,16 @@ class Release:
         return self.graph_prompt_ratio is not None
 
     @property
-    def dimensions(self) -> int:
-        """How many numbers the engine prints for a bucket."""
-        return 2 if self.family == "A" else 3
-
-    @property
     def reads_bucket_file(self) -> bool:
         return "file" in self.strategies
 
 
+_SHARED_IMAGE = "1.23.0/ubuntu24.04/habanalabs/vllm-plugin-2.9.0"
 _CHANGES: tuple[dict[str, Any], ...] = (
-    {"id": "fork-1.17", "vllm": "0.5.3.post1"},
+    {"id": "fork-1.17", "vllm": "0.5.3.post1", "finished_at_line": 1206},
     {
         "id": "fork-1.18",
+        "finished_at_line": 1635,
         "decode_in_tokens": False,
         "lin_defaults": "aligned",
         "lin_keeps_below_min": False,
@@ -115,6 +129,8 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "id": "fork-1.19",
         "vllm": "0.6.4",
+        "finished_at_line": 1670,
+        "runner": "hpu_runner",
         "padding_aware": "opt_in",
         "prompt_batch": "flag",
         "allocation": "lowest",
@@ -129,6 +145,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "id": "fork-1.20",
         "vllm": "0.6.6",
+        "finished_at_line": 1927,
         "padding_aware": "default",
         "padding": "scaled_from_min",
         "needs_lazy_collectives": False,
@@ -137,6 +154,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "id": "fork-1.21",
         "vllm": "0.7.2",
+        "finished_at_line": 2403,
         "strategies": ("lin", "exp"),
         "contiguous_pa": "on_strictly_without_caching",
         "lin_defaults": "model",
@@ -147,9 +165,14 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "id": "fork-1.22",
         "vllm": "0.9.0.1",
+        "finished_at_line": 3288,
+        "image": "1.22.0/ubuntu22.04/habanalabs/vllm-installer-2.7.1",
         "bucketing": "whole_prompt",
         "strategies": ("exp", "lin"),
         "strategy_variable": "checked",
+        "typed_variables": True,
+        "dimensions": 3,
+        "eager_skips_warmup": True,
         "batch_needs_bucket": True,
         "contiguous_pa": "on_without_caching",
         "lin_defaults": "cache",
@@ -162,7 +185,10 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "id": "plugin-0.10",
         "vllm": "0.10.1",
+        "finished_at_line": 2417,
         "v1": True,
+        "query_fills_block": False,
+        "batch_lookup_sees_blocks": True,
         "padding_aware": "absent",
         "prompt_batch": "one",
         "batch_needs_bucket": False,
@@ -174,6 +200,8 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "id": "plugin-0.11",
         "vllm": "0.11.2",
+        "finished_at_line": 4436,
+        "image": "1.22.2/ubuntu24.04/habanalabs/vllm-plugin-2.7.1",
         "bucketing": "chunked",
         "warms_sampler": True,
         "strategies": ("exp", "lin", "file"),
@@ -187,10 +215,18 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "warmup_forwards": 1,
         "graph_bypass": "above_capture_size",
     },
-    {"id": "plugin-0.13", "vllm": "0.13.0", "exp_seeds": (0, 1)},
+    {
+        "id": "plugin-0.13",
+        "vllm": "0.13.0",
+        "finished_at_line": 4844,
+        "image": _SHARED_IMAGE,
+        "exp_seeds": (0, 1),
+    },
     {
         "id": "plugin-0.14",
         "vllm": "0.14.1",
+        "finished_at_line": 5123,
+        "image": _SHARED_IMAGE,
         "context_runs_alone": True,
         "contiguous_at_least_sum": False,
         "exp_clamps": True,
@@ -198,11 +234,19 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "long_context_edge": True,
         "fallback_batch_capped": True,
     },
-    {"id": "plugin-0.15", "vllm": "0.15.1", "edge_obeys_context_max": True},
-    {"id": "plugin-0.16", "vllm": "0.16.0"},
+    {
+        "id": "plugin-0.15",
+        "vllm": "0.15.1",
+        "finished_at_line": 5238,
+        "image": _SHARED_IMAGE,
+        "edge_obeys_context_max": True,
+    },
+    {"id": "plugin-0.16", "vllm": "0.16.0", "finished_at_line": 5373, "image": _SHARED_IMAGE},
     {
         "id": "plugin-0.17",
         "vllm": "0.17.1",
+        "finished_at_line": 5948,
+        "image": _SHARED_IMAGE,
         "exp_blocks": "triple",
         "file_arithmetic": False,
         "fallback_blocks": "top_decode",
@@ -210,6 +254,8 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "id": "plugin-0.19",
         "vllm": "0.19.1",
+        "finished_at_line": 5513,
+        "image": "1.24.0/ubuntu24.04/habanalabs/vllm-0.19.1-ptupstream-2.10.0",
         "reserves_whole_prompt": True,
         "defragmenter": "with_contiguous_pa",
         "exp_blocks": "third_or_triple",
@@ -220,6 +266,8 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "id": "plugin-0.21",
         "vllm": "0.21.0",
+        "finished_at_line": 5705,
+        "image": "1.24.0/ubuntu24.04/habanalabs/vllm-0.21.0-ptupstream-2.10.0",
         "strategies": ("exp", "lin", "pad", "file"),
         "strategy_variable": "obeyed",
         "lin_blocks_capped": False,
@@ -229,21 +277,38 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "gpu_memory_utilization": 0.92,
         "graph_bypass": "long_prompts",
     },
-    {"id": "plugin-0.24", "vllm": "0.24.0", "allocation": "queue_front", "exp_blocks": "all_denser"},
-    {"id": "plugin-0.26", "vllm": "0.26.0"},
+    {
+        "id": "plugin-0.24",
+        "vllm": "0.24.0",
+        "finished_at_line": 5976,
+        "image": "1.24.1/ubuntu24.04/habanalabs/vllm-0.24.0-ptupstream-2.11.0",
+        "allocation": "queue_front",
+        "exp_blocks": "all_denser",
+    },
+    {
+        "id": "plugin-0.26",
+        "vllm": "0.26.0",
+        "finished_at_line": 6233,
+        "image": "1.24.1/ubuntu24.04/habanalabs/vllm-0.26.0-ptupstream-2.11.0",
+    },
 )
 
 
 def _table() -> dict[str, Release]:
     rows = [Release(**_CHANGES[0])]
     for changes in _CHANGES[1:]:
-        rows.append(replace(rows[-1], **changes))
+        rows.append(replace(replace(rows[-1], image=None, finished_at_line=None), **changes))
     return {row.id: row for row in rows}
 
 
 RELEASES = _table()
 NEWEST = next(reversed(RELEASES))
 _ID = re.compile(r"(fork|plugin)-v?(\d{1,4})\.(\d{1,4})(?:\.[\w.+]*)?")
+
+
+def minor_version(version: str) -> tuple[int, int] | None:
+    match = re.match(r"\s*v?(\d{1,4})\.(\d{1,4})", version)
+    return (int(match[1]), int(match[2])) if match else None
 
 
 def _parts(release_id: str) -> tuple[str, tuple[int, int]] | None:
@@ -277,9 +342,10 @@ def first_release(has: Callable[[Release], bool]) -> str:
     return next(release.id for release in RELEASES.values() if has(release))
 
 
-def nearest_note(release_id: str) -> str | None:
+def nearest_note(release_id: str) -> Message | None:
     """What to tell the user when `get_release` stands in for an unknown release."""
     nearest = get_release(release_id).id
     if _parts(release_id) == _VERSIONS[nearest]:
         return None
-    return f"{release_id} is not a known release: using the nearest, {nearest}. Its buckets may differ."
+    text = f"{release_id} is not a known release: using the nearest, {nearest}. Its buckets may differ."
+    return Message("release_unknown", text, nearest=nearest)

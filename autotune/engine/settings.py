@@ -8,9 +8,10 @@ from autotune.core.errors import InputError
 from autotune.engine.flags import flags, parse_count, switched_on
 from autotune.engine.releases import get_release
 
+# The defaults of `vllm serve` on a device that reports no memory, as Gaudi does.
 DEFAULT_MAX_NUM_SEQS = 256
 DEFAULT_TOKEN_BUDGET = 2048
-_LARGEST = {
+_LARGEST = {  # far above any real server, and small enough for int64 products
     "tensor_parallel_size": 1024,
     "max_model_len": 2**24,
     "max_num_seqs": 2**16,

@@ -31,8 +31,7 @@ def truthy(text: str | None) -> bool:
 
 
 def _switch(release: Release, text: str | None) -> bool:
-    """Family A takes only the word true."""
-    return (text or "").lower() == "true" if release.family == "A" else truthy(text)
+    return truthy(text) if release.typed_variables else (text or "").lower() == "true"
 
 
 def range_variable(dimension: str, field: str) -> str:
@@ -110,7 +109,10 @@ def uses_contiguous_pa(candidate: Candidate) -> bool:
 
 
 def uses_prefix_caching(candidate: Candidate) -> bool:
-    overruled = get_release(candidate.settings.engine).family == "C" and uses_contiguous_pa(candidate)
+    """Where contiguous PA is off by default, asking for it turns prefix caching off."""
+    overruled = get_release(candidate.settings.engine).contiguous_pa == "off" and uses_contiguous_pa(
+        candidate
+    )
     return candidate.settings.enable_prefix_caching and not overruled
 
 
@@ -143,14 +145,11 @@ def enforces_eager(candidate: Candidate) -> bool:
 
 
 def skips_warmup(candidate: Candidate) -> bool:
-    """Whether no bucket is warmed. Family A still compiles each one under --enforce-eager.
-
-    On the CPU, where vLLM needs that flag to start, it says nothing of the buckets.
-    """
+    """Whether no bucket is warmed. On the CPU, vLLM needs --enforce-eager just to start."""
     release = get_release(candidate.settings.engine)
     skipped = _switch(release, candidate.env.get(SKIP_WARMUP))
     on_card = candidate.settings.device != "cpu"
-    return skipped or (on_card and release.family != "A" and enforces_eager(candidate))
+    return skipped or (on_card and release.eager_skips_warmup and enforces_eager(candidate))
 
 
 def is_lazy(candidate: Candidate) -> bool:

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 
 from autotune.core.candidate import PHASES, Candidate, Phase
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
+from autotune.engine.bucketing.families import family_of
 from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
+from autotune.engine.bucketing.ranges import dimensions
 from autotune.engine.detect import release_from_versions
 from autotune.engine.releases import RELEASES, Release
 from autotune.engine.variables import CONTIGUOUS_PA, uses_contiguous_pa
@@ -14,40 +17,21 @@ from autotune.logs.start import LoggedStart
 
 # What a wording, a dimension or a strategy in the log says of the release.
 _IMPLIES: dict[str, Callable[[Release], bool]] = {
-    "habana_runner": lambda release: release.vllm.startswith("0.5."),
-    "hpu_runner": lambda release: not release.vllm.startswith("0.5."),
-    "pairs": lambda release: release.family == "A",
-    "triples": lambda release: release.family != "A",
-    "bars": lambda release: release.family == "C",
-    "plugin": lambda release: release.v1,
+    "habana_runner": lambda release: release.runner == "habana_runner",
+    "hpu_runner": lambda release: release.runner == "hpu_runner",
+    "pairs": lambda release: release.dimensions == 2,
+    "triples": lambda release: release.dimensions == 3,
+    "bars": lambda release: family_of(release).has_context_range,  # progress bars came with it
+    "plugin": lambda release: release.is_plugin,
     "v0": lambda release: not release.v1,
     "DECODE_SEQ": lambda release: release.decode_in_tokens,
     "DECODE_BLOCK": lambda release: not release.decode_in_tokens,
-    "PROMPT_SEQ": lambda release: release.family != "C",
-    "PROMPT_QUERY": lambda release: release.family == "C",
+    "PROMPT_SEQ": lambda release: "PROMPT_SEQ" in dimensions(release),
+    "PROMPT_QUERY": lambda release: "PROMPT_QUERY" in dimensions(release),
     "exp": lambda release: "exp" in release.strategies,
     "pad": lambda release: "pad" in release.strategies,
 }
-# The source line that logs "Warmup finished", at each release's tag.
-_FINISHED_AT_LINE = {
-    1206: "fork-1.17",
-    1635: "fork-1.18",
-    1670: "fork-1.19",
-    1927: "fork-1.20",
-    2403: "fork-1.21",
-    3288: "fork-1.22",
-    2417: "plugin-0.10",
-    4436: "plugin-0.11",
-    4844: "plugin-0.13",
-    5123: "plugin-0.14",
-    5238: "plugin-0.15",
-    5373: "plugin-0.16",
-    5948: "plugin-0.17",
-    5513: "plugin-0.19",
-    5705: "plugin-0.21",
-    5976: "plugin-0.24",
-    6233: "plugin-0.26",
-}
+_BY_FINISHING_LINE = {row.finished_at_line: row.id for row in RELEASES.values()}
 # Setting one of these changes the lists, even at its default value.
 _MATTER_WHEN_SET = ("VLLM_PROMPT_CTX_BUCKET_MAX", "VLLM_DECODE_BLOCK_BUCKET_MAX")
 
@@ -55,7 +39,7 @@ _MATTER_WHEN_SET = ("VLLM_PROMPT_CTX_BUCKET_MAX", "VLLM_DECODE_BLOCK_BUCKET_MAX"
 @dataclass(frozen=True)
 class Identity:
     release: Release | None = None
-    note: str | None = None  # why the release is a guess, or not the banner's
+    note: Message | None = None  # why the release is a guess, or not the banner's
     claimed: str | None = None  # by the banner
     plan: BucketPlan | None = None  # what the release makes of the logged settings
     regenerated: dict[Phase, bool] = field(default_factory=dict)  # for each list that the log holds whole
@@ -70,18 +54,12 @@ class Identity:
         return self.exact and self.release is not None and self.claimed not in (None, self.release.id)
 
 
-def release_of(start: LoggedStart) -> tuple[str | None, str | None]:
-    """The release id, and a note if it is a guess or contradicts the banner."""
-    identity = identify(start)
-    return identity.release.id if identity.release else None, identity.note
-
-
 def identify(start: LoggedStart) -> Identity:
     claimed, note = release_from_versions({"vllm": start.version or ""})
     possible = _by_wording(start)
     if claimed is None and len(possible) == len(RELEASES):
         return Identity(note=note)
-    by_line = _FINISHED_AT_LINE.get(int(start.numbers.get("finished_at_line", 0)))
+    by_line = _BY_FINISHING_LINE.get(int(start.numbers.get("finished_at_line", 0)))
     if claimed and (twins := [row for row in possible if row.vllm == RELEASES[claimed].vllm]):
         # Two releases may share a vLLM version, and then the wording settles it.
         if len(twins) == 1 and (start.version or "").startswith(twins[0].vllm):
@@ -119,23 +97,26 @@ def _likeliest_first(possible: list[Release], claimed: str | None, by_line: str 
     )
 
 
-def _why(start: LoggedStart, release: Release, overruled: str | None, fitting: list[Release]) -> str | None:
+def _why(
+    start: LoggedStart, release: Release, overruled: str | None, fitting: list[Release]
+) -> Message | None:
     names = [name for name, row in RELEASES.items() if row in fitting]
     if overruled:
         alike = f" So do {', '.join(name for name in names if name != release.id)}." if len(names) > 1 else ""
-        return (
+        return Message(
+            "banner_overruled",
             f"The banner claims {overruled} (vLLM {start.version}), but the logged buckets are those of "
-            f"{release.id}, which regenerates them exactly.{alike}"
+            f"{release.id}, which regenerates them exactly.{alike}",
         )
     if len(names) > 1:
-        return f"The log fits {len(names)} releases, from {names[0]} to {names[-1]}: using {release.id}."
-    return (
-        f"The log's wording is that of {release.id}, not of vLLM {start.version}." if start.version else None
-    )
+        text = f"The log fits {len(names)} releases, from {names[0]} to {names[-1]}: using {release.id}."
+        return Message("release_ambiguous", text)
+    text = f"The log's wording is that of {release.id}, not of vLLM {start.version}."
+    return Message("release_by_wording", text) if start.version else None
 
 
 def _tried(
-    start: LoggedStart, release: Release, note: str | None = None, claimed: str | None = None
+    start: LoggedStart, release: Release, note: Message | None = None, claimed: str | None = None
 ) -> Identity:
     """What the release makes of the log's settings, held against the log's lists."""
     logged = {phase: listed for phase in PHASES if (listed := getattr(start.bucket_lists, phase, ()))}
@@ -163,7 +144,7 @@ def _plans(start: LoggedStart, release: Release) -> list[BucketPlan]:
 def _readings(start: LoggedStart, release: Release) -> list[Candidate]:
     """The configs that the log leaves open, the plainest first."""
     candidate = logged_candidate(start, release)
-    if release.family == "A" or not start.bucket_lists:
+    if family_of(release).pads_each_dimension or not start.bucket_lists:
         return [candidate]
     envs = [candidate.env]
     for name in _MATTER_WHEN_SET:

@@ -22,7 +22,7 @@ class SlowEngine:
         self.find = cache(self._find)
 
     def _find(self, phase, *shape):
-        if self.release.family == "A":
+        if self.release.bucketing == "per_dimension":
             return self.plan.lookup(phase, shape)
         listed = getattr(self.plan, phase)
         top = max(bucket[2] for bucket in self.plan.decode)
@@ -49,7 +49,7 @@ class SlowEngine:
         return batch, query if self.release.v1 else max(query, self.block), context
 
     def run_decode(self, count, held, blocks):
-        if self.release.family == "A":
+        if self.release.bucketing == "per_dimension":
             batch, _, padded = self.find("decode", count, 1, blocks)[0]
             return batch, 1, max(padded, blocks)
         first = held if self.release.v1 or self.plan.prefix_caching else 0
@@ -60,7 +60,7 @@ class SlowEngine:
         return batch, 1, max(padded, blocks)
 
     def warm_prompt(self, batch, query, context):
-        if self.release.family != "C":
+        if self.release.bucketing != "chunked":
             return self.run_prompt(batch, query, context)
         if self.release.prompt_overhang and query + context * self.block > self.length:
             context = (self.length - query) // self.block
@@ -70,7 +70,7 @@ class SlowEngine:
         return self.run_prompt(count, query, context)
 
     def warm_decode(self, batch, _, blocks):
-        if self.release.family != "C" or not self.plan.contiguous_pa:
+        if self.release.bucketing != "chunked" or not self.plan.contiguous_pa:
             return self.run_decode(batch, blocks, blocks)
         floor = 2 * batch if self.release.contiguous_at_least_sum else 0
         return self.run_decode(batch, 2 * batch, max(min(blocks, self.plan.kv_blocks), floor))
@@ -78,7 +78,7 @@ class SlowEngine:
     def prompt_steps(self):
         """Every prompt, split at every token, alone and with every number of shorter ones."""
         longest = self.length - 1 if self.release.v1 else self.length
-        cached = self.release.family == "B" and self.plan.prefix_caching
+        cached = self.release.bucketing == "whole_prompt" and self.plan.prefix_caching
         starts = range(0, longest, 1 if self.release.v1 else self.block if cached else longest)
         chunks = {
             (query, math.ceil(start / self.block))

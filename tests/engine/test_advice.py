@@ -27,7 +27,7 @@ def followed(config, fix):
 def careless_configs(engine, rng):
     release = RELEASES[engine]
     base = {"length": rng.choice([2048, 4096, 8192, 40960]), "max_num_seqs": rng.choice([21, 64, 256])}
-    query = "prompt_query" if release.family == "C" else "prompt_seq"
+    query = "prompt_query" if release.bucketing == "chunked" else "prompt_seq"
     blocks = (rng.choice([128, 256]), rng.choice([128, 512]), rng.choice([512, 1024, 50_000]))
     yield candidate(engine, **base) if base["length"] < 40960 or release.v1 else candidate(engine)
     yield candidate(

@@ -1,12 +1,15 @@
 """Telling releases apart, and the memory rules that differ between them."""
 
+import ast
+import re
+
 import pytest
 
 from autotune.engine.detect import release_from_versions
 from autotune.engine.memory import captured_graphs, profile_shape, split_memory
-from autotune.engine.releases import RELEASES
+from autotune.engine.releases import _CHANGES, RELEASES
 from tests.engine.helpers import candidate, plan, ranges
-from tests.support import LLAMA_8B, autotune
+from tests.support import LLAMA_8B, ROOT, autotune
 
 
 @pytest.mark.parametrize(
@@ -59,6 +62,66 @@ def test_the_fork_captures_the_smallest_prompts_within_its_budget_and_the_plugin
     ]
     plugin = plan("plugin-0.17", env)
     assert set(captured_graphs(plugin, 7, size)["prompt"]) == set(plugin.prompt)
+
+
+_RELEASE_ID = re.compile(r"(?<!such as )\b(fork|plugin)-v?\d")
+_IDENTITY = {"id", "engine", "vllm", "bucketing", "release", "version"}
+
+
+def release_tests(source):
+    """The lines that name a release, or hold a release, version or family against a literal."""
+    nodes = list(ast.walk(ast.parse(source)))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    for node in nodes:
+        match node:
+            case ast.Constant(str(text)) if node not in docstrings and _RELEASE_ID.search(text):
+                yield node.lineno
+            case ast.Compare(left, _, [right]) | ast.Call(ast.Attribute(left, "startswith"), [right]):
+                name = getattr(left, "attr", getattr(left, "id", None))
+                literal = r"['(\[]+(\d+[.,]|fork|plugin|per_dimension|whole_prompt|chunked)"
+                if name in _IDENTITY and re.match(literal, ast.unparse(right)):
+                    yield node.lineno
+
+
+@pytest.mark.parametrize(
+    "source",
+    ['fix = "Use fork-1.20 or later."', 'release.startswith("plugin")', 'release.vllm.startswith("0.5.")',
+     "vllm < (0, 5)", 'release.bucketing in ("chunked", "whole_prompt")'],
+)  # fmt: skip
+def test_a_release_test_is_recognised(source):
+    assert list(release_tests(source)) == [1]
+
+
+def test_only_the_table_names_a_release_or_compares_a_version():
+    found = [
+        f"{path.relative_to(ROOT)}:{line}"
+        for path in (ROOT / "autotune").rglob("*.py")
+        if path.name != "releases.py" and re.search("release|fork|plugin|vllm", source := path.read_text())
+        for line in release_tests(source)
+    ]
+    assert found == []
+
+
+def test_a_row_never_takes_its_image_or_log_line_from_the_row_above():
+    for row in _CHANGES:
+        release = RELEASES[row["id"]]
+        assert (release.image, release.finished_at_line) == (row.get("image"), row.get("finished_at_line"))
+    assert RELEASES["fork-1.22"].image
+    assert RELEASES["plugin-0.10"].image is None
+
+
+@pytest.mark.parametrize(
+    ("engine", "env", "code", "ignored"),
+    [
+        ("plugin-0.26", {"VLLM_DECODE_BS_BUCKET_STEP": 8}, "exp_ignores_ranges", True),
+        ("plugin-0.26", {"VLLM_DECODE_BATCH_BUCKET_STEP": 8}, "misspelt", True),
+        ("plugin-0.26", {"VLLM_LOGGING_LEVEL": "INFO"}, "passed_on", False),
+        ("fork-1.20", {"VLLM_DECODE_BS_BUCKET_STEP": 8}, "sets_range", False),
+        ("fork-1.20", {"VLLM_PROMPT_CTX_BUCKET_STEP": 8}, "not_in_release", True),
+    ],
+)
+def test_a_variables_effect_has_a_code(engine, env, code, ignored):
+    assert [(effect.text.code, effect.ignored) for effect in plan(engine, env).effects] == [(code, ignored)]
 
 
 @pytest.mark.parametrize("engine", RELEASES)

@@ -7,7 +7,7 @@ from autotune.engine.releases import RELEASES
 from autotune.engine.settings import default_settings
 from autotune.logs.explain import findings_for
 from autotune.logs.reader import read_log
-from autotune.logs.release import identify, release_of
+from autotune.logs.release import identify
 from autotune.logs.setup import setup_from_start
 from tests.logs.lines import at, banner, finished, generated, memory, only_start
 from tests.support import ROOT, SHARED, autotune, needs_shared
@@ -40,13 +40,18 @@ def log_of(plan, version=None):
             f"{', '.join(ranges)}\n"
         )
         listed = getattr(plan, phase)
-        if release.family == "A":
+        if release.bucketing == "per_dimension":
             text += f"Generated {len(listed)} {phase} buckets: {[(b[0], b[second]) for b in listed]}\n"
         else:
             text += generated(phase, listed)
     if release.vllm.startswith("0.5."):
         text = text.replace("hpu_model_runner", "habana_model_runner")
     return text if release.v1 else text.replace("a V1 LLM", "an LLM")
+
+
+def release_of(start):
+    identity = identify(start)
+    return identity.release and identity.release.id, identity.note and identity.note.code
 
 
 def replanned(setup):
@@ -71,7 +76,7 @@ def test_a_setup_from_any_releases_log_gives_the_logged_buckets(engine, strategy
 def test_the_buckets_overrule_the_banner():
     release, note = release_of(only_start(log_of(planned("plugin-0.11", "exp"), "0.26.0")))
     assert release == "plugin-0.11"
-    assert "claims plugin-0.26" in note
+    assert note == "banner_overruled"
 
 
 def test_buckets_that_no_release_makes_are_said_to_differ():
@@ -83,7 +88,7 @@ def test_buckets_that_no_release_makes_are_said_to_differ():
 def test_a_newer_release_uses_the_nearest_and_says_so():
     release, note = release_of(only_start(banner(version="0.31.0")))
     assert release == "plugin-0.26"
-    assert "not a known release" in note
+    assert note == "release_unknown"
 
 
 def test_a_log_without_any_clue_names_no_release():

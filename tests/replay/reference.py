@@ -119,7 +119,7 @@ class Lookup:
         return None
 
     def find(self, phase, shape):
-        if self.release.family == "A":
+        if self.release.bucketing == "per_dimension":
             return self.plan.lookup(phase, shape).bucket
         if phase == "decode" and self.release.fallback_blocks == "by_phase":
             shape = (shape[0], 1, min(shape[2], self.plan.top_decode_blocks))
@@ -281,7 +281,11 @@ class Reference:
         return size <= most and size * query <= self.settings.max_num_batched_tokens
 
     def prefill(self, batch):
-        context = 0 if self.release.family == "A" else ceil_div(max(c for _, c in batch), self.cache.size)
+        context = (
+            0
+            if self.release.bucketing == "per_dimension"
+            else ceil_div(max(c for _, c in batch), self.cache.size)
+        )
         shape = (len(batch), max(query for query, _ in batch), context)
         size, query, context = map(max, self.lookup.find("prompt", shape), shape)
         if not self.release.v1:

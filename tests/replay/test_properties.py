@@ -53,7 +53,7 @@ def cases(draw):
     # Choices come from a seed, since hypothesis would favour the smallest and dullest of each.
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     release = list(RELEASES.values())[rng.integers(len(RELEASES))]
-    caching = bool(rng.integers(2)) and (release.family != "A" or release.id == "fork-1.21")
+    caching = bool(rng.integers(2)) and (release.bucketing != "per_dimension" or release.id == "fork-1.21")
     env = dict(SPARSE) if rng.integers(2) else {}
     if not caching:
         env |= {"VLLM_CONTIGUOUS_PA": str(rng.choice(["true", "false"]))}

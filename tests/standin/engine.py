@@ -112,7 +112,7 @@ class Engine:
         if "drop_env" in self.faults or self.process.on_cpu:
             env = {name: value for name, value in env.items() if "BUCKET" not in name}
         release, path = get_release(options.engine), env.pop("VLLM_BUCKETING_FROM_FILE", "")
-        if not path or release.family != "C":
+        if not path or release.bucketing != "chunked":
             return Candidate(settings=settings, env=env)
         if not Path(path).is_file():
             raise EngineFailure("crash", f"FileNotFoundError: [Errno 2] No such file or directory: {path!r}")

@@ -40,7 +40,7 @@ class Launch:
         self._split_memory()
         self.plan = plan_buckets(candidate, self.kv_blocks)
         self.law.contiguous_pa = self.plan.contiguous_pa
-        self.family = self.plan.release.family
+        self.bucketing = self.plan.release.bucketing
 
     def _split_memory(self):
         law = self.law
@@ -82,9 +82,9 @@ class Launch:
     # Warm-up
 
     def warmup_order(self, phase):
-        if self.skips_warmup or (self.eager and self.family != "A"):
+        if self.skips_warmup or (self.eager and self.bucketing != "per_dimension"):
             return []
-        order = _by_tokens(phase) if self.family == "A" else None
+        order = _by_tokens(phase) if self.bucketing == "per_dimension" else None
         return sorted(getattr(self.plan, phase), key=order, reverse=True)
 
     def phase_seconds(self, phase):
@@ -98,7 +98,7 @@ class Launch:
     @property
     def preparing_seconds(self):
         """The part of the warm-up that comes before the buckets."""
-        if self.family != "C":
+        if self.bucketing != "chunked":
             return 1.0
         batch_sizes = {bucket[0] for bucket in self.plan.decode}
         return self.law.fixed_warmup_seconds + self.law.sampler_warmup_seconds * len(batch_sizes)
@@ -123,7 +123,7 @@ class Launch:
         """The buckets that get an HPU graph, in the order of capture."""
         if not self.law.lazy or self.eager:
             return {phase: [] for phase in PHASES}
-        if self.family != "A":
+        if self.bucketing != "per_dimension":
             return {phase: self.warmup_order(phase) for phase in PHASES}
         orders = {
             "prompt": self.warmup_order("prompt")[::-1],
@@ -157,7 +157,7 @@ class Launch:
     @cached_property
     def kept_gib(self):
         """What each phase's warm-up leaves allocated. The phases share one workspace, which only grows."""
-        if self.family == "A":
+        if self.bucketing == "per_dimension":
             return self.graph_gib
         prompt, decode = map(self._workspace_gib, PHASES)
         growth = {"prompt": max(0.0, prompt - self.profile_gib), "decode": max(0.0, decode - prompt)}
@@ -166,7 +166,7 @@ class Launch:
     def check_warmup(self, phase):
         graphs = self.graph_gib["prompt"] + (self.graph_gib["decode"] if phase == "decode" else 0)
         needed = self._workspace_gib(phase)
-        if needed + (0 if self.family == "A" else graphs) > self.room_gib:
+        if needed + (0 if self.bucketing == "per_dimension" else graphs) > self.room_gib:
             raise out_of_memory(needed)
 
     def check_running(self, workspace_gib):
@@ -188,7 +188,7 @@ class Launch:
             chunked=self.is_plugin,
             whole_prompt_must_fit=self.minor >= 19,
             prefix_caching=plan.prefix_caching,
-            context_dimension=self.family != "A",
+            context_dimension=self.bucketing != "per_dimension",
             max_prompt_batch=plan.max_prompt_batch if padding_aware else settings.max_num_seqs,
             reuse=self._reuse(),
             decode_size=self._decode_size(),

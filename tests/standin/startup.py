@@ -43,7 +43,7 @@ class Startup:
 
     def report_compile(self, phase, shape, padded):
         launch = self.launch
-        if launch.family != "A" and not self.plan.lookup(phase, shape).warmed:
+        if launch.bucketing != "per_dimension" and not self.plan.lookup(phase, shape).warmed:
             missed = f"{phase.title()} bucket for {shape} was not prepared."
             self.log.warning("common.py:288", f"{missed} Adding new bucket: {padded}")
         if self.law.blocks_are_tokens:
@@ -54,7 +54,11 @@ class Startup:
         self.log.warning(f"{self.runner}:3588", message)
 
     def _shown(self, phase, bucket):
-        return (bucket[0], bucket[1 if phase == "prompt" else 2]) if self.launch.family == "A" else bucket
+        return (
+            (bucket[0], bucket[1 if phase == "prompt" else 2])
+            if self.launch.bucketing == "per_dimension"
+            else bucket
+        )
 
     def _took(self, gib):
         used = f"{size(self.used_gib)}/{size(self.law.total_gib)} used"
@@ -106,7 +110,7 @@ class Startup:
             self._list_ranges(phase)
             buckets = [self._shown(phase, bucket) for bucket in getattr(self.plan, phase)]
             legend = " [bs, query, num_blocks]"
-            if self.launch.family == "A":
+            if self.launch.bucketing == "per_dimension":
                 pair = " [bs, seq]" if phase == "prompt" else " [bs, total_blocks]"
                 legend = "" if self.law.blocks_are_tokens else pair
             self._bucket_line(f"Generated {len(buckets)} {phase} buckets{legend}: {buckets}")
@@ -120,7 +124,7 @@ class Startup:
             for name, values in ranges.items():
                 for field, value in zip(_RANGE_FIELDS, values, strict=False):
                     self._bucket_line(f"VLLM_{name}_BUCKET_{field}={value} (default:{value})")
-        block = "block" if strategy == "exp" or self.launch.family == "A" else "blocks"
+        block = "block" if strategy == "exp" or self.launch.bucketing == "per_dimension" else "blocks"
         words = {"BS": "bs", "SEQ": "seq", "QUERY": "query", "CTX": "blocks", "BLOCK": block}
         listed = ", ".join(
             f"{words[name.partition('_')[2]]}:{list(values)}" for name, values in ranges.items()
@@ -141,27 +145,30 @@ class Startup:
             launch.check_warmup(phase)
             self._compile(phase)
             self.trouble("warm-up")
-        if launch.family == "A" and self.law.lazy and not launch.eager:
+        if launch.bucketing == "per_dimension" and self.law.lazy and not launch.eager:
             self._capture_within_budget()
         self.recipes.save()
         allocated = f"allocated {size(sum(launch.kept_gib.values()))} of device memory"
         log.info(f"{self.runner}:1206", f"Warmup finished in {log.now - began:.0f} secs, {allocated}")
 
     def _prepare(self):
-        if self.launch.family == "C":
+        if self.launch.bucketing == "chunked":
             sizes = sorted({bucket[0] for bucket in self.plan.decode})
             message = f"Warming up sampler with batch sizes: {sizes} and following configs:"
             self.log.info(f"{self.runner}:4439", message)
         self.log.now += self.launch.preparing_seconds * self.slowness
-        if self.launch.family == "C":
+        if self.launch.bucketing == "chunked":
             self.log.info(f"{self.runner}:4531", "Sampler warmup completed successfully")
 
     def _compile(self, phase):
         launch, log, began = self.launch, self.log, self.log.now
-        buckets, graphed = launch.warmup_order(phase), launch.family != "A" and bool(launch.graphs[phase])
+        buckets, graphed = (
+            launch.warmup_order(phase),
+            launch.bucketing != "per_dimension" and bool(launch.graphs[phase]),
+        )
         for done, bucket in enumerate(buckets, 1):
-            if launch.family != "C":
-                tag = phase.title() if launch.family == "A" else f"Graph/{phase}"
+            if launch.bucketing != "chunked":
+                tag = phase.title() if launch.bucketing == "per_dimension" else f"Graph/{phase}"
                 self._progress(tag, done, len(buckets), phase, bucket)
             seconds = self.law.compile_seconds(phase, *bucket)
             seconds *= self.law.cached_recipe_share if self.recipes.has(phase, bucket) else 1
@@ -169,9 +176,9 @@ class Startup:
             self.used_gib += self.law.graph_gib(phase, *bucket) if graphed else 0
             if self.pause:
                 time.sleep(self.pause)
-            if launch.family == "C":
+            if launch.bucketing == "chunked":
                 log.bar(f"{phase.title()} warmup processing", done, len(buckets), log.now - began, "item")
-        if launch.family != "A" and buckets:
+        if launch.bucketing != "per_dimension" and buckets:
             self.used_gib += launch.kept_gib[phase] - launch.graph_gib[phase]
             head = f"Graph/{phase.title()}" if launch.is_plugin else phase.title()
             share = "" if launch.is_plugin else " (100.0%)"
@@ -179,7 +186,7 @@ class Startup:
             log.info(f"{self.runner}:4285", f"{head} captured:{len(buckets)}{share} {used}")
 
     def _progress(self, tag, done, total, phase, bucket):
-        if self.launch.family != "A":
+        if self.launch.bucketing != "per_dimension":
             shape = f"query_len:{bucket[1]} num_blocks:{bucket[2]}"
         else:
             name = "seq_len" if phase == "prompt" or self.law.blocks_are_tokens else "num_blocks"

@@ -4,10 +4,12 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from autotune.core.candidate import Candidate
+from autotune.core.messages.message import Message
 from autotune.engine import variables as names
-from autotune.engine.bucketing.inputs import BucketInputs
-from autotune.engine.bucketing.ranges import LIN_FIELDS, PAD_FIELDS, Ranges, dimensions, source_of
-from autotune.engine.releases import RELEASES, Release
+from autotune.engine.bucketing.families import family_of
+from autotune.engine.bucketing.inputs import BucketInputs, Ranges
+from autotune.engine.bucketing.ranges import LIN_FIELDS, PAD_FIELDS, dimensions
+from autotune.engine.releases import Release, first_release
 
 _DIMENSIONS = {
     "PROMPT_BS": "prompt batch size",
@@ -65,20 +67,22 @@ def _gist(name: str) -> tuple[str, ...]:
 _BY_GIST = {_gist(name): name for name in _KNOWN}
 
 
+_Verdict = tuple[Message, str]  # an effect's text and fix
+
+
 class Effect(NamedTuple):
     name: str
     value: str
-    text: str
-    ignored: bool = False
-    fix: str = ""
-    misspelt: bool = False
+    text: Message
+    fix: str  # only a variable that is ignored has one
 
+    @property
+    def ignored(self) -> bool:
+        return bool(self.fix)
 
-class _Verdict(NamedTuple):
-    text: str
-    ignored: bool = False
-    fix: str = ""
-    misspelt: bool = False
+    @property
+    def misspelt(self) -> bool:
+        return self.text.code == "misspelt"
 
 
 def variable_effects(candidate: Candidate, inputs: BucketInputs, ranges: Ranges) -> tuple[Effect, ...]:
@@ -97,6 +101,7 @@ def meant_variable(name: str) -> str | None:
         tidy = tidy.replace(word, engines)
     if meant := _BY_GIST.get(_gist(tidy)):
         return meant
+    # Looser for a bucket variable: few real names resemble one.
     close = get_close_matches(tidy, _KNOWN, n=1, cutoff=0.75 if "_BUCKET" in tidy else 0.9)
     return close[0] if close else None
 
@@ -108,16 +113,22 @@ def linear_switch(release: Release) -> str:
     return f"Set {names.EXPONENTIAL}=false."
 
 
-def _ignored(why: str, fix: str = "Unset it.") -> _Verdict:
-    return _Verdict(why, True, fix)
+def _used(code: str, text: str) -> _Verdict:
+    return Message(code, text), ""
+
+
+def _ignored(code: str, why: str, fix: str = "Unset it.", **fields: str) -> _Verdict:
+    return Message(code, why, **fields), fix
+
+
+def _lacking(release: Release, feature: str, fix: str = "Unset it.") -> _Verdict:
+    return _ignored("not_in_release", f"{release.id} has no {feature}", fix, feature=feature)
 
 
 def _verdict(candidate: Candidate, inputs: BucketInputs, ranges: Ranges, name: str) -> _Verdict:
-    if name not in _KNOWN:
-        if meant := meant_variable(name):
-            return _Verdict("no release has this variable", True, f"Did you mean {meant}?", True)
-        return _Verdict("passed to the engine")
-    if match := names.RANGE_VARIABLE.fullmatch(name):
+    if meant := meant_variable(name):
+        return _ignored("misspelt", "no release has this variable", f"Did you mean {meant}?", meant=meant)
+    if name in _KNOWN and (match := names.RANGE_VARIABLE.fullmatch(name)):
         return _range_verdict(inputs, ranges, name, match[1], match[2])
     if name in (names.EXPONENTIAL, names.STRATEGY, names.FROM_FILE):
         return _strategy_verdict(inputs, name)
@@ -125,56 +136,58 @@ def _verdict(candidate: Candidate, inputs: BucketInputs, ranges: Ranges, name: s
 
 
 def _range_verdict(inputs: BucketInputs, ranges: Ranges, name: str, dimension: str, field: str) -> _Verdict:
-    release, strategy = inputs.release, inputs.strategy
-    if dimension == "PROMPT_SEQ" and release.family == "C":
+    release, strategy, family = inputs.release, inputs.strategy, family_of(inputs.release)
+    if dimension == "PROMPT_SEQ" and family.has_context_range:
         dimension = "PROMPT_QUERY"
     if dimension not in dimensions(release):
         renamed = _RENAMED.get(dimension)
         fix = f"Use {names.range_variable(renamed, field)}, and mind its unit." if renamed else "Unset it."
-        return _ignored(f"{release.id} has no {dimension} range", fix)
+        return _lacking(release, f"{dimension} range", fix)
     if name == names.PROMPT_BATCH and release.prompt_batch == "variable":
-        return _Verdict(f"lets up to {inputs.prompt_batch} prompts share a forward")
+        return _used("sets_prompt_batch", f"lets up to {inputs.prompt_batch} prompts share a forward")
     if strategy == "file":
-        return _ignored("the bucket file replaces every range")
+        return _ignored("file_replaces_ranges", "the bucket file replaces every range")
+    sets = f"sets the {_FIELDS[field]} {_DIMENSIONS[dimension]}"
     if strategy == "exp":
-        return _exp_verdict(inputs, name, dimension, field)
+        obeyed = field == "LIMIT" and family.obeys_exp_limit
+        return _used("sets_range", sets) if obeyed else _exp_verdict(inputs, name, field)
     if field not in (PAD_FIELDS if strategy == "pad" else LIN_FIELDS):
-        return _ignored(f"the {strategy} strategy has no {field}")
-    if (winner := source_of(inputs, dimension, field)) != name:
-        return _ignored(f"{winner} overrides it")
-    used = ranges[dimension][PAD_FIELDS.index(field)]
-    repaired = "" if used == int(inputs.env[name]) else f", which the engine changes to {used}"
-    return _Verdict(f"sets the {_FIELDS[field]} {_DIMENSIONS[dimension]}{repaired}")
+        return _ignored("not_in_strategy", f"the {strategy} strategy has no {field}", field=field)
+    if (winner := inputs.source_of(dimension, field)) != name:
+        return _ignored("overridden", f"{winner} overrides it", by=winner)
+    if (used := ranges[dimension][PAD_FIELDS.index(field)]) != int(inputs.env[name]):
+        return _used("range_repaired", f"{sets}, which the engine changes to {used}")
+    return _used("sets_range", sets)
 
 
-def _exp_verdict(inputs: BucketInputs, name: str, dimension: str, field: str) -> _Verdict:
+def _exp_verdict(inputs: BucketInputs, name: str, field: str) -> _Verdict:
     release = inputs.release
-    if field == "LIMIT" and release.family == "A":
-        return _Verdict(f"sets the {_FIELDS[field]} {_DIMENSIONS[dimension]}")
     if name == "VLLM_PROMPT_QUERY_BUCKET_MIN" and 1 in release.exp_seeds and int(inputs.env[name]) == 1:
-        return _Verdict("adds a query bucket of one token")
+        return _used("adds_query_of_one", "adds a query bucket of one token")
     if name == "VLLM_PROMPT_CTX_BUCKET_MAX" and inputs.has_edge and release.edge_obeys_context_max:
-        return _Verdict("limits only the longest context added for each query")
+        return _used("limits_edge", "limits only the longest context added for each query")
     fix = linear_switch(release) if field in LIN_FIELDS else "Unset it."
-    return _ignored("the exp strategy computes its own ranges", fix)
+    return _ignored("exp_ignores_ranges", "the exp strategy computes its own ranges", fix)
 
 
 def _strategy_verdict(inputs: BucketInputs, name: str) -> _Verdict:
-    release = inputs.release
+    release, switch = inputs.release, names.EXPONENTIAL
     if name == names.FROM_FILE:
         if not release.reads_bucket_file:
-            first = next(row.id for row in RELEASES.values() if row.reads_bucket_file)
-            return _ignored(f"{release.id} reads no bucket file", f"Use ranges, or {first} or later.")
-        return _Verdict("supplies the buckets") if inputs.strategy == "file" else _ignored("it is empty")
+            fix = f"Use ranges, or {first_release(lambda row: row.reads_bucket_file)} or later."
+            return _ignored("file_not_read", f"{release.id} reads no bucket file", fix)
+        if inputs.strategy != "file":
+            return _ignored("empty", "it is empty")
+        return _used("supplies_buckets", "supplies the buckets")
     if inputs.strategy == "file":
-        return _ignored("the bucket file replaces the strategy")
+        return _ignored("file_replaces_strategy", "the bucket file replaces the strategy")
     if len(release.strategies) == 1:
-        return _ignored(f"{release.id} has only linear buckets")
+        return _ignored("only_linear", f"{release.id} has only linear buckets")
     if name == names.STRATEGY and release.strategy_variable != "obeyed":
-        return _ignored(f"it picks no strategy in {release.id}", f"Use {names.EXPONENTIAL}=true or false.")
-    if name == names.STRATEGY and names.EXPONENTIAL in inputs.env:
-        return _ignored(f"{names.EXPONENTIAL} overrides it", f"Unset {names.EXPONENTIAL}.")
-    return _Verdict(f"picks the {inputs.strategy} strategy")
+        return _ignored("not_obeyed", f"it picks no strategy in {release.id}", f"Use {switch}=true or false.")
+    if name == names.STRATEGY and switch in inputs.env:
+        return _ignored("overridden", f"{switch} overrides it", f"Unset {switch}.", by=switch)
+    return _used("picks_strategy", f"picks the {inputs.strategy} strategy")
 
 
 def _mode_verdict(candidate: Candidate, inputs: BucketInputs, name: str) -> _Verdict:
@@ -183,20 +196,20 @@ def _mode_verdict(candidate: Candidate, inputs: BucketInputs, name: str) -> _Ver
         names.CONTIGUOUS_PA: release.contiguous_pa == "absent" and "contiguous PA",
         names.SLICING: not release.attention_slicing and "attention slicing",
         **dict.fromkeys(_GRAPH_BUDGET, release.graph_prompt_ratio is None and "graph budget"),
-        **dict.fromkeys(("VLLM_DEFRAG", "VLLM_DEFRAG_THRESHOLD"), not release.v1 and "defragmenter"),
+        **dict.fromkeys(("VLLM_DEFRAG", "VLLM_DEFRAG_THRESHOLD"), not release.is_plugin and "defragmenter"),
     }.get(name)
     if lacking:
-        return _ignored(f"{release.id} has no {lacking}")
+        return _lacking(release, lacking)
     if name == names.GRAPH_RESERVE and names.enforces_eager(candidate):
-        return _ignored("--enforce-eager reserves nothing for graphs")
+        return _ignored("eager", "--enforce-eager reserves nothing for graphs")
     if name in _GRAPH_BUDGET:
         if not names.is_lazy(candidate):
-            return _ignored("graphs are captured only in lazy mode")
-        return _Verdict("steers which graphs are captured within the budget")
-    texts = {
+            return _ignored("not_lazy", "graphs are captured only in lazy mode")
+        return _used("steers_capture", "steers which graphs are captured within the budget")
+    texts = _ALWAYS_READ | {
         names.CONTIGUOUS_PA: f"turns contiguous PA {'on' if inputs.contiguous_pa else 'off'}",
         names.SKIP_WARMUP: "skips warm-up" if names.skips_warmup(candidate) else "leaves warm-up on",
         names.SLICING: f"{'allows' if names.truthy(inputs.env[name]) else 'turns off'} attention slicing",
         names.LAZY_MODE: "picks lazy mode" if names.is_lazy(candidate) else "picks torch.compile",
     }
-    return _Verdict((_ALWAYS_READ | texts).get(name, "passed to the engine"))
+    return _used("sets_mode", texts[name]) if name in texts else _used("passed_on", "passed to the engine")

@@ -4,11 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from autotune.core.candidate import Candidate, Strategy
+from autotune.core.errors import InputError
 from autotune.engine import variables
+from autotune.engine.bucketing.limits import MAX_VALUE
 from autotune.engine.bucketing.spacing import ceil_div
 from autotune.engine.releases import Release, get_release
 
-LONG_CONTEXT = 8192
+# (min, step, max), then the limit under exp, or PAD_MAX and PAD_PERCENT under pad.
+Range = tuple[int, ...]
+Ranges = dict[str, Range]
+Axes = dict[str, list[int]]  # each dimension's values
+
+LONG_CONTEXT = 8192  # the engine's own threshold, in tokens of model length
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,11 @@ class BucketInputs:
         return ceil_div(self.max_model_len, self.block_size)
 
     @property
+    def full_batch_blocks(self) -> int:
+        """Every sequence at the model length, as the engine's default ranges count it."""
+        return max(self.block_size, self.max_num_seqs * self.max_model_len // self.block_size)
+
+    @property
     def most_context(self) -> int:
         """The largest prompt context, in blocks, that a release with overhang lists."""
         return ceil_div(self.max_model_len - 1, self.block_size)
@@ -40,6 +52,30 @@ class BucketInputs:
         return (
             self.release.long_context_edge and self.max_model_len >= LONG_CONTEXT and self.strategy != "file"
         )
+
+    def source_of(self, dimension: str, field: str) -> str:
+        """The variable that sets a field. PROMPT_SEQ is the older name of PROMPT_QUERY."""
+        name, older = (variables.range_variable(each, field) for each in (dimension, "PROMPT_SEQ"))
+        return older if dimension == "PROMPT_QUERY" and name not in self.env and older in self.env else name
+
+    def valid_prompt_batch(self) -> int:
+        if not 1 <= self.prompt_batch <= MAX_VALUE:
+            by_flag = self.release.prompt_batch == "flag"
+            raise InputError(
+                f"{'--max-num-prefill-seqs' if by_flag else variables.PROMPT_BATCH} is {self.prompt_batch}, "
+                "so the engine would not start.",
+                f"Set it between 1 and {self.max_num_seqs}.",
+            )
+        return self.prompt_batch
+
+    def query_within_budget(self, tokens: int) -> int:
+        """The longest query of whole blocks that is above neither `tokens` nor the token budget."""
+        return max(1, min(tokens, self.max_num_batched_tokens) // self.block_size) * self.block_size
+
+    def with_whole_cache(self, axes: Axes) -> Axes:
+        """Under contiguous PA the highest block id can be the last, so the cache size is listed too."""
+        short = self.contiguous_pa and max(axes["DECODE_BLOCK"], default=0) < self.kv_blocks
+        return axes | {"DECODE_BLOCK": [*axes["DECODE_BLOCK"], self.kv_blocks]} if short else axes
 
 
 def inputs_of(candidate: Candidate, kv_blocks: int) -> BucketInputs:

@@ -1,21 +1,24 @@
 """Which bucket a shape lands in. Everything works on n x 3 arrays."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
 from autotune.core.candidate import Phase
 from autotune.core.errors import InputError
 from autotune.engine.bucketing.inputs import BucketInputs
-from autotune.engine.bucketing.ranges import Ranges
+from autotune.engine.bucketing.spacing import round_up
+
+if TYPE_CHECKING:
+    from autotune.engine.bucketing.plan import BucketPlan
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-MAX_TABLE_CELLS = 8_000_000
-
-
-def round_up(values: Ints, step: int | Ints) -> Ints:
-    return -(-values // step) * step
+MAX_TABLE_CELLS = 8_000_000  # 32 MB for one table
+# The engine's base steps for a made-up bucket: of the batch size, and of tokens and blocks.
+_BATCH_BASE, _BASE = 2, 32
 
 
 def columns(shapes: Ints) -> tuple[Ints, Ints, Ints]:
@@ -65,15 +68,15 @@ class BucketTable:
         return held
 
 
-def fallback_value(values: Ints, base: int) -> Ints:
+def fallback_value(values: Ints, base: int = _BASE) -> Ints:
     """Rounds up to a step that grows with the cube root."""
     steps = np.ceil(np.power(np.maximum(values, 1), 1 / 3)).astype(np.int64) * base
     return np.where(values <= 1, values, round_up(values, steps))
 
 
 def fallback(inputs: BucketInputs, phase: Phase, shapes: Ints, top_decode_blocks: int) -> Ints:
-    """The bucket that families B and C make up on a miss. Its caps can leave it below the shape."""
-    batch = fallback_value(shapes[:, 0], 2)
+    """The bucket that the engine makes up on a miss. Its caps can leave it below the shape."""
+    batch = fallback_value(shapes[:, 0], _BATCH_BASE)
     if inputs.release.fallback_batch_capped:
         batch = np.minimum(batch, inputs.max_num_seqs)
     most_blocks = {
@@ -81,44 +84,40 @@ def fallback(inputs: BucketInputs, phase: Phase, shapes: Ints, top_decode_blocks
         "top_decode": top_decode_blocks,
         "by_phase": inputs.most_context if phase == "prompt" else top_decode_blocks,
     }[inputs.release.fallback_blocks]
-    query = np.minimum(fallback_value(shapes[:, 1], 32), inputs.max_num_batched_tokens)
-    return triples(batch, query, np.minimum(fallback_value(shapes[:, 2], 32), most_blocks))
+    query = np.minimum(fallback_value(shapes[:, 1]), inputs.max_num_batched_tokens)
+    return triples(batch, query, np.minimum(fallback_value(shapes[:, 2]), most_blocks))
 
 
-def pad_each_dimension(
-    inputs: BucketInputs, ranges: Ranges, table: BucketTable, phase: Phase, shapes: Ints
-) -> Ints:
-    """Family A pads by a dimension's minimum and step, and never consults its maximum."""
-
-    def pad(column: int, dimension: str) -> Ints:
-        if inputs.strategy == "exp":
-            return _next_listed(shapes[:, column], table.axes[column])
-        return _pad_linear(inputs.release.padding, shapes[:, column], *ranges[dimension][:2])
-
-    if phase == "prompt":
-        return triples(pad(0, "PROMPT_BS"), np.maximum(pad(1, "PROMPT_SEQ"), inputs.block_size), 0)
-    in_tokens = inputs.release.decode_in_tokens
-    blocks = round_up(shapes[:, 2], inputs.block_size) if in_tokens else pad(2, "DECODE_BLOCK")
-    if inputs.release.decode_filter == "capped":
-        blocks = np.minimum(blocks, inputs.kv_blocks)
-    return triples(pad(0, "DECODE_BS"), 1, blocks)
+def find_listed(plan: "BucketPlan", phase: Phase, shapes: Ints) -> tuple[Ints, Mask]:
+    if phase == "decode" and plan.release.fallback_blocks == "by_phase":
+        shapes = shapes.copy()
+        np.minimum(shapes[:, 2], plan.top_decode_blocks, out=shapes[:, 2])
+    buckets, found = plan.listed[phase].find(shapes)
+    if not found.all():
+        buckets[~found] = fallback(plan.inputs, phase, shapes[~found], plan.top_decode_blocks)
+    return buckets, found
 
 
-def _next_listed(values: Ints, listed: Ints) -> Ints:
-    index = np.minimum(listed.searchsorted(values), len(listed) - 1)
-    return np.maximum(listed[index], values)
+def run_prompts(plan: "BucketPlan", shapes: Ints) -> Ints:
+    run: Ints = np.maximum(find_listed(plan, "prompt", shapes)[0], shapes)
+    if plan.release.query_fills_block:
+        np.maximum(run[:, 1], plan.inputs.block_size, out=run[:, 1])
+    return run
 
 
-def _power_of_two(values: Ints) -> Ints:
-    exponents = np.frexp(np.maximum(values, 1) - 1)[1].astype(np.int64)
-    powers: Ints = np.left_shift(1, exponents)
-    return powers
-
-
-def _pad_linear(rule: str, values: Ints, low: int, step: int) -> Ints:
-    on_grid = round_up(values, step)
-    if rule == "power":
-        return np.where(values < step, np.minimum(_power_of_two(values), step), on_grid)
-    ramp = low * _power_of_two(-(-values // low) if rule == "doubling" else values)
-    padded = np.minimum(on_grid, ramp)
-    return np.maximum(padded, low) if rule == "scaled" else np.where(values <= low, low, padded)
+def run_decodes(plan: "BucketPlan", shapes: Ints, held: Ints | None) -> Ints:
+    """Two lookups: the first fixes the batch size, and the second only the blocks."""
+    run = shapes.copy()
+    if not plan.release.batch_lookup_sees_blocks and not plan.prefix_caching:
+        run[:, 2] = 0
+    elif held is not None:
+        run[:, 2] = held
+    run[:, 0] = np.maximum(find_listed(plan, "decode", run)[0][:, 0], shapes[:, 0])
+    needed = run[:, 2] = shapes[:, 2]
+    blocks = find_listed(plan, "decode", run)[0][:, 2]
+    # No bucket can cut a step short: above the largest one, it runs at its own size.
+    if plan.release.decode_overflow == "rounded" and (over := needed > blocks).any():
+        rounded = fallback_value(needed[over])
+        blocks[over] = np.minimum(rounded, plan.kv_blocks) if plan.contiguous_pa else rounded
+    run[:, 2] = np.maximum(blocks, needed)
+    return run

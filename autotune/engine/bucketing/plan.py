@@ -12,20 +12,12 @@ from autotune.core.candidate import PHASES, Bucket, Candidate, Phase, Strategy
 from autotune.core.errors import InputError
 from autotune.engine.bucketing.axes import axes_of
 from autotune.engine.bucketing.effects import Effect, variable_effects
-from autotune.engine.bucketing.families import family_of
+from autotune.engine.bucketing.families import CHUNKED, family_of
 from autotune.engine.bucketing.families.base import BucketingFamily
-from autotune.engine.bucketing.inputs import BucketInputs, inputs_of
-from autotune.engine.bucketing.lists import Buckets, lists_from_file, lists_from_ranges
-from autotune.engine.bucketing.lookup import (
-    BucketTable,
-    Ints,
-    Mask,
-    fallback,
-    fallback_value,
-    pad_each_dimension,
-)
-from autotune.engine.bucketing.ranges import Ranges, resolve_ranges
-from autotune.engine.bucketing.warmup import dummy_steps
+from autotune.engine.bucketing.inputs import BucketInputs, Ranges, inputs_of
+from autotune.engine.bucketing.limits import refuse_too_many
+from autotune.engine.bucketing.lookup import BucketTable, Ints, Mask
+from autotune.engine.bucketing.ranges import resolve_ranges
 from autotune.engine.releases import Release
 from autotune.engine.variables import FROM_FILE, skips_warmup
 
@@ -56,8 +48,8 @@ class BucketPlan:
     candidate: Candidate
     inputs: BucketInputs
     ranges: Ranges
-    prompt: Buckets
-    decode: Buckets
+    prompt: tuple[Bucket, ...]
+    decode: tuple[Bucket, ...]
 
     @property
     def release(self) -> Release:
@@ -109,7 +101,7 @@ class BucketPlan:
         return {"prompt": as_array(self.prompt), "decode": as_array(self.decode)}
 
     @cached_property
-    def _listed(self) -> dict[Phase, BucketTable]:
+    def listed(self) -> dict[Phase, BucketTable]:
         return {phase: BucketTable(self._arrays[phase]) for phase in PHASES}
 
     @cached_property
@@ -118,7 +110,7 @@ class BucketPlan:
         for phase in PHASES:
             shapes = self.warmup_shapes(phase)[: 0 if skips_warmup(self.candidate) else None]
             as_listed = np.array_equal(shapes, self.buckets(phase))
-            tables[phase] = self._listed[phase] if as_listed else BucketTable(distinct(shapes))
+            tables[phase] = self.listed[phase] if as_listed else BucketTable(distinct(shapes))
         return tables
 
     def buckets(self, phase: Phase) -> Ints:
@@ -126,7 +118,7 @@ class BucketPlan:
 
     def warmup_shapes(self, phase: Phase) -> Ints:
         """For each listed bucket, the shape that its dummy step runs at."""
-        return self.run_shapes(phase, *dummy_steps(self.inputs, phase, self.buckets(phase)))
+        return self.run_shapes(phase, *self.family.dummy_steps(self.inputs, phase, self.buckets(phase)))
 
     def warmed(self, phase: Phase) -> Ints:
         """The distinct shapes that warm-up really runs: none when it is skipped."""
@@ -135,21 +127,11 @@ class BucketPlan:
     def lookup(self, phase: Phase, shape: Sequence[int]) -> Lookup:
         """What the engine's own lookup answers on a fresh list."""
         bucket = self.find(phase, np.array([shape], dtype=np.int64))[0]
-        return Lookup(as_buckets(bucket)[0], bool(self._listed[phase].holds(bucket)[0]))
+        return Lookup(as_buckets(bucket)[0], bool(self.listed[phase].holds(bucket)[0]))
 
     def find(self, phase: Phase, shapes: Ints) -> tuple[Ints, Mask]:
         """One lookup of each shape: the answer, and whether it came from the list."""
-        table = self._listed[phase]
-        if self.release.family == "A":
-            padded = pad_each_dimension(self.inputs, self.ranges, table, phase, shapes)
-            return padded, table.holds(padded)
-        if phase == "decode" and self.release.fallback_blocks == "by_phase":
-            shapes = shapes.copy()
-            np.minimum(shapes[:, 2], self.top_decode_blocks, out=shapes[:, 2])
-        buckets, found = table.find(shapes)
-        if not found.all():
-            buckets[~found] = fallback(self.inputs, phase, shapes[~found], self.top_decode_blocks)
-        return buckets, found
+        return self.family.find(self, phase, shapes)
 
     def pad(self, phase: Phase, shapes: Ints, held: Ints | None = None) -> tuple[Ints, Mask]:
         """The shape that each step really runs at, and whether warm-up ran it.
@@ -161,34 +143,10 @@ class BucketPlan:
         return run, self._compiled[phase].holds(run)
 
     def run_shapes(self, phase: Phase, shapes: Ints, held: Ints | None = None) -> Ints:
-        if self.release.family == "A":
-            run = pad_each_dimension(self.inputs, self.ranges, self._listed[phase], phase, shapes)
-            if phase == "decode":
-                np.maximum(run[:, 2], shapes[:, 2], out=run[:, 2])
-            return run
-        if phase == "decode":
-            return self._run_decodes(shapes, held)
-        run = np.maximum(self.find(phase, shapes)[0], shapes)
-        if not self.release.v1:
-            np.maximum(run[:, 1], self.inputs.block_size, out=run[:, 1])
-        return run
+        return self.family.run_shapes(self, phase, shapes, held)
 
-    def _run_decodes(self, shapes: Ints, held: Ints | None) -> Ints:
-        """Two lookups: the first fixes the batch size, and the second only the blocks."""
-        run = shapes.copy()
-        if not self.release.v1 and not self.prefix_caching:
-            run[:, 2] = 0
-        elif held is not None:
-            run[:, 2] = held
-        run[:, 0] = np.maximum(self.find("decode", run)[0][:, 0], shapes[:, 0])
-        needed = run[:, 2] = shapes[:, 2]
-        blocks = self.find("decode", run)[0][:, 2]
-        # No bucket can cut a step short: above the largest one, it runs at its own size.
-        if self.release.decode_overflow == "rounded" and (over := needed > blocks).any():
-            rounded = fallback_value(needed[over], 32)
-            blocks[over] = np.minimum(rounded, self.kv_blocks) if self.contiguous_pa else rounded
-        run[:, 2] = np.maximum(blocks, needed)
-        return run
+    def keeps_prompt(self, bucket: Bucket) -> bool:
+        return self.family.keeps_prompt(self.inputs, bucket)
 
 
 def plan_buckets(candidate: Candidate, kv_blocks: int) -> BucketPlan:
@@ -198,12 +156,15 @@ def plan_buckets(candidate: Candidate, kv_blocks: int) -> BucketPlan:
     inputs = inputs_of(candidate, kv_blocks)
     ranges = resolve_ranges(inputs)
     if inputs.strategy == "file":
-        lists = lists_from_file(inputs, candidate.bucket_list or ())
+        stated = candidate.bucket_list or ()
+        refuse_too_many(len(stated))
+        lists = CHUNKED.filtered(inputs, (b for b in stated if b[1] != 1), (b for b in stated if b[1] == 1))
     elif inputs.release.reads_bucket_file and candidate.env.get(FROM_FILE):
         raise InputError(
             f"{FROM_FILE} names {candidate.env[FROM_FILE]}, which has not been read.",
             "Point it at a copy of that file on this machine.",
         )
     else:
-        lists = lists_from_ranges(inputs, ranges, axes_of(inputs, ranges))
-    return BucketPlan(candidate, inputs, ranges, *lists)
+        lists = family_of(inputs.release).lists(inputs, ranges, axes_of(inputs, ranges))
+    prompt, decode = (tuple(sorted(set(buckets))) for buckets in lists)
+    return BucketPlan(candidate, inputs, ranges, prompt, decode)

@@ -6,15 +6,19 @@ Floating-point steps keep the engine's order of operations: its rounding noise m
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import count
+from typing import TypeVar
+
+from autotune.core.traffic import Ints
+
+Counts = TypeVar("Counts", int, Ints)
 
 
 def ceil_div(value: int, step: int) -> int:
     return -(-value // step)
 
 
-def round_up(value: int, step: int) -> int:
-    return ceil_div(value, step) * step
+def round_up(value: Counts, step: int | Counts) -> Counts:
+    return -(-value // step) * step
 
 
 def doublings(value: float) -> int:
@@ -42,6 +46,18 @@ def linear_count(low: int, step: int, high: int, keep_below_min: bool = False) -
     return len(_ramp(low, step, high)) + max(0, multiples)
 
 
+def dividing(low: int, step: int, high: int, unit: int) -> tuple[int, int, int]:
+    """The nearest linear range, in multiples of `unit`, that ends exactly at `high`."""
+    sizes = range(max(unit, min(step, high) // unit * unit), 0, -unit)
+    step = next(size for size in sizes if high % size == 0)
+    return min(round_up(max(low, 1), unit), step), step, high
+
+
+def exp_range(low: int, step: int, high: int) -> tuple[int, int, int, int]:
+    """With the engine's usual limit: one value for each doubling."""
+    return low, step, high, doublings(high) + 1
+
+
 def _powers(low: float, high: float, n: int) -> Iterator[float]:
     return (low * (high / low) ** ((1.0 / (n - 1)) * i) for i in range(n))
 
@@ -59,7 +75,7 @@ def _nearest_unused(target: float, grid: range, used: set[int]) -> int | None:
 def _filled(powers: Iterator[float], grid: range, pinned_at: int | None) -> set[int]:
     """A power that rounds to a value already taken moves to the nearest free place on the grid."""
     values: set[int] = set()
-    for i, power in zip(count(), powers):
+    for i, power in enumerate(powers):
         value: int | None = grid.stop - 1 if i == pinned_at else math.ceil(power / grid.step) * grid.step
         if value in values:
             value = _nearest_unused(power, grid, values)

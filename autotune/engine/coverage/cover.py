@@ -100,25 +100,14 @@ def _grid(counts: Ints, queries: Ints, blocks: Ints) -> Ints:
 def _starts(plan: BucketPlan, phase: Phase, column: int, first: int, last: int, *more: int) -> Ints:
     """The values from `first` to `last` at which a lookup's answer can change in one dimension."""
     ends = [plan.buckets(phase)[:, column], np.array([first - 1, *more], dtype=np.int64)]
-    if plan.release.family == "A":
-        ends += [_padding_ends(plan, phase, column, last), plan.warmed(phase)[:, column]]
+    ends.append(plan.family.padding_ends(plan, phase, column, last))
     starts: Ints = np.unique(np.concatenate(ends)) + 1
     return starts[(starts >= first) & (starts <= last)]
 
 
-def _padding_ends(plan: BucketPlan, phase: Phase, column: int, last: int) -> Ints:
-    """Family A pads past its list: along a ramp of doublings, then by steps."""
-    dimension = [name for name in plan.ranges if name.startswith(phase.upper())][min(column, 1)]
-    low, step = plan.ranges[dimension][:2]
-    block, powers = plan.inputs.block_size, 2 ** np.arange(last.bit_length(), dtype=np.int64)
-    if dimension == "DECODE_SEQ":
-        step = block
-    return np.concatenate([powers, low * powers, np.arange(step, last, step), [block, plan.kv_blocks]])
-
-
 @lru_cache(maxsize=8)
 def _fallback_ends(last: int) -> tuple[int, ...]:
-    return tuple((np.flatnonzero(np.diff(fallback_value(np.arange(last + 1), 32)))).tolist())
+    return tuple((np.flatnonzero(np.diff(fallback_value(np.arange(last + 1))))).tolist())
 
 
 def _query_starts(plan: BucketPlan) -> Ints:

@@ -5,39 +5,28 @@ from collections.abc import Iterable
 import numpy as np
 
 from autotune.core.candidate import Bucket, Phase
+from autotune.engine.bucketing.families.chunked import loses_dummy_batch
 from autotune.engine.bucketing.inputs import BucketInputs
-from autotune.engine.bucketing.lists import keeps_prompt
+from autotune.engine.bucketing.limits import CACHES_THAT_FIT
 from autotune.engine.bucketing.lookup import Ints, Mask, columns, fallback, triples
 from autotune.engine.bucketing.plan import BucketPlan, as_array, as_buckets
 from autotune.engine.coverage import reach
 
 
 def can_warm(plan: BucketPlan, phase: Phase, buckets: Ints) -> Mask:
-    """Whether each bucket, on its own, would pass the filters and be formed as listed by warm-up."""
+    """Whether each file bucket, on its own, would pass the filters and be formed as listed by warm-up."""
     inputs, (batch, query, blocks) = plan.inputs, columns(buckets)
-    release = inputs.release
     possible: Mask = batch >= 1
     if phase == "prompt":
-        possible &= np.array([keeps_prompt(inputs, bucket) for bucket in as_buckets(buckets)], dtype=bool)
-        if release.family != "C":
-            return possible & (query >= (1 if release.v1 else inputs.block_size))
+        possible &= np.array([plan.keeps_prompt(bucket) for bucket in as_buckets(buckets)], dtype=bool)
         possible &= (query > 1) & (batch <= max(1, inputs.prompt_batch))
-        if release.context_runs_alone:
+        if plan.release.context_runs_alone:
             possible &= (batch == 1) | (blocks == 0)
         return possible
-    if release.decode_in_tokens:
-        possible &= blocks % inputs.block_size == 0
-        return possible
-    if release.family != "C":
-        return possible & (blocks <= inputs.kv_blocks) & (blocks >= batch)
     if not inputs.contiguous_pa:
         return possible & (blocks >= batch) & (blocks <= batch * inputs.blocks_per_seq)
-    possible &= ~reach.loses_dummy_batch(inputs, batch)
-    return (
-        possible
-        & (blocks <= inputs.kv_blocks)
-        & (blocks >= (2 * batch if release.contiguous_at_least_sum else 1))
-    )
+    possible &= ~loses_dummy_batch(inputs, batch) & (blocks <= inputs.kv_blocks)
+    return possible & (blocks >= np.maximum(1, plan.family.least_dummy_blocks(inputs) * batch))
 
 
 def guard_buckets(plan: BucketPlan, decode_block_bound: int | None = None) -> list[Bucket]:
@@ -55,9 +44,7 @@ def complete_bucket_list(
     listed = as_array(list(buckets))
     prompt, decode = listed[listed[:, 1] != 1], listed[listed[:, 1] == 1]
     if not plan.contiguous_pa:
-        fullest = np.minimum(
-            decode[:, 0] * plan.inputs.blocks_per_seq, reach.CACHES_THAT_FIT * plan.kv_blocks
-        )
+        fullest = np.minimum(decode[:, 0] * plan.inputs.blocks_per_seq, CACHES_THAT_FIT * plan.kv_blocks)
         decode[:, 2] = np.minimum(decode[:, 2], fullest)
     prompts = as_buckets(prompt[can_warm(plan, "prompt", prompt)])
     decodes = as_buckets(decode[can_warm(plan, "decode", decode)])
@@ -77,10 +64,8 @@ def _prompt_guards(plan: BucketPlan, listed: list[Bucket]) -> list[Bucket]:
 
 
 def _guards_of_batch(inputs: BucketInputs, batch: int) -> list[Bucket]:
-    query, context = (
-        min(inputs.max_num_batched_tokens // batch, inputs.max_model_len),
-        reach.most_context(inputs),
-    )
+    query = min(inputs.max_num_batched_tokens // batch, inputs.max_model_len)
+    context = reach.most_context(inputs)
     if batch > 1 and inputs.release.context_runs_alone:
         return [(batch, query, 0)]
     if inputs.release.prompt_overhang:
@@ -96,24 +81,21 @@ def _one_overhang_each(inputs: BucketInputs, prompts: list[Bucket]) -> list[Buck
     """Of a query's contexts at or past the model length, warm-up reaches only the smallest listed."""
     kept: dict[Bucket, Bucket] = {}
     for batch, query, context in sorted(prompts):
-        kept[batch, query, min(context, (inputs.max_model_len - query) // inputs.block_size)] = (
-            batch,
-            query,
-            context,
-        )
+        room = (inputs.max_model_len - query) // inputs.block_size
+        kept[batch, query, min(context, room)] = batch, query, context
     return list(kept.values())
 
 
 def _decode_guards(plan: BucketPlan, listed: list[Bucket], bound: int | None) -> list[Bucket]:
     inputs = plan.inputs
-    blocks = min(reach.most_decode_blocks(plan, bound), reach.CACHES_THAT_FIT * inputs.kv_blocks)
+    blocks = min(reach.most_decode_blocks(plan, bound), CACHES_THAT_FIT * inputs.kv_blocks)
     batch = max(1, min(inputs.max_num_seqs, inputs.kv_blocks, blocks - inputs.contiguous_pa))
     if not inputs.contiguous_pa:
         covered = any(size >= batch and held >= blocks for size, _, held in listed)
         return [] if covered else [(batch, 1, min(blocks, batch * inputs.blocks_per_seq))]
-    if inputs.release.contiguous_at_least_sum:
-        batch = max(1, min(batch, inputs.kv_blocks // 2))
-    elif reach.loses_dummy_batch(inputs, batch):
+    if least := plan.family.least_dummy_blocks(inputs):
+        batch = max(1, min(batch, inputs.kv_blocks // least))
+    elif loses_dummy_batch(inputs, batch):
         batch = inputs.max_num_seqs
     # The batch size is fixed before the highest block id is looked up, so each one needs the top.
     batches = {batch, *(bucket[0] for bucket in listed)}

@@ -3,41 +3,29 @@
 import numpy as np
 
 from autotune.core.candidate import Phase
-from autotune.engine.bucketing.inputs import LONG_CONTEXT, BucketInputs
-from autotune.engine.bucketing.lookup import Ints, Mask, columns, round_up, triples
+from autotune.engine.bucketing.families import family_of
+from autotune.engine.bucketing.inputs import BucketInputs
+from autotune.engine.bucketing.limits import CACHES_THAT_FIT as CACHES_THAT_FIT
+from autotune.engine.bucketing.limits import UNFILTERED_TOKENS_THAT_FIT as UNFILTERED_TOKENS_THAT_FIT
+from autotune.engine.bucketing.lookup import Ints, Mask, columns, triples
 from autotune.engine.bucketing.plan import BucketPlan
-from autotune.engine.bucketing.spacing import ceil_div
+from autotune.engine.bucketing.spacing import ceil_div, round_up
 from autotune.engine.variables import is_padding_aware
-
-# Later plugin code caps decode buckets at this many caches, because larger ones ran out of memory.
-CACHES_THAT_FIT = 3
-# fork-1.17 warms every batch size with every length. Its default top bucket is 64 x 1024 tokens.
-UNFILTERED_TOKENS_THAT_FIT = 65_536
 
 
 def most_prompts(plan: BucketPlan) -> int:
     inputs = plan.inputs
     limited = plan.release.v1 or is_padding_aware(plan.candidate)
-    return max(
-        1,
-        min(
-            inputs.prompt_batch if limited else inputs.max_num_seqs,
-            inputs.max_num_seqs,
-            inputs.max_num_batched_tokens,
-            inputs.kv_blocks,
-        ),
-    )
+    most = min(inputs.max_num_seqs, inputs.max_num_batched_tokens, inputs.kv_blocks)
+    return max(1, min(most, inputs.prompt_batch) if limited else most)
 
 
 def most_context(inputs: BucketInputs) -> int:
     """The most context blocks before a prompt chunk."""
     if inputs.release.v1:
         return ceil_div(max(inputs.max_model_len - 2, 0), inputs.block_size)
-    return (
-        (inputs.max_model_len - 1) // inputs.block_size
-        if inputs.release.family == "B" and inputs.prefix_caching
-        else 0
-    )
+    cached = inputs.prefix_caching and family_of(inputs.release).has_contexts
+    return (inputs.max_model_len - 1) // inputs.block_size if cached else 0
 
 
 def tokens_before(inputs: BucketInputs, context: Ints) -> Ints:
@@ -58,14 +46,11 @@ def most_decode_blocks(plan: BucketPlan, bound: int | None = None) -> int:
     if plan.release.decode_in_tokens:
         return inputs.max_model_len
     every = inputs.max_num_seqs * inputs.blocks_per_seq
+    bound = inputs.kv_blocks if bound is None else bound
     if not inputs.contiguous_pa:
-        return min(every, inputs.kv_blocks if bound is None else bound)
+        return min(every, bound)
     compact = plan.release.allocation == "lowest" and not inputs.prefix_caching
-    return min(
-        inputs.kv_blocks,
-        every + 1 if compact else inputs.kv_blocks,
-        inputs.kv_blocks if bound is None else bound,
-    )
+    return min(inputs.kv_blocks, bound, every + 1 if compact else bound)
 
 
 def reachable(plan: BucketPlan, phase: Phase, shapes: Ints, bound: int | None = None) -> Mask:
@@ -109,67 +94,24 @@ def coverable(plan: BucketPlan, phase: Phase, shapes: Ints) -> Mask:
     """Whether this release could warm and fit a bucket for each shape: by file if the plan has one,
     otherwise by ranges with lengths in whole blocks.
     """
-    if phase == "prompt":
-        return _coverable_prompts(plan, shapes)
-    inputs = plan.inputs
-    possible: Mask = shapes[:, 2] <= most_coverable_blocks(plan)
-    if plan.release.family == "C" and inputs.contiguous_pa and plan.release.contiguous_at_least_sum:
-        possible &= 2 * shapes[:, 0] <= inputs.kv_blocks  # warm-up's dummy sequences hold two blocks each
-    return possible
-
-
-def loses_dummy_batch(inputs: BucketInputs, batch: Ints | int) -> Mask:
-    """Whether warm-up runs a decode bucket at a fallback's batch size instead of its own.
-
-    The dummy sequences hold two blocks each. Above the cache size that misses the list, unless the
-    lookup cuts the count first, and the fallback comes back to the bucket only at the batch limit.
-    """
-    release, sizes = inputs.release, np.asarray(batch)
-    applies = inputs.contiguous_pa and release.fallback_batch_capped and release.fallback_blocks != "by_phase"
-    lost: Mask = applies & (2 * sizes > inputs.kv_blocks) & (sizes != inputs.max_num_seqs)
-    return lost
+    inputs, (count, query, blocks) = plan.inputs, columns(shapes)
+    if phase == "decode":
+        warms: Mask = plan.family.least_dummy_blocks(inputs) * count <= inputs.kv_blocks
+        return warms & (blocks <= most_coverable_blocks(plan))
+    alone, padded = count == 1, _batch_bucket(plan, shapes)[0]
+    # In a file, a query of 1 marks a decode bucket.
+    query = np.maximum(query, 2) if inputs.strategy == "file" else round_up(query, inputs.block_size)
+    smallest = triples(np.where(alone, 1, padded[:, 0]), query, blocks)
+    return plan.family.fits_prompts(inputs, smallest, np.where(alone, 0, padded[:, 1]))
 
 
 def most_coverable_blocks(plan: BucketPlan) -> int:
     inputs, release = plan.inputs, plan.release
     if release.decode_in_tokens:
         return max(1, CACHES_THAT_FIT * inputs.kv_blocks // inputs.max_num_seqs) * inputs.block_size
-    if inputs.contiguous_pa or release.family != "C":
+    if inputs.contiguous_pa or not plan.family.lists_blocks_above_cache:
         return inputs.kv_blocks
     if release.lin_blocks_capped and inputs.strategy != "file":
         # The maximum is cut to the cache size and then off the grid, so the last few blocks are lost.
         return inputs.kv_blocks // inputs.block_size * inputs.block_size or inputs.kv_blocks
     return CACHES_THAT_FIT * inputs.kv_blocks
-
-
-def covers_last_chunks(inputs: BucketInputs) -> bool:
-    """Whether a bucket can reach past the model length and still be warmed.
-
-    Ranges fail where they also list the bucket that just fits, as warm-up lands on that one instead:
-    at long context, which adds it, and when the longest query leaves room only for context 0.
-    """
-    by_ranges = (
-        inputs.max_model_len < LONG_CONTEXT
-        and inputs.max_num_batched_tokens + inputs.block_size <= inputs.max_model_len
-    )
-    return inputs.release.prompt_overhang and (inputs.strategy == "file" or by_ranges)
-
-
-def _coverable_prompts(plan: BucketPlan, shapes: Ints) -> Mask:
-    inputs, (count, query, context) = plan.inputs, columns(shapes)
-    alone, padded = count == 1, _batch_bucket(plan, shapes)[0]
-    batch = np.where(alone, 1, padded[:, 0])
-    # In a file, a query of 1 marks a decode bucket.
-    query = np.maximum(query, 2) if inputs.strategy == "file" else round_up(query, inputs.block_size)
-    possible: Mask
-    if plan.release.family == "A":
-        possible = np.where(alone, query, batch * padded[:, 1]) <= inputs.max_num_batched_tokens
-        if plan.release.decode_in_tokens:
-            possible = alone | (possible & (batch * inputs.max_model_len <= UNFILTERED_TOKENS_THAT_FIT))
-    elif plan.release.family == "B":
-        possible = batch * (query + context * inputs.block_size) <= inputs.max_num_batched_tokens
-        possible &= (context == 0) | inputs.prefix_caching
-    else:
-        tokens = query if covers_last_chunks(inputs) else query + context * inputs.block_size
-        possible = (batch * query <= inputs.max_num_batched_tokens) & (tokens <= inputs.max_model_len)
-    return possible

@@ -6,7 +6,8 @@ from autotune.engine.bucketing.families.per_dimension import PerDimension
 from autotune.engine.bucketing.families.whole_prompt import WholePrompt
 from autotune.engine.releases import Release
 
-_FAMILIES = {"per_dimension": PerDimension(), "whole_prompt": WholePrompt(), "chunked": Chunked()}
+CHUNKED = Chunked()
+_FAMILIES = {"per_dimension": PerDimension(), "whole_prompt": WholePrompt(), "chunked": CHUNKED}
 
 
 def family_of(release: Release) -> BucketingFamily:
