@@ -1,7 +1,8 @@
 """Features that change buckets or steps in ways that this model of the engine does not follow."""
 
-from autotune.core.candidate import Candidate, ModelShape
+from autotune.core.candidate import Candidate
 from autotune.core.messages.message import Message
+from autotune.core.model.shape import ModelShape
 from autotune.engine.flags import flags, switched_on
 from autotune.engine.releases import get_release
 from autotune.engine.variables import truthy

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from autotune.core.candidate import ModelShape
+from autotune.core.model.shape import ModelShape
 
 _LLAMA = {"num_key_value_heads": 8, "vocab_size": 128256, "max_position_embeddings": 131072}
 _SIZES = {"1": (16, 2048, 32, 8192), "8": (32, 4096, 32, 14336), "70": (80, 8192, 64, 28672)}
