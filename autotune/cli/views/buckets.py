@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from autotune.cli.output import console, print_findings
 from autotune.core.candidate import PHASES
 from autotune.core.units import format_gib, format_seconds
-from autotune.engine.wording import counted
+from autotune.core.wording import plural
 from autotune.preflight.buckets import Document
 from autotune.safety.verdict import decide
 
@@ -21,7 +21,7 @@ def print_preflight(document: Document) -> None:
     print_findings(document["findings"])
     errors = len(decide(document["findings"]).unsafe)
     unchecked = "" if document["start"] else " Without --model, memory is not checked."
-    verdict = f"Unsafe: {counted(errors, 'error')}." if errors else f"No error found.{unchecked}"
+    verdict = f"Unsafe: {plural(errors, 'error')}." if errors else f"No error found.{unchecked}"
     out.print(f"\n{verdict}", style="bold red" if errors else "green")
 
 
@@ -43,10 +43,8 @@ def _lines(document: Document) -> Iterator[tuple[str, str | None]]:
             None,
         )
     for phase in PHASES:
-        heading = (
-            f"\n{counted(len(document[phase]), f'{phase} bucket')} ({', '.join(document['columns'][phase])})"
-        )
-        yield heading, "bold"
+        columns = ", ".join(document["columns"][phase])
+        yield f"\n{plural(len(document[phase]), f'{phase} bucket')} ({columns})", "bold"
         yield from ((row, None) for row in _rows(document[phase]))
     if document["variables"]:
         yield "\nVariables", "bold"

@@ -8,13 +8,14 @@ import numpy as np
 from autotune.core.candidate import PHASES, Bucket, Phase
 from autotune.core.messages.finding import Finding, finding
 from autotune.core.units import format_seconds
+from autotune.core.wording import plural
 from autotune.engine.bucketing.axes import axes_of
 from autotune.engine.bucketing.lists import keeps_prompt
 from autotune.engine.bucketing.plan import BucketPlan, as_buckets
 from autotune.engine.coverage import reach
 from autotune.engine.coverage.advice import how_to_cover
 from autotune.engine.variables import PROMPT_BATCH, is_padding_aware, skips_warmup
-from autotune.engine.wording import as_printed, counted, some
+from autotune.engine.wording import as_printed, some
 
 # Reported warm-up runs from about 1 s a bucket for a small model to 14 s for Llama 4 Maverick.
 _SECONDS_PER_BUCKET = (1, 14)
@@ -98,7 +99,7 @@ def _dropped_from_file(plan: BucketPlan) -> Iterator[Finding]:
     if lost := [bucket for bucket in plan.candidate.bucket_list or () if not kept(bucket)]:
         yield finding(
             "buckets_dropped",
-            f"The engine drops {counted(len(lost), 'bucket')} of the file: "
+            f"The engine drops {plural(len(lost), 'bucket')} of the file: "
             f"{some(plan.release, 'prompt', lost)}.",
             f"A prompt bucket must fit the token budget ({inputs.max_num_batched_tokens}) and the model "
             f"length ({inputs.max_model_len}); a decode bucket needs at least as many blocks as its "
@@ -122,8 +123,8 @@ def _over_budget(plan: BucketPlan) -> Iterator[Finding]:
         yield finding(
             "buckets_over_token_budget",
             f"The token budget of {inputs.max_num_batched_tokens:,} drops "
-            f"{counted(len(over), 'pair')} of batch size "
-            f"and length: {some(plan.release, 'prompt', over)}. Early plugin builds kept such buckets, and "
+            f"{plural(len(over), 'pair')} of batch size and length: "
+            f"{some(plan.release, 'prompt', over)}. Early plugin builds kept such buckets, and "
             "failed on them with a ValueError.",
             "To batch that many tokens, raise --max-num-batched-tokens.",
         )
