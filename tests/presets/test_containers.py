@@ -95,6 +95,13 @@ def test_the_probe_outlasts_the_slowest_measured_start():
     assert probe["periodSeconds"] * probe["failureThreshold"] > 2 * 5000
 
 
+def test_a_container_takes_neither_the_address_nor_the_cards_of_the_host_that_was_swept():
+    host = {"HABANA_VISIBLE_MODULES": "4,5", "VLLM_HOST_IP": "192.0.2.7"}
+    container = deployment(make_study(env=host, extra_args=("--host", "192.0.2.7", "--port", "9000")))[2]
+    assert not set(host) & {variable["name"] for variable in container["env"]}
+    assert "--host" not in container["args"] and "9000" in container["args"]
+
+
 def test_a_local_model_and_its_fp8_scales_are_mounted(tmp_path):
     config = tmp_path / "quant.json"
     config.write_text('{"mode": "QUANTIZE", "dump_stats_path": "/data/scales/measure"}')

@@ -9,6 +9,7 @@ from autotune.core.outcome import Verification
 from autotune.engine.bucketing.bucket_file import parse_bucket_file
 from autotune.engine.bucketing.plan import plan_buckets
 from autotune.inputs.files.env_file import parse_env
+from autotune.presets.recipe_cache import config_key
 from autotune.presets.render import FORMATS, render_preset, write_preset
 from autotune.study.store import save_verification
 from tests.presets.studies import HOSTILE, KV_BLOCKS, make_study, save
@@ -140,6 +141,17 @@ def test_an_unsafe_baseline_is_marked_and_one_that_cannot_start_is_refused(tmp_p
     ran = autotune("export", failed, "--pick", "baseline")
     assert (ran.code, ran.stdout) == (2, "")
     assert "out_of_memory" in ran.stderr
+
+
+def test_configs_share_a_recipe_cache_only_if_they_compile_the_same_graphs():
+    listed = make_study().config("recommended").candidate
+    others = (
+        listed.but(bucket_list=listed.bucket_list[1:]),
+        listed.but(env=listed.env | {"PT_HPU_LAZY_MODE": "1"}),
+        listed.but(settings=listed.settings.but(tensor_parallel_size=2)),
+    )
+    assert len({config_key(candidate) for candidate in (listed, *others)}) == 4
+    assert config_key(listed.but(settings=listed.settings.but(kv_blocks=99))) == config_key(listed)
 
 
 def test_old_forks_get_lazy_collectives_with_several_cards():
