@@ -21,7 +21,7 @@ from autotune.core.candidate import Candidate
 from autotune.core.traffic import Load, TrialLoad
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.configure import range_dimensions, with_bucket_list, with_ranges
-from autotune.engine.coverage.cover import guard_buckets
+from autotune.engine.coverage.guards import guard_buckets
 from autotune.engine.settings import default_settings
 from autotune.predict.calibration.calibrate import calibrate
 from autotune.predict.models.load import load_model

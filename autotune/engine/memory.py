@@ -76,7 +76,7 @@ class _Walk:
     order: list[Bucket]
     captured: dict[Bucket, float] = field(default_factory=dict)
     used: float = 0.0
-    weight: float = 0.001
+    weight: float = 0.001  # as in the engine, which divides by it
 
     def capture(self, available: float, graph_gib: GraphSize) -> None:
         for bucket in self.order:
@@ -94,7 +94,7 @@ def captured_graphs(
 ) -> dict[Phase, dict[Bucket, float]]:
     """The graphs that lazy mode captures, in capture order, with their sizes in GiB.
 
-    Only family A keeps to the budget. Later releases capture them all, or run out of memory.
+    A release without a graph budget captures them all, or runs out of memory.
     """
     candidate, ratio = plan.candidate, plan.release.graph_prompt_ratio
     if not is_lazy(candidate) or enforces_eager(candidate) or skips_warmup(candidate):

@@ -70,8 +70,8 @@ def _lookup(plan: BucketPlan) -> dict[str, int]:
     return {
         "pads_by_table": plan.family.pads_each_dimension,
         "decode_by_tokens": release.decode_in_tokens,
-        "batch_lookup_sees_blocks": release.v1 or plan.prefix_caching,
-        "min_query": 0 if release.v1 else settings.block_size,
+        "batch_lookup_sees_blocks": release.batch_lookup_sees_blocks or plan.prefix_caching,
+        "min_query": settings.block_size if release.query_fills_block else 0,
         "decode_lookup_cap": top if release.fallback_blocks == "by_phase" else NEVER,
         "fallback_batch_cap": settings.max_num_seqs if release.fallback_batch_capped else NEVER,
         "fallback_context_cap": context_cap,
