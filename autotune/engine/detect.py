@@ -44,9 +44,7 @@ def _fork(named: Mapping[str, str], vllm: tuple[int, int] | None) -> tuple[str |
             "no_release", f"The engine's version, {seen}, does not name a release. Pass --engine."
         )
     suffix = re.search(r"gaudi-?(1)\.?(\d\d)", version.lower())
-    software = (
-        (int(suffix[1]), int(suffix[2])) if suffix else minor_version(named.get("habana_torch_plugin", ""))
-    )
+    software = minor_version(".".join(suffix.groups()) if suffix else named.get("habana_torch_plugin", ""))
     by_software = "fork-{}.{}".format(*software) if software else None
     matching = [release.id for release in _FORKS if version.startswith(release.vllm.removesuffix(".post1"))]
     if by_software in matching or len(matching) == 1:

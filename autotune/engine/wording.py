@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from autotune.core.candidate import Phase
+from autotune.core.wording import plural
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.releases import Release
 
@@ -17,10 +18,6 @@ def as_printed(release: Release, phase: Phase, shape: Sequence[int]) -> tuple[in
     return batch, query if phase == "prompt" else blocks
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def some(release: Release, phase: Phase, shapes: Sequence[Sequence[int]]) -> str:
     shown = ", ".join(str(as_printed(release, phase, shape)) for shape in shapes[:_LISTED])
     return shown + (f" and {len(shapes) - _LISTED:,} more" if len(shapes) > _LISTED else "")
@@ -30,15 +27,15 @@ def trigger(plan: BucketPlan, phase: Phase, shape: Sequence[int]) -> str:
     """The traffic that leads to a shape."""
     inputs, (count, query, blocks) = plan.inputs, (int(value) for value in shape)
     if phase == "decode":
-        running = f"{counted(count, 'request')} decoding"
+        running = f"{plural(count, 'request')} decoding"
         if plan.release.decode_in_tokens:
-            return f"{running}, the longest at {counted(blocks, 'token')}"
+            return f"{running}, the longest at {plural(blocks, 'token')}"
         if inputs.contiguous_pa:
             return f"{running} while block {blocks - 1:,} of the cache is in use"
         each = min(blocks * inputs.block_size // count, inputs.max_model_len - 1)
         return f"{running} at about {each:,} tokens each"
     before = blocks * inputs.block_size - (inputs.block_size - 1 if plan.release.v1 and blocks else 0)
-    prompt = f"a prompt of {counted(before + query, 'token')}"
+    prompt = f"a prompt of {plural(before + query, 'token')}"
     if before:
         prompt += f" with the first {before:,} already {'computed' if plan.release.v1 else 'cached'}"
-    return prompt + (f", batched with {counted(count - 1, 'shorter one')}" if count > 1 else "")
+    return prompt + (f", batched with {plural(count - 1, 'shorter one')}" if count > 1 else "")

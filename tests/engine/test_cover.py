@@ -8,16 +8,10 @@ from autotune.core.candidate import PHASES
 from autotune.core.errors import InputError
 from autotune.engine.bucketing.plan import as_array, as_buckets, plan_buckets
 from autotune.engine.coverage.configure import range_dimensions, with_bucket_list, with_ranges
-from autotune.engine.coverage.cover import (
-    can_warm,
-    complete_bucket_list,
-    covering_ranges,
-    gaps,
-    guard_buckets,
-    reachable_corners,
-    uncovered,
-)
+from autotune.engine.coverage.cover import gaps, reachable_corners, uncovered
+from autotune.engine.coverage.guards import can_warm, complete_bucket_list, guard_buckets
 from autotune.engine.coverage.reach import coverable
+from autotune.engine.coverage.safe_ranges import covering_ranges
 from autotune.engine.releases import RELEASES
 from tests.engine.helpers import candidate, errors, plan
 from tests.engine.slow_engine import SlowEngine

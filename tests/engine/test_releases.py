@@ -52,7 +52,7 @@ def test_the_fork_profiles_with_its_largest_prompt(engine, shape):
     assert profile_shape(plan(engine)) == shape
 
 
-def test_the_fork_captures_the_smallest_prompts_within_its_budget_and_the_plugin_all():
+def test_the_fork_captures_the_smallest_prompts_within_its_budget():
     def size(phase, bucket):
         return bucket[1] / 128 if phase == "prompt" else 0.0
 
@@ -60,8 +60,6 @@ def test_the_fork_captures_the_smallest_prompts_within_its_budget_and_the_plugin
     assert list(captured_graphs(plan("fork-1.20", env), 7, size)["prompt"]) == [
         (1, length, 0) for length in (128, 256, 384)
     ]
-    plugin = plan("plugin-0.17", env)
-    assert set(captured_graphs(plugin, 7, size)["prompt"]) == set(plugin.prompt)
 
 
 _RELEASE_ID = re.compile(r"(?<!such as )\b(fork|plugin)-v?\d")

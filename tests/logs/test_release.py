@@ -5,7 +5,7 @@ from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.coverage.configure import with_ranges
 from autotune.engine.releases import RELEASES
 from autotune.engine.settings import default_settings
-from autotune.logs.explain import findings_for
+from autotune.logs.explain import explain_starts
 from autotune.logs.reader import read_log
 from autotune.logs.release import identify
 from autotune.logs.setup import setup_from_start
@@ -70,7 +70,7 @@ def test_a_setup_from_any_releases_log_gives_the_logged_buckets(engine, strategy
     setup = setup_from_start(start)
     assert (setup.engine, setup.notes) == (engine, ())
     assert (replanned(setup).prompt, replanned(setup).decode) == (plan.prompt, plan.decode)
-    assert findings_for(start) == []
+    assert not explain_starts([start]).findings
 
 
 def test_the_buckets_overrule_the_banner():
@@ -82,7 +82,7 @@ def test_the_buckets_overrule_the_banner():
 def test_buckets_that_no_release_makes_are_said_to_differ():
     start = only_start(log_of(planned("plugin-0.26", "exp")).replace("(1, 128, 0)", "(1, 127, 0)"))
     assert identify(start).regenerated == {"prompt": False, "decode": True}
-    assert [finding.code for finding in findings_for(start)] == ["buckets_differ"]
+    assert [finding.code for finding in explain_starts([start]).findings] == ["buckets_differ"]
 
 
 def test_a_newer_release_uses_the_nearest_and_says_so():
@@ -99,7 +99,7 @@ def test_slicing_that_corrupts_output_is_an_error_although_the_start_looks_healt
     text = log_of(planned("plugin-0.26", "pad", PROMPT_CTX_BUCKET_STEP=64))
     for sliced, codes in ((True, ["slicing_corrupts_output"]), (False, [])):
         start = only_start(text + at(22, f"    enable_fsdpa_slicing: {sliced}"))
-        assert [finding.code for finding in findings_for(start)] == codes
+        assert [finding.code for finding in explain_starts([start]).findings] == codes
 
 
 def test_the_logged_lists_stand_in_for_a_bucket_file_and_host_variables_stay_behind():

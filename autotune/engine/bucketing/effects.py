@@ -11,6 +11,7 @@ from autotune.engine.bucketing.inputs import BucketInputs, Ranges
 from autotune.engine.bucketing.ranges import LIN_FIELDS, PAD_FIELDS, dimensions
 from autotune.engine.releases import Release, first_release
 
+EXP_IGNORES_RANGES = Message("exp_ignores_ranges", "the exp strategy computes its own ranges")
 _DIMENSIONS = {
     "PROMPT_BS": "prompt batch size",
     "PROMPT_SEQ": "prompt length",
@@ -167,7 +168,7 @@ def _exp_verdict(inputs: BucketInputs, name: str, field: str) -> _Verdict:
     if name == "VLLM_PROMPT_CTX_BUCKET_MAX" and inputs.has_edge and release.edge_obeys_context_max:
         return _used("limits_edge", "limits only the longest context added for each query")
     fix = linear_switch(release) if field in LIN_FIELDS else "Unset it."
-    return _ignored("exp_ignores_ranges", "the exp strategy computes its own ranges", fix)
+    return EXP_IGNORES_RANGES, fix
 
 
 def _strategy_verdict(inputs: BucketInputs, name: str) -> _Verdict:

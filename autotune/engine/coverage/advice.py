@@ -4,7 +4,8 @@ from autotune.core.candidate import Phase
 from autotune.engine.bucketing.effects import linear_switch
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.bucketing.ranges import LIN_FIELDS
-from autotune.engine.coverage.cover import complete_bucket_list, covering_ranges
+from autotune.engine.coverage.guards import complete_bucket_list
+from autotune.engine.coverage.safe_ranges import covering_ranges
 from autotune.engine.variables import range_variable
 
 _MOST_LINES = 20
