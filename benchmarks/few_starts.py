@@ -66,10 +66,10 @@ def main(trace):
     for seed in SEEDS:
         stated = {"strategies": "lin,pad,exp", "max_warmup": budget, "seed": seed, "trials": 8}
         request = request_for(workload=trace, **SETTINGS, **stated)
-        campaign = campaign_on(request, Cards(request, NOISE, seed, truth=truth), scout_for(request))
-        ours.append(best(truth, [trial.candidate for trial in campaign.trials if trial.result.ok], budget))
+        loop = campaign_on(request, Cards(request, NOISE, seed, truth=truth), scout_for(request))
+        ours.append(best(truth, [trial.candidate for trial in loop.trials if trial.result.ok], budget))
         theirs.append(best(truth, tpe_starts(request, truth, budget, seed), budget))
-        print(f"seed {seed}: autotune {ours[-1]:,.0f} in {campaign.used} starts, TPE {theirs[-1]:,.0f}")
+        print(f"seed {seed}: autotune {ours[-1]:,.0f} in {loop.used} starts, TPE {theirs[-1]:,.0f}")
     lead = median(ours) / median(theirs) - 1
     print(f"Medians: autotune {median(ours):,.0f}, TPE {median(theirs):,.0f} ({lead:+.2%}; least: -0.5%)")
     return 0 if lead >= -0.005 else 1

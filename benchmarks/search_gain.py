@@ -49,7 +49,7 @@ def padding_seconds(truth, candidate):
     return 1 / truth.throughput(candidate) - 1 / truth.zero_padding_throughput(candidate)
 
 
-def judge(name, folder, later):
+def meets_targets(name, folder, later):
     length, share_to_go = TRACES[name]
     request = request_for(workload=str(folder / name), max_model_len=length, **SETTINGS)
     spec = request.spec
@@ -65,8 +65,8 @@ def judge(name, folder, later):
     verdicts = []
     for label, model in (("uncalibrated", predictor), ("calibrated", calibrated(request, predictor))):
         for most in (count // 3, count):
-            view = Screener(spec.but(budgets=Budgets(max_buckets=most)), model).view()
-            pick = view.picked.picks["max-throughput"]
+            analysis = Screener(spec.but(budgets=Budgets(max_buckets=most)), model).analyze()
+            pick = analysis.picked.picks["max-throughput"]
             gain = truth.throughput(pick.candidate) / default - 1
             gone = 1 - padding_seconds(truth, pick.candidate) / wasted
             unwarmed = sum(each.unwarmed(pick.candidate) for each in truths.values())
@@ -82,14 +82,14 @@ def calibrated(request, predictor):
     """On the first part of the trace, by the starts of one measured study with 2% noise."""
     spec = request.spec.but(mode="measure", launcher=BenchmarkSettings(benchmark="serve"))
     measured = replace(request, spec=spec, workload=predictor.workload)
-    return campaign_on(measured, Cards(measured, noise=0.02)).view.predictor
+    return campaign_on(measured, Cards(measured, noise=0.02)).analysis.predictor
 
 
 def main(folder):
     later = {
         name: replace(parts(load_workload(str(folder / name)))[1], arrival_seconds=None) for name in TRACES
     }
-    verdicts = [judge(name, folder, later) for name in TRACES]
+    verdicts = [meets_targets(name, folder, later) for name in TRACES]
     return 0 if all(verdicts) else 1
 
 

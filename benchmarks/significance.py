@@ -11,28 +11,29 @@ import math
 import random
 import sys
 
-from autotune.sweep.configs import Describer
+from autotune.sweep.configs import gain_over_baseline
 from tests.sweep.in_process import SMALL, Cards, at_speed, campaign_on, request_for, scout_for
 
 NOISE, SPEED = 0.02, 600.0
 
 
-def claims(request, scout, truth, true_gain, seed):
+def claims(request, screener, truth, true_gain, seed):
     dice = random.Random(f"{true_gain} {seed}")
 
     def alter(job, result):
         gain = 0 if job.candidate == request.spec.baseline else true_gain
         return at_speed(result, SPEED * (1 + gain) * math.exp(dice.gauss(0, NOISE)))
 
-    view = campaign_on(request, Cards(request, NOISE, seed, alter=alter, truth=truth), scout).view
-    return any(Describer(view).gain(pick.candidate).significant for pick in view.picked.picks.values())
+    analysis = campaign_on(request, Cards(request, NOISE, seed, alter=alter, truth=truth), screener).analysis
+    picks = analysis.picked.picks.values()
+    return any(gain_over_baseline(analysis.evaluator, pick.candidate).significant for pick in picks)
 
 
 def main(studies):
     request = request_for(**SMALL, trials=8)
-    scout, truth = scout_for(request), Cards(request).truth
+    screener, truth = scout_for(request), Cards(request).truth
     false, found = (
-        sum(claims(request, scout, truth, gain, seed) for seed in range(studies)) for gain in (0, 0.1)
+        sum(claims(request, screener, truth, gain, seed) for seed in range(studies)) for gain in (0, 0.1)
     )
     print(f"No true gain: {false} of {studies} studies claim one (target: at most 7.5%)")
     print(f"A true gain of 10%: {found} of {studies} claim one (target: at least 80%)")

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from autotune.search.screening.fronts import placed_family
+from autotune.search.screening.fronts import placed_fronts
 from tests.support import LLAMA_8B
 from tests.sweep.in_process import request_for, scout_for
 
@@ -31,10 +31,10 @@ def run(*args, **env):
 
 def placement_seconds(trace):
     request = request_for(workload=trace, mode="predict", max_model_len=131072, max_num_seqs=128)
-    setting = scout_for(request).view().setting
+    variant = scout_for(request).analyze().variant
     began = time.perf_counter()
-    family = placed_family(setting, request.spec, headroom=1.0)
-    return time.perf_counter() - began, len(family.prompt) + len(family.decode)
+    fronts = placed_fronts(variant, headroom=1.0)
+    return time.perf_counter() - began, len(fronts.prompt) + len(fronts.decode)
 
 
 def main(azure, mooncake):

@@ -13,6 +13,7 @@ PICK_NAMES = ("recommended", "fastest-start", "max-throughput", "ranges")
 SMALLEST_GAIN = 0.01  # of throughput: a few trials cannot resolve less, so the picks count it as equal
 # A knob's throughput, warm-up seconds and GiB. Below these the screening cannot tell configs apart.
 SMALLEST_SHIFTS = (0.002, 2.0, 0.02)
+Purpose = Literal["baseline", "named", "explore", "confirm"]
 # The first three were varied. The engine ignores an `ignored` one; the last two could not be varied.
 KnobCode = Literal["setting", "range", "placed_buckets", "ignored", "held", "fixed_by_cover"]
 
@@ -21,7 +22,7 @@ class Trial(Record):
     """One finished engine start."""
 
     number: int
-    purpose: Literal["baseline", "named", "explore", "confirm"]
+    purpose: Purpose
     candidate: Candidate
     result: Result
     predicted: Result | None = None  # what the model said before this start

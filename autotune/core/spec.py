@@ -1,8 +1,10 @@
 """What a study was asked to do, with every default filled in."""
 
+import math
 from typing import Literal
 
-from autotune.core.candidate import Candidate, ModelShape, Strategy
+from autotune.core.candidate import Candidate, Strategy
+from autotune.core.model.shape import ModelShape
 from autotune.core.record import Record
 from autotune.core.result import Source
 from autotune.core.traffic import Load, WorkloadSummary, is_one_batch
@@ -15,6 +17,11 @@ class Budgets(Record):
     max_warmup_seconds: float | None = None
     max_graph_memory_gib: float | None = None
     max_buckets: int | None = None
+
+    @property
+    def limits(self) -> tuple[float, ...]:
+        """Warm-up seconds, GiB and buckets; infinite where there is no budget."""
+        return tuple(math.inf if limit is None else limit for _, limit in self)
 
 
 class Space(Record):

@@ -8,7 +8,7 @@ from autotune.core.spec import Spec
 from autotune.core.units import format_seconds
 from autotune.inputs.resolve import Setup
 from autotune.sweep.analysis import Screener
-from autotune.sweep.configs import Describer
+from autotune.sweep.configs import gain_over_baseline
 from autotune.sweep.request import search_predictor
 from autotune.workload.select import too_long
 from autotune.workload.summary import summarize
@@ -36,22 +36,22 @@ def drift_of(setup: Setup) -> Drift:
         seed=predictor.seed,
         unmodelled=setup.unmodelled,
     )
-    view = Screener(
-        spec, search_predictor(spec, setup.workload, predictor.calibration), effort=_EFFORT
-    ).view()
-    problems = [finding.message for finding in view.judge.baseline.unsafe]
+    screener = Screener(spec, search_predictor(spec, setup.workload, predictor.calibration), effort=_EFFORT)
+    analysis = screener.analyze()
+    evaluator = analysis.evaluator
+    problems = [finding.message for finding in evaluator.baseline.unsafe]
     if refused := setup.workload.skipped.get(too_long(length)):
         problems.insert(0, f"The traffic passes --max-model-len {length:,} in {refused:,} of its requests.")
     state = "no longer fits" if problems else "still fits"
     drift = Drift(fits=not problems, problems=tuple(problems), summary=f"The config {state} this traffic.")
-    if not (pick := view.picked.picks.get("recommended")):
+    if not (pick := analysis.picked.picks.get("recommended")):
         return drift
-    gain = Describer(view).gain(pick.candidate)
+    gain = gain_over_baseline(evaluator, pick.candidate)
     if pick.candidate == setup.candidate:
         change = "would keep it"
     else:
         speed = f"gain {gain.value:.1%}" if gain.significant else "make no measurable difference"
-        now = format_seconds(view.judge.baseline.predicted.warmup_seconds)
+        now = format_seconds(evaluator.baseline.predicted.warmup_seconds)
         change = (
             f"would {speed} in throughput, and warm up in {format_seconds(pick.warmup_seconds)}, not {now}"
         )

@@ -37,34 +37,33 @@ def plan_starts(request: SweepRequest) -> DryRun:
     plan = DryRun(mode=spec.mode, cards_per_start=cards)
     if spec.mode == "predict":
         return plan
-    view = Screener(spec, request.predictor(), request.trial_loads).view(store.load_trials(request.folder))
-    if not view.wanted.picks:
-        raise nothing_fits(view)
-    picks = {name: pick.candidate for name, pick in view.wanted.picks.items()}
+    analysis = Screener(spec, request.predictor(), request.trial_loads).analyze(
+        store.load_trials(request.folder)
+    )
+    if not analysis.wanted.picks:
+        raise nothing_fits(analysis)
+    evaluator, history = analysis.evaluator, analysis.history
+    picks = {name: pick.candidate for name, pick in analysis.wanted.picks.items()}
     firsts: dict[str, tuple[str, Candidate]] = {}
     for name, candidate in {"baseline": spec.baseline, **spec.configs, **picks}.items():
-        if not view.evidence.of(candidate):
+        if not history.of(candidate):
             firsts.setdefault(candidate.id, (name, candidate))
     again, best = ("baseline, again", spec.baseline), ("recommended, again", picks["recommended"])
     repeats = [best, again, best] if spec.times_throughput and best[1] != spec.baseline else []
-    left = max(0, request.max_starts - sum(trial.attempts for trial in view.evidence.trials))
+    left = max(0, request.max_starts - sum(trial.attempts for trial in history.trials))
     kept = min(len(repeats), starts_kept_for_repeats(request.max_starts))
     starts, low, high = [], 0.0, 0.0
     for name, candidate in [*list(firsts.values())[: max(0, left - kept)], *repeats][:left]:
-        predicted = view.on_trial_loads(candidate)
-        seconds, span = expected_seconds(view, predicted), predicted.intervals.get("startup_seconds")
+        predicted = evaluator.on_trial_loads(candidate)
+        seconds, span = expected_seconds(evaluator, predicted), predicted.intervals.get("startup_seconds")
         figures = {"buckets": predicted.buckets, "warmup_seconds": predicted.warmup_seconds}
         starts.append(PlannedStart(name=name, seconds=seconds, **figures))
         ready = predicted.startup_seconds or 0.0
-        low, high = (
-            low + seconds * (span.low / ready if span else 1),
-            high + seconds * (span.high / ready if span else 1),
-        )
+        low += seconds * (span.low / ready if span else 1)
+        high += seconds * (span.high / ready if span else 1)
     return plan.but(
         starts=tuple(starts),
-        loads=tuple(
-            f"{len(trial_load.workload):,} requests, {trial_load.load}" for trial_load in request.trial_loads
-        ),
+        loads=tuple(f"{len(each.workload):,} requests, {each.load}" for each in request.trial_loads),
         card_seconds=cards * sum(start.seconds for start in starts),
         card_seconds_low=cards * low,
         card_seconds_high=cards * high,

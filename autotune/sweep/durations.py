@@ -4,15 +4,12 @@ from statistics import median
 
 from autotune.core.outcome import Trial
 from autotune.core.result import Result
-from autotune.core.spec import BenchmarkSettings
-from autotune.core.traffic import TrialLoad
-from autotune.sweep.analysis import StudyAnalysis
+from autotune.search.picks.evaluator import Evaluator
 
 
-def modelled_seconds(
-    predicted: Result, launcher: BenchmarkSettings, trial_loads: tuple[TrialLoad, ...]
-) -> float:
+def _modelled_seconds(evaluator: Evaluator, predicted: Result) -> float:
     """From the prediction for the trial loads."""
+    launcher, trial_loads = evaluator.spec.launcher, evaluator.trial_loads
     passes = launcher.iterations if launcher.benchmark == "latency" else 1
     loads = sum(
         float(trial_load.workload.output_tokens.sum()) / point.output_tokens_per_second
@@ -22,16 +19,15 @@ def modelled_seconds(
     return (predicted.startup_seconds or 0) + passes * loads + (restart or 0)
 
 
-def expected_seconds(view: StudyAnalysis, predicted: Result, *, hopeful: bool = False) -> float:
-    """Scaled to the clock times of the starts so far. Before any, `hopeful` takes the lower end."""
-    launcher, trial_loads = view.spec.launcher, view.scout.trial_loads
-    seconds = modelled_seconds(predicted, launcher, trial_loads)
+def expected_seconds(evaluator: Evaluator, predicted: Result, *, hopeful: bool = False) -> float:
+    """Scaled to the clock times of the last three trials. Before any, `hopeful` takes the lower end."""
+    seconds = _modelled_seconds(evaluator, predicted)
 
     def pace(trial: Trial) -> float:
-        modelled = modelled_seconds(view.on_trial_loads(trial.candidate), launcher, trial_loads)
+        modelled = _modelled_seconds(evaluator, evaluator.on_trial_loads(trial.candidate))
         return trial.seconds / modelled if modelled else 1.0
 
-    if paces := [pace(trial) for trial in view.evidence.trials if trial.result.ok][-3:]:
+    if paces := [pace(trial) for trial in evaluator.history.trials if trial.result.ok][-3:]:
         return seconds * median(paces)
     span = predicted.intervals.get("startup_seconds")
     return seconds - (predicted.startup_seconds or 0) + span.low if hopeful and span else seconds

@@ -11,7 +11,8 @@ from autotune.workload.select import representative_shape, sample
 
 _LIGHT_SHARE = 0.5  # of the main load's time: these loads veto and calibrate, and give no gain
 _CPU_REQUESTS_PER_SECOND = 0.2  # the cost model knows no CPU
-_CPU_BATCH = 4
+_CPU_BATCH = 4  # a rehearsal only has to run
+_BATCH_CACHE_SHARE = 0.8  # so that the batch still fits, unpreempted, if the real cache is smaller
 
 
 def choose_trial_loads(spec: Spec, predictor: Predictor) -> tuple[TrialLoad, ...]:
@@ -36,19 +37,19 @@ def _sized(spec: Spec, predictor: Predictor, trial_load: TrialLoad, seconds: flo
     """As many requests as the baseline is predicted to serve in that time, stalls apart."""
     if trial_load.workload.batch_size:
         return trial_load
-    played = predictor.replay(spec.baseline, trial_load.load, trial_load.workload)
-    rate = len(trial_load.workload) / max(played.seconds - played.stall_seconds, played.busy_seconds)
+    replay = predictor.replay(spec.baseline, trial_load.load, trial_load.workload)
+    rate = len(trial_load.workload) / max(replay.seconds - replay.stall_seconds, replay.busy_seconds)
     rate = _CPU_REQUESTS_PER_SECOND if spec.baseline.settings.device == "cpu" else rate
     fewest = int(trial_load.load.value or 0) + 1 if trial_load.load.kind == "concurrency" else 2
-    return TrialLoad(
-        trial_load.load, sample(predictor.workload, max(round(rate * seconds), fewest), spec.seed)
-    )
+    requests = max(round(rate * seconds), fewest)
+    return TrialLoad(trial_load.load, sample(predictor.workload, requests, spec.seed))
 
 
 def _one_batch(spec: Spec, predictor: Predictor) -> Workload:
     """The mean request, as many times as run at once."""
     settings, (prompt, output) = spec.baseline.settings, representative_shape(predictor.workload)
-    held = 0.8 * predictor.kv_blocks(spec.baseline) / math.ceil((prompt + output) / settings.block_size)
+    blocks = math.ceil((prompt + output) / settings.block_size)
+    held = _BATCH_CACHE_SHARE * predictor.kv_blocks(spec.baseline) / blocks
     limits = [settings.max_num_seqs, held, *([_CPU_BATCH] if settings.device == "cpu" else [])]
     limits += [spec.load.value] if spec.load.kind == "concurrency" and spec.load.value else []
     return fixed_workload(prompt, output, max(1, int(min(limits))))

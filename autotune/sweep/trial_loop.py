@@ -19,34 +19,34 @@ from autotune.sweep.analysis import Screener, StudyAnalysis
 from autotune.sweep.durations import expected_seconds
 from autotune.sweep.progress import Progress
 from autotune.sweep.request import SweepRequest
-from autotune.sweep.trial_order import next_starts
+from autotune.sweep.trial_order import next_proposals
 
-_SAME_FAULTS = 3
+_SAME_FAULTS = 3  # in a row: a config, its retry and one other
 _SAME_FAULTS_ONCE_IT_WORKED = 6  # then the configs are the likelier cause, and the search learns from them
 _WAKE_SECONDS = 0.5  # so that a signal is handled on every platform
 
 
 @dataclass(frozen=True)
 class _Running:
-    start: TrialProposal
+    proposal: TrialProposal
     job: TrialJob
     predicted: Result
 
 
 class TrialLoop:
-    """`keep` stores a finished trial. `trials` and `view` are current also after an error."""
+    """`keep` stores a finished trial. `trials` and `analysis` are current also after an error."""
 
     def __init__(
         self,
         request: SweepRequest,
-        scout: Screener,
+        screener: Screener,
         trials: Sequence[Trial],
         keep: Callable[[Trial], None],
         progress: Progress,
     ) -> None:
-        self.request, self.scout, self.trials = request, scout, list(trials)
-        self._mended = _mended_failures(trials, resumable=self.used < request.max_starts)
-        self.view: StudyAnalysis = scout.view(self.trials[self._mended :])
+        self.request, self.screener, self.trials = request, screener, list(trials)
+        self._ignored = _failures_before_restart(trials, resumable=self.used < request.max_starts)
+        self.analysis = screener.analyze(self.trials[self._ignored :])
         self.ending = ""  # why it stopped while starts were still wanted
         self._keep, self._progress = keep, progress
         self._earlier = len(trials)
@@ -68,7 +68,7 @@ class TrialLoop:
                     self._show(chosen, runner.slots)
                 if not self._running:
                     return
-                while_waiting(self.view)
+                while_waiting(self.analysis)
                 while not wait(self._running, _WAKE_SECONDS, FIRST_COMPLETED).done:
                     pass
                 self._collect()
@@ -78,7 +78,7 @@ class TrialLoop:
             self._collect(failures_too=False)
 
     def _next(self, slots: int) -> _Running | None:
-        view, most, running = self.view, self.request.max_starts, list(self._running.values())
+        analysis, most, running = self.analysis, self.request.max_starts, list(self._running.values())
         left = most - self.used - sum(each.job.max_attempts for each in running)
         self.ending = ""
         if left <= 0:
@@ -87,29 +87,33 @@ class TrialLoop:
             typical = max(trial.seconds for trial in self.trials[-3:])
             affordable = max(1, slots * int((self._deadline - time.monotonic()) / max(typical, 1e-3)))
             most, left = most - max(0, left - affordable), min(left, affordable)
-        for start in next_starts(view, [each.start for each in running], left, most, slots):
-            predicted = view.on_trial_loads(start.candidate)
-            needed = 1 + (start.stress and view.spec.launcher.benchmark == "latency")
-            seconds = needed * expected_seconds(view, predicted, hopeful=True)
+        evaluator, launcher = analysis.evaluator, self.request.spec.launcher
+        for proposal in next_proposals(analysis, [each.proposal for each in running], left, most, slots):
+            predicted = evaluator.on_trial_loads(proposal.candidate)
+            needed = 1 + (proposal.stress and launcher.benchmark == "latency")
+            seconds = needed * expected_seconds(evaluator, predicted, hopeful=True)
             if time.monotonic() + seconds > self._deadline:
                 self.ending = f"the next start needs about {format_seconds(seconds)} (predicted)"
-                if start.purpose == "baseline":
+                if proposal.purpose == "baseline":
                     return None
             elif needed <= left:
                 self.ending = ""
-                attempts = min(left, needed + view.spec.launcher.warm_restart)
-                return _Running(start, self._job(start, predicted, attempts), predicted)
+                attempts = min(left, needed + launcher.warm_restart)
+                return _Running(proposal, self._job(proposal, predicted, attempts), predicted)
         return None
 
-    def _job(self, start: TrialProposal, predicted: Result, attempts: int) -> TrialJob:
+    def _job(self, proposal: TrialProposal, predicted: Result, attempts: int) -> TrialJob:
         taken = [trial.number for trial in self.trials] + [each.job.number for each in self._running.values()]
-        number = 0 if start.purpose == "baseline" and 0 not in taken else max(taken, default=0) + 1
+        number = 0 if proposal.purpose == "baseline" and 0 not in taken else max(taken, default=0) + 1
         folder = trial_folder(self.request.folder, number)
-        return TrialJob(number, start.candidate, folder, predicted.kv_blocks or 0, start.stress, attempts)
+        return TrialJob(
+            number, proposal.candidate, folder, predicted.kv_blocks or 0, proposal.stress, attempts
+        )
 
     def _show(self, chosen: _Running, slots: int) -> None:
         most = self.request.max_starts
-        seconds = expected_seconds(self.view, chosen.predicted) * math.ceil((most - self.used) / slots)
+        waves = math.ceil((most - self.used) / slots)
+        seconds = waves * expected_seconds(self.analysis.evaluator, chosen.predicted)
         self._progress.starts(self.used, most, min(seconds, self._deadline - time.monotonic()))
 
     def _collect(self, *, failures_too: bool = True) -> None:
@@ -124,8 +128,8 @@ class TrialLoop:
         log = chosen.job.folder / "engine.log"
         trial = Trial(
             number=chosen.job.number,
-            purpose=chosen.start.purpose,
-            candidate=chosen.start.candidate,
+            purpose=chosen.proposal.purpose,
+            candidate=chosen.proposal.candidate,
             result=run.result,
             predicted=chosen.predicted.but(bucket_lists=None, findings=()),
             seconds=run.seconds,
@@ -137,7 +141,7 @@ class TrialLoop:
         )
         self._keep(trial)
         self.trials = [*(each for each in self.trials if each.number != trial.number), trial]
-        self.view = self.scout.view(self.trials[self._mended :])
+        self.analysis = self.screener.analyze(self.trials[self._ignored :])
         self._progress.finished(trial)
 
     def _stop_if_hopeless(self) -> None:
@@ -162,7 +166,7 @@ class TrialLoop:
         )
 
 
-def _mended_failures(trials: Sequence[Trial], *, resumable: bool) -> int:
+def _failures_before_restart(trials: Sequence[Trial], *, resumable: bool) -> int:
     """How many first trials say nothing of their configs: nothing worked, and the user began again."""
     failed = len(list(itertools.takewhile(lambda trial: not trial.result.ok, trials)))
     again = [index for index, trial in enumerate(trials[: failed + 1]) if trial.purpose == "baseline"]

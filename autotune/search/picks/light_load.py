@@ -26,7 +26,7 @@ class LightLoads:
 
     def ratios(self, candidate: Candidate) -> Iterator[tuple[float, str]]:
         """With the load that each holds for."""
-        # A batch one above a bucket's size is padded most, so those loads are tried first.
+        # A batch one above a bucket's size is padded most, so a dozen such loads are tried first.
         sizes = {bucket[0] + 1 for bucket in self.predictor.plan(candidate).decode}
         edges = sorted(size for size in sizes if size <= self._usual[-1])[:: max(1, len(sizes) // 12)]
         baseline = self.spec.baseline
@@ -41,10 +41,10 @@ class LightLoads:
         """Busy seconds, and TPOT unless compile stalls blur it."""
         if (identity, concurrency) not in self._times:
             trial_load = light_trial_load(self.predictor.workload, concurrency, self.spec.seed)
-            played = self.predictor.replay(candidate, trial_load.load, trial_load.workload)
-            tpot = played.point.tpot_ms
-            steady = tpot.mean if tpot and not played.point.unwarmed_shapes else None
-            self._times[identity, concurrency] = played.busy_seconds, steady
+            replay = self.predictor.replay(candidate, trial_load.load, trial_load.workload)
+            tpot = replay.point.tpot_ms
+            steady = tpot.mean if tpot and not replay.point.unwarmed_shapes else None
+            self._times[identity, concurrency] = replay.busy_seconds, steady
         return self._times[identity, concurrency]
 
 

@@ -13,9 +13,9 @@ from autotune.search.picks.evaluator import Evaluation
 from autotune.search.picks.light_load import LightLoads
 from autotune.search.picks.rules import SLOWEST
 from autotune.search.screening.histogram import phase_shapes
-from autotune.search.screening.screen import needed_reserve
+from autotune.search.screening.screen import SMALLEST_RESERVE_CUT, needed_reserve
 
-_NOTABLE_GIB = 0.25
+_NOTABLE_GIB = 0.25  # about 16 KV blocks of an 8B model: less is not worth a remark
 
 
 def idle_buckets(predictor: Predictor, plan: BucketPlan, traffic: Traffic) -> Iterator[Message]:
@@ -45,29 +45,25 @@ def slower_at_light_load(light: LightLoads, candidate: Candidate) -> Iterator[Me
         yield Message("slower_at_light_load", text, ratio=ratio)
 
 
-def limits(predictor: Predictor, assessed: Evaluation) -> Iterator[Message]:
-    plan = predictor.plan(assessed.candidate)
+def limits(predictor: Predictor, plan: BucketPlan, evaluation: Evaluation) -> Iterator[Message]:
     top, cache, inputs = plan.top_decode_blocks, plan.kv_blocks, plan.inputs
+    cut_short = top < inputs.max_num_seqs * inputs.blocks_per_seq
     if plan.contiguous_pa and plan.strategy == "file":
         text = f"Under contiguous PA this list holds for a cache of exactly {cache:,} blocks."
         yield Message("exact_cache_size", text, kv_blocks=cache)
-    elif (
-        not plan.release.decode_in_tokens
-        and top < inputs.max_num_seqs * inputs.blocks_per_seq
-        and not plan.contiguous_pa
-    ):
+    elif cut_short and not plan.contiguous_pa and not plan.release.decode_in_tokens:
         shared = " With prefix caching a shared block counts once per request." if plan.prefix_caching else ""
         text = f"Decode is warmed up to {top:,} blocks, for a cache of {cache:,}; more would compile.{shared}"
         yield Message("decode_block_limit", text, top_blocks=top, kv_blocks=cache)
-    for found in assessed.predicted.findings:
-        if found.code.endswith("_uncoverable"):
+    for found in evaluation.predicted.findings:
+        if found.kind.unavoidable:
             text = " ".join((found.message, *(f"For example, {line}." for line in found.evidence[:1])))
             yield Message("uncoverable", text, finding=found.code)
-    if (misses := assessed.predicted.unwarmed_shapes) and not assessed.unsafe:
+    if (misses := evaluation.predicted.unwarmed_shapes) and not evaluation.unsafe:
         text = f"This release cannot warm {misses} of this workload's shapes (predicted)."
         yield Message("unwarmable_shapes", text, shapes=misses)
-    present, needed = graph_reserve_share(assessed.candidate), needed_reserve(predictor, assessed.candidate)
-    if needed < present - 0.02:
+    present, needed = graph_reserve_share(plan.candidate), needed_reserve(predictor, plan.candidate)
+    if needed < present - SMALLEST_RESERVE_CUT:
         yield Message(
             "spare_graph_reserve",
             f"{GRAPH_RESERVE} is {present:g}, and {needed:g} would hold the graphs and the compile peak "

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from autotune.core.candidate import Candidate
 from autotune.core.messages.message import Message
+from autotune.core.outcome import SMALLEST_GAIN
 from autotune.core.spec import Budgets
 
-NEARLY = 0.99  # of a throughput
-SLOWEST = 1.10  # time per token against the baseline's, at any load
-SAME_THROUGHPUT = 0.999
+NEARLY = 1 - SMALLEST_GAIN  # of a throughput
+SLOWEST = 1.10  # time per token against the baseline's, at any load; a lower limit takes more decode buckets
+SAME_THROUGHPUT = 0.999  # without it, `max-throughput` would warm hundreds of buckets for the last digit
 USABLE = 0.9  # of the best throughput: the floor of `fastest-start` when the baseline gives none
 # An incumbent (the baseline, or a config that was already started) keeps its place against
 # a rival that is only this much better, since the change or the extra start would buy nothing.
@@ -26,22 +27,17 @@ class Objectives:
     buckets: int
     incumbent: bool = False
     misses: int = 0  # shapes of the traffic that its release cannot warm together with the rest
-    doubt: float = 0.0  # the share of its throughput that does not count towards a floor
+    margin: float = 0.0  # the share of its throughput that does not count towards a floor
 
     def keeps(self, floor: float) -> bool:
-        return self.throughput * (1 - self.doubt) >= floor
+        return self.throughput * (1 - self.margin) >= floor
+
+    def within(self, budgets: Budgets) -> bool:
+        costs = self.warmup_seconds, self.graph_memory_gib, self.buckets
+        return all(cost <= limit for cost, limit in zip(costs, budgets.limits, strict=True))
 
 
 Slowdown = Callable[[Candidate], float]
-
-
-def within(budgets: Budgets, contender: Objectives) -> bool:
-    pairs = (
-        (contender.warmup_seconds, budgets.max_warmup_seconds),
-        (contender.graph_memory_gib, budgets.max_graph_memory_gib),
-        (contender.buckets, budgets.max_buckets),
-    )
-    return all(limit is None or value <= limit for value, limit in pairs)
 
 
 def choose(
@@ -49,7 +45,7 @@ def choose(
 ) -> tuple[dict[str, Objectives], list[Message]]:
     """The picks, and a note for each rule that had to give way.
 
-    `eligible` are safe and within the budgets. `baseline` is None when it is no yardstick.
+    `eligible` are safe and within the budgets. `baseline` is None when it is no reference.
     """
     if not eligible:
         return {}, []
@@ -66,22 +62,22 @@ def choose(
     return picks, notes
 
 
-def _unstalled(contenders: Sequence[Objectives]) -> list[Objectives]:
+def _unstalled(configs: Sequence[Objectives]) -> list[Objectives]:
     """Where a release must miss some shapes, their stalls already count in the throughput."""
-    return [each for each in contenders if not each.misses] or list(contenders)
+    return [each for each in configs if not each.misses] or list(configs)
 
 
-def _by_warmup(contenders: Sequence[Objectives]) -> list[Objectives]:
+def _by_warmup(configs: Sequence[Objectives]) -> list[Objectives]:
     def cost(each: Objectives) -> tuple[float, float, float]:
         warmup = each.warmup_seconds / (_INCUMBENT_WARMUP if each.incumbent else 1)
         return warmup, -each.throughput, each.graph_memory_gib
 
-    return sorted(contenders, key=cost)
+    return sorted(configs, key=cost)
 
 
-def _near_best(contenders: Sequence[Objectives], share: float) -> list[Objectives]:
-    best = max(each.throughput for each in contenders)
-    return [each for each in contenders if each.keeps(share * best) or each.throughput == best]
+def _near_best(configs: Sequence[Objectives], share: float) -> list[Objectives]:
+    best = max(each.throughput for each in configs)
+    return [each for each in configs if each.keeps(share * best) or each.throughput == best]
 
 
 def _max_throughput(eligible: Sequence[Objectives]) -> Objectives:

@@ -9,7 +9,10 @@ from autotune.search.picks.rules import NEARLY, SAME_THROUGHPUT, SLOWEST, USABLE
 from autotune.search.placement.first_fit import Mask
 from autotune.search.screening.table import ScreenedTable
 
-_TRIES = 8
+_TRIES = 8  # for each rule; each costs a full replay
+_NEIGHBOURING_WARMUP = 0.02  # rows this near differ by a bucket or two
+# After a miss the limit drops by its size, within these: a longer stride would pass good rows by.
+_SHORTEST_STRIDE, _LONGEST_STRIDE = 0.002, 0.03
 _OPTIMISM = 1.002  # a row that just misses on the table may pass on the whole workload
 
 Admit = Callable[[Candidate], Objectives | None]
@@ -28,30 +31,31 @@ class Shortlist:
             return
         quick = rows & (self.table.warmup_seconds <= baseline.warmup_seconds) if baseline else rows
         if not self._cheapest(quick, NEARLY * best.throughput, responsive=True):
-            for allowed, responsive in (
-                ((quick, True), (rows, True), (quick, False)) if baseline else ((rows, False),)
-            ):
+            relaxed = [(quick, True), (rows, True), (quick, False)] if baseline else [(rows, False)]
+            for allowed, responsive in relaxed:
                 if top := self._best(allowed, responsive=responsive):
                     self._cheapest(allowed, NEARLY * top.throughput, responsive=responsive)
                     break
         floor = NEARLY * baseline.throughput if baseline else USABLE * best.throughput
-        self._cheapest(
-            rows, floor if floor <= best.throughput else NEARLY * best.throughput, responsive=False
-        )
+        floor = floor if floor <= best.throughput else NEARLY * best.throughput
+        self._cheapest(rows, floor, responsive=False)
 
     def _try(self, row: int) -> Objectives | None:
-        contender = self._admit(self.table.candidate(row))
-        if contender is None:
+        objectives = self._admit(self.table.candidate(row))
+        if objectives is None:
             # Whatever is wrong with it is most likely wrong with its neighbours.
             same = self.table.origin == self.table.origin[row]
-            near = np.abs(self.table.warmup_seconds / self.table.warmup_seconds[row] - 1) < 0.02
+            near = (
+                np.abs(self.table.warmup_seconds / self.table.warmup_seconds[row] - 1) < _NEIGHBOURING_WARMUP
+            )
             self._refused |= same[:, 0] & (same[:, 1] | same[:, 2]) & near
-        return contender
+        return objectives
 
-    def _tighter(self, limit: float, row: int, contender: Objectives) -> float | None:
+    def _tighter(self, limit: float, row: int, objectives: Objectives) -> float | None:
         """A lower limit on the table's slowdown, if the exact one breaks the rule."""
-        excess = self._slowdown(contender.candidate) - SLOWEST
-        return min(limit, float(self.table.slowdown[row]) - min(excess, 0.03) - 0.002) if excess > 0 else None
+        excess = self._slowdown(objectives.candidate) - SLOWEST
+        tighter = float(self.table.slowdown[row]) - min(excess, _LONGEST_STRIDE) - _SHORTEST_STRIDE
+        return min(limit, tighter) if excess > 0 else None
 
     def _best(self, rows: Mask, *, responsive: bool) -> Objectives | None:
         table, limit = self.table, SLOWEST if responsive else np.inf
@@ -59,12 +63,11 @@ class Shortlist:
             left = rows & ~self._refused & (table.slowdown <= limit)
             if not left.any():
                 return None
-            near = left & (table.throughput >= SAME_THROUGHPUT * table.throughput[left].max())
-            row = int(np.where(near, table.warmup_seconds, np.inf).argmin())
-            if contender := self._try(row):
-                if not responsive or (tighter := self._tighter(limit, row, contender)) is None:
-                    self._scale = contender.throughput / float(table.throughput[row])
-                    return contender
+            row = table.knee(left, SAME_THROUGHPUT)
+            if objectives := self._try(row):
+                if not responsive or (tighter := self._tighter(limit, row, objectives)) is None:
+                    self._scale = objectives.throughput / float(table.throughput[row])
+                    return objectives
                 limit = tighter
         return None
 
@@ -74,14 +77,16 @@ class Shortlist:
             left = rows & ~self._refused & (table.throughput * scale >= floor) & (table.slowdown <= limit)
             if not left.any():
                 return None
-            row = int(np.where(left, table.warmup_seconds, np.inf).argmin())
-            if not (contender := self._try(row)):
+            row = table.quickest(left)
+            if not (objectives := self._try(row)):
                 continue
-            if not contender.keeps(floor):
-                margin = contender.doubt + 2e-4 * 2**turn
-                scale = contender.throughput / float(table.throughput[row]) * (1 - margin)
-            elif responsive and (tighter := self._tighter(limit, row, contender)) is not None:
+            if not objectives.keeps(floor):
+                margin = (
+                    objectives.margin + 2e-4 * 2**turn
+                )  # doubles, to 2.6% by the last try, so the walk ends
+                scale = objectives.throughput / float(table.throughput[row]) * (1 - margin)
+            elif responsive and (tighter := self._tighter(limit, row, objectives)) is not None:
                 limit = tighter
             else:
-                return contender
+                return objectives
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from autotune.search.placement.first_fit import Choice, Grid
 from autotune.search.placement.nested import NestedProgramme
 
-_PRICE_STEPS = 14
+_PRICES = np.geomspace(5e-2, 2e-6, 14)  # of the unpadded time, for one bucket; each about half the last
 _EVERY_COUNT_UP_TO = 16  # above, one bucket more or less hardly matters
 _COUNT_RATIO = 1.1  # between the larger counts on offer
 _ONE_PASS_ABOVE = 20  # buckets: further passes then gain next to nothing
@@ -60,7 +60,7 @@ def _priced_choices(grid: Grid, most: int) -> list[Choice]:
     programme = NestedProgramme(grid)
     unpadded = float((grid.weight * grid.seconds).sum())
     choices = []
-    for share in np.geomspace(5e-2, 2e-6, _PRICE_STEPS):
+    for share in _PRICES:
         price = share * unpadded / max(float(grid.price.mean()), 1e-12)
         choice = _swapped(_pruned(Choice(grid, programme.solve(price)), price), price)
         choices.append(choice)

@@ -14,7 +14,7 @@ from autotune.search.placement.grids import Layout, lay_out
 from autotune.search.placement.local_search import best_choices
 from autotune.search.screening.histogram import phase_shapes
 
-MOST_PER_PHASE = 160
+MOST_PER_PHASE = 160  # more than a default warms in both phases (130 at length 8192)
 # How much the light loads weigh together, beside the study's own load. The first suits
 # `max-throughput`, and the others buy responsiveness for `recommended`.
 _LIGHT_SHARES: dict[Phase, tuple[float, ...]] = {"prompt": (0.1,), "decode": (0.01, 0.15, 1.0)}
@@ -25,7 +25,7 @@ _DRIFT: dict[Phase, dict[float, float]] = {
     "prompt": {1.0: 0.97, 1.25: 0.02, 2.0: 0.01},
     "decode": {1.0: 0.72, 0.9: 0.1, 1.1: 0.1, 0.75: 0.02, 1.25: 0.04, 1.5: 0.015, 2.0: 0.005},
 }
-_COARSE_QUERY = 128
+_COARSE_QUERY = 128  # lengths drawn from wide bins say nothing finer than a block
 
 
 def place(
@@ -92,7 +92,7 @@ def _layouts(
 
 def _priced_by_memory(layout: Layout, prices: BucketPrices, phase: Phase) -> Layout:
     each = [prices.graph_memory_gib(phase, bucket) for bucket in layout.cells.reshape(-1, 1, 3)]
-    price = np.reshape(each, layout.grid.price.shape) + 1e-6
+    price = np.reshape(each, layout.grid.price.shape) + 1e-6  # a free bucket would always be bought
     return dataclasses.replace(layout, grid=dataclasses.replace(layout.grid, price=price, row_price=0.0))
 
 

@@ -12,10 +12,10 @@ from autotune.core.traffic import Floats
 from autotune.search.ranges.space import RangeSpace
 from autotune.search.screening.phases import PhaseBuckets, ScoredPhase, front
 
-_POPULATION = 40
-_LIGHT_LOAD_WEIGHT = 0.1
-_POLISHED_AT_ONCE = 6
-MOST_PER_PHASE = 2500
+_POPULATION = 40  # below Optuna's 50, so that the shortest search (60 trials) still breeds
+_LIGHT_LOAD_WEIGHT = 0.1  # enough to break ties; the pick rules enforce light loads exactly
+_POLISHED_AT_ONCE = 6  # spread over the front, so that its cheap end does not use up the budget
+_MOST_PER_PHASE = 2500  # buckets: a longer list is slow to build, and far too slow to warm
 
 
 @dataclass
@@ -26,90 +26,87 @@ class RangeSearch:
     score: Callable[[PhaseBuckets], ScoredPhase]
     totals: Floats  # whole seconds per token at each load, for scale
     scored: dict[PhaseBuckets, ScoredPhase | None] = field(default_factory=dict)
-    choices: dict[PhaseBuckets, Mapping[str, int]] = field(default_factory=dict)
+    origins: dict[PhaseBuckets, Mapping[str, int]] = field(default_factory=dict)
 
     @property
-    def options(self) -> list[ScoredPhase]:
+    def points(self) -> list[ScoredPhase]:
         """One for each distinct way to warm and pad."""
         distinct: dict[object, ScoredPhase] = {}
-        for option in filter(None, self.scored.values()):
-            key = (
-                option.plan.buckets(option.phase).tobytes(),
-                option.usage.buckets.tobytes(),
-                option.uncovered,
-            )
-            distinct.setdefault(key, option)
+        for point in filter(None, self.scored.values()):
+            warmed, padded = point.plan.buckets(point.phase), point.usage.buckets
+            key = warmed.tobytes(), padded.tobytes(), point.uncovered
+            distinct.setdefault(key, point)
         return list(distinct.values())
 
     def at(self, chosen: Mapping[str, int]) -> ScoredPhase | None:
         """None where the engine would refuse the ranges, or the list is too long to consider."""
         values = self.space.variables(chosen)
-        half = PhaseBuckets(variables=tuple(values.items()))
-        if half not in self.scored:
-            self.choices[half] = chosen
+        phase_buckets = PhaseBuckets(variables=tuple(values.items()))
+        if phase_buckets not in self.scored:
+            self.origins[phase_buckets] = chosen
             try:
-                small = self.space.estimated_count(values) <= MOST_PER_PHASE
-                self.scored[half] = self.score(half) if small else None
+                small = self.space.estimated_count(values) <= _MOST_PER_PHASE
+                self.scored[phase_buckets] = self.score(phase_buckets) if small else None
             except InputError:
-                self.scored[half] = None
-        return self.scored[half]
+                self.scored[phase_buckets] = None
+        return self.scored[phase_buckets]
 
     def run(self, trials: int, seed: int) -> None:
-        ladders = self.space.ladders
+        choices = self.space.choices
         free = {
             name: optuna.distributions.IntDistribution(0, len(values) - 1)
-            for name, values in ladders.items()
+            for name, values in choices.items()
             if len(values) > 1
         }
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         sampler = optuna.samplers.NSGAIISampler(population_size=_POPULATION, seed=seed)
         study = optuna.create_study(directions=["minimize"] * 3, sampler=sampler)
-        for start in self._starts(list(free), seed):
-            study.enqueue_trial(start)
+        for params in self._first_trials(list(free), seed):
+            study.enqueue_trial(params)
         for _ in range(trials if free else 1):
             trial = study.ask(dict(free))
             places = trial.params  # a deep copy each time
-            option = self.at({name: values[places.get(name, 0)] for name, values in ladders.items()})
+            point = self.at({name: values[places.get(name, 0)] for name, values in choices.items()})
             # A failed trial teaches Optuna nothing, so a bad config is a broken constraint instead.
-            trial.set_constraint("unsafe", _violation(option))
-            study.tell(trial, _objectives(option, self.totals))
+            trial.set_constraint("unsafe", _violation(point))
+            study.tell(trial, _objectives(point, self.totals))
 
-    def polish(self, scores: int) -> None:
+    def polish(self, trials: int) -> None:
         """Step each variable of each config on the front to its neighbouring values, while that moves it."""
-        limit, done = len(self.scored) + scores, set()
-        while fresh := [each for each in front(self.options, self.totals) if each.half not in done]:
+        limit, done = len(self.scored) + trials, set()
+        while fresh := [each for each in front(self.points, self.totals) if each.phase_buckets not in done]:
             fresh.sort(key=lambda each: each.warmup_seconds)
-            for half in (each.half for each in fresh[:: len(fresh) // _POLISHED_AT_ONCE + 1]):
-                done.add(half)
-                chosen = self.choices[half]
-                for name, ladder in self.space.ladders.items():
-                    place = bisect.bisect_left(ladder, chosen[name])
-                    for value in {*ladder[max(place - 1, 0) : place + 2], ladder[-1]}:
+            for phase_buckets in (
+                each.phase_buckets for each in fresh[:: len(fresh) // _POLISHED_AT_ONCE + 1]
+            ):
+                done.add(phase_buckets)
+                chosen = self.origins[phase_buckets]
+                for name, allowed in self.space.choices.items():
+                    place = bisect.bisect_left(allowed, chosen[name])
+                    for value in {*allowed[max(place - 1, 0) : place + 2], allowed[-1]}:
                         self.at({**chosen, name: value})
                 if len(self.scored) >= limit:
                     return
 
-    def _starts(self, names: list[str], seed: int) -> list[dict[str, int]]:
+    def _first_trials(self, names: list[str], seed: int) -> list[dict[str, int]]:
         """Half of a first generation that reaches every top, since few random maxima are safe."""
-        draw, ladders = random.Random(seed), self.space.ladders
+        draw, sizes = random.Random(seed), {name: len(self.space.choices[name]) for name in names}
         return [
             {
-                name: len(ladders[name]) - 1
-                if name.endswith("BUCKET_MAX")
-                else draw.randrange(len(ladders[name]))
-                for name in names
+                name: size - 1 if name.endswith("BUCKET_MAX") else draw.randrange(size)
+                for name, size in sizes.items()
             }
             for _ in range(_POPULATION // 2 if names else 0)
         ]
 
 
-def _violation(option: ScoredPhase | None) -> float:
-    return 1e6 if option is None else float(option.uncovered + bool(option.usage.missed) + (not option.fits))
+def _violation(point: ScoredPhase | None) -> float:
+    return 1e6 if point is None else float(point.uncovered + bool(point.usage.missed) + (not point.fits))
 
 
-def _objectives(option: ScoredPhase | None, totals: Floats) -> list[float]:
-    if option is None:
-        return [1e9, 1e9, 1e9]
-    shares = option.seconds / totals
+def _objectives(point: ScoredPhase | None, totals: Floats) -> list[float]:
+    if point is None:
+        return [1e9, 1e9, 1e9]  # worse than any real config
+    shares = point.seconds / totals
     seconds = shares[0] + _LIGHT_LOAD_WEIGHT * shares[1:].mean()
-    return [float(seconds), option.warmup_seconds, option.graph_memory_gib]
+    return [float(seconds), point.warmup_seconds, point.graph_memory_gib]

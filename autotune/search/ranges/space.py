@@ -13,29 +13,40 @@ from autotune.engine.coverage.cover import covering_ranges
 from autotune.engine.variables import range_variable
 from autotune.search.placement.grids import QUERY_MULTIPLE
 
-Ladders = dict[str, list[int]]
-MEND = "mend"  # a switch beside the variables: let the engine model move the choice until it covers
-_PARTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
-_PAD_PERCENTS = [5, 10, 15, 20, 25, 30, 35, 40, 45, 50]
-_LIMITS = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20]
+Choices = dict[str, list[int]]
+REPAIR_COVERAGE = "repair_coverage"  # a switch beside the variables: move the choice until it covers
+_PARTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)  # a step is the top over one of these
+_PAD_PERCENTS = [
+    5,
+    10,
+    15,
+    20,
+    25,
+    30,
+    35,
+    40,
+    45,
+    50,
+]  # around the default of 25; the engine takes no more than 50
+_LIMITS = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20]  # to past the default, which is about log2 of the top
 
 
 @dataclass(frozen=True)
 class RangeSpace:
-    """One phase under one strategy. Each ladder ascends."""
+    """One phase under one strategy. The choices of each variable ascend."""
 
     strategy: Strategy
-    ladders: Ladders
+    choices: Choices
     dimensions: tuple[str, ...]
     bounds: Mapping[str, tuple[int, int]]
     covering: Callable[[Mapping[str, int]], Mapping[str, int]]
 
     def variables(self, chosen: Mapping[str, int]) -> dict[str, int]:
-        """The choice, mended where the engine would refuse it or drop its top value."""
-        values = {name: value for name, value in chosen.items() if name != MEND}
-        if chosen.get(MEND):
-            mended = self.covering(values)
-            return {name: value if name in self.bounds else mended[name] for name, value in values.items()}
+        """The choice, repaired where the engine would refuse it or drop its top value."""
+        values = {name: value for name, value in chosen.items() if name != REPAIR_COVERAGE}
+        if chosen.get(REPAIR_COVERAGE):
+            repaired = self.covering(values)
+            return {name: value if name in self.bounds else repaired[name] for name, value in values.items()}
         for dimension in self.dimensions if self.strategy != "exp" else ():
             low, step, high = (range_variable(dimension, field) for field in ("MIN", "STEP", "MAX"))
             if self.strategy == "lin" and high not in self.bounds:
@@ -63,34 +74,32 @@ def range_space(
     bounds: Mapping[str, tuple[int, int]],
 ) -> RangeSpace:
     """`tops` are the largest batch, query and blocks that must be covered."""
-    ladders: Ladders = {}
+    choices: Choices = {}
     names = range_dimensions(plan.release, strategy)[phase]
     if strategy == "exp" and plan.family.obeys_exp_limit:
         names = tuple(name for name in dimensions(plan.release) if name.startswith(phase.upper()))
     for dimension in names:
         fields = {"LIMIT": _LIMITS} if strategy == "exp" else _fields(plan, strategy, dimension, tops)
-        ladders |= {range_variable(dimension, field): values for field, values in fields.items()}
-    for name in ladders.keys() & bounds.keys():
+        choices |= {range_variable(dimension, field): values for field, values in fields.items()}
+    for name in choices.keys() & bounds.keys():
         low, high = bounds[name]
-        ladders[name] = sorted({low, high, *(value for value in ladders[name] if low <= value <= high)})
+        choices[name] = sorted({low, high, *(value for value in choices[name] if low <= value <= high)})
     if strategy == "lin":
-        ladders[MEND] = [0, 1]
-    return RangeSpace(strategy, ladders, names, bounds, lambda wish: covering_ranges(plan, wish, block_bound))
+        choices[REPAIR_COVERAGE] = [0, 1]
+    return RangeSpace(strategy, choices, names, bounds, lambda wish: covering_ranges(plan, wish, block_bound))
 
 
-def _fields(plan: BucketPlan, strategy: Strategy, dimension: str, tops: tuple[int, int, int]) -> Ladders:
+def _fields(plan: BucketPlan, strategy: Strategy, dimension: str, tops: tuple[int, int, int]) -> Choices:
     block, kind = plan.inputs.block_size, dimension.split("_")[1]
     if kind == "BS":
         top = plan.max_prompt_batch if plan.release.v1 and dimension == "PROMPT_BS" else tops[0]
-        fields = _batch_fields(
-            top, exact=strategy == "lin", may_cut=dimension == "PROMPT_BS" and not plan.release.v1
-        )
+        may_cut = dimension == "PROMPT_BS" and not plan.release.v1
+        fields = _batch_fields(top, exact=strategy == "lin", may_cut=may_cut)
     elif kind == "QUERY":
         fields = _length_fields(tops[1], QUERY_MULTIPLE, exact=strategy == "lin", may_cut=False)
     elif kind == "SEQ":
-        fields = _length_fields(
-            tops[1] if dimension == "PROMPT_SEQ" else tops[2], block, exact=False, may_cut=True
-        )
+        top = tops[1] if dimension == "PROMPT_SEQ" else tops[2]
+        fields = _length_fields(top, block, exact=False, may_cut=True)
     else:
         fields = _block_fields(max(tops[2], 1), from_zero=kind == "CTX")
     top = fields["MAX"][-1]
@@ -107,7 +116,7 @@ def _doublings(low: int, high: int) -> list[int]:
     return [low << power for power in range(max(high // low, 1).bit_length())]
 
 
-def _batch_fields(top: int, *, exact: bool, may_cut: bool) -> Ladders:
+def _batch_fields(top: int, *, exact: bool, may_cut: bool) -> Choices:
     """`exact`: the top is only warmed if it is on the step's grid, and a larger batch cannot be formed."""
     steps = {*_doublings(1, top), *(ceil_div(top, parts) for parts in _PARTS)}
     if may_cut:
@@ -116,15 +125,15 @@ def _batch_fields(top: int, *, exact: bool, may_cut: bool) -> Ladders:
     return {"MIN": sorted({*_doublings(1, top), top}), "STEP": kept, "MAX": [top]}
 
 
-def _length_fields(top: int, unit: int, *, exact: bool, may_cut: bool) -> Ladders:
+def _length_fields(top: int, unit: int, *, exact: bool, may_cut: bool) -> Choices:
     steps = {ceil_div(top, parts * unit) * unit for parts in _PARTS} | set(_doublings(unit, top))
     kept = sorted({step for step in steps if top % step == 0} | {top} if exact else steps)
     cuts = {ceil_div(top * eighths, 8 * unit) * unit for eighths in range(1, 8)} if may_cut else set()
     return {"MIN": _doublings(unit, min(top, 16 * unit)), "STEP": kept, "MAX": sorted({top, *cuts})}
 
 
-def _block_fields(top: int, *, from_zero: bool) -> Ladders:
-    unit = 1 if top < 512 else 8
-    steps = {ceil_div(top, parts * unit) * unit for parts in _PARTS} | set(_doublings(max(1, unit), top))
+def _block_fields(top: int, *, from_zero: bool) -> Choices:
+    unit = 1 if top < 512 else 8  # under 2% of the top, and gives rounder numbers
+    steps = {ceil_div(top, parts * unit) * unit for parts in _PARTS} | set(_doublings(unit, top))
     lows = sorted({*_doublings(1, min(top, 1024)), *_doublings(3, min(top, 1024))})
     return {"MIN": [0] if from_zero else lows, "STEP": sorted(steps), "MAX": [top]}

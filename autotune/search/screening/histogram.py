@@ -6,17 +6,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from autotune.core.candidate import PHASES, Candidate, Phase
+from autotune.core.candidate import PHASES, Phase
 from autotune.core.traffic import Floats, Ints, Load, PhaseShapes, Traffic, TrialLoad, Workload
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.predict.cost.prices import BucketPrices
-from autotune.predict.predictor import Predictor
 from autotune.search.placement.first_fit import Mask
 from autotune.workload.select import sample, take
 
-_MAIN_SHAPES, _LIGHT_SHAPES = 1000, 40
-_FEWEST_TO_SPLIT = 900
-_LOAD_RATIO = 1.25
+_MAIN_SHAPES, _LIGHT_SHAPES = 1000, 40  # kept for each load; more would slow every score
+_FEWEST_TO_SPLIT = 900  # requests: under 300 held out would be mostly noise
+_LOAD_RATIO = 1.25  # between light loads: finer than the doublings of a batch size range
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +119,7 @@ def split(workload: Workload) -> tuple[Workload, Workload]:
     """Two thirds to place buckets on, and a third to score them on. A short workload is both."""
     if len(workload) < _FEWEST_TO_SPLIT or workload.batch_size:
         return workload, workload
+    # Every third of six stretches, so that both parts see early and late traffic.
     held_out = (np.arange(len(workload)) * 6 // len(workload)) % 3 == 2
     return take(workload, np.flatnonzero(~held_out)), take(workload, np.flatnonzero(held_out))
 
@@ -133,19 +133,6 @@ def light_concurrencies(workload: Workload, max_num_seqs: int) -> list[int]:
 @lru_cache(maxsize=256)
 def light_trial_load(workload: Workload, concurrency: int, seed: int) -> TrialLoad:
     """Enough requests to keep the batch filled for most of the run."""
-    requests = concurrency if workload.batch_size else max(48, 5 * concurrency)
+    requests = concurrency if workload.batch_size else max(48, 5 * concurrency)  # 48: for a steady mean
     drawn = sample(workload, min(requests, len(workload)), seed)
     return TrialLoad(Load(kind="concurrency", value=concurrency), drawn)
-
-
-def replayed_mix(
-    predictor: Predictor, candidate: Candidate, workload: Workload, concurrencies: Sequence[int], seed: int
-) -> list[Traffic]:
-    trial_loads = [
-        TrialLoad(predictor.load, workload),
-        *(light_trial_load(workload, each, seed + each) for each in concurrencies),
-    ]
-    return [
-        predictor.replay(candidate, trial_load.load, trial_load.workload).traffic
-        for trial_load in trial_loads
-    ]

@@ -11,26 +11,26 @@ from autotune.core.units import format_gib, format_seconds
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.variables import CONTIGUOUS_PA, GRAPH_RESERVE, graph_reserve_share
 from autotune.search.picks.rules import NEARLY
-from autotune.search.ranges.space import MEND
+from autotune.search.ranges.space import REPAIR_COVERAGE
 from autotune.search.screening.fronts import PhaseFronts
 from autotune.search.screening.table import ScreenedTable
 
 Figures = tuple[float, float, float]  # throughput on any scale, warm-up seconds, GiB
 _SETTINGS: dict[str, Callable[[PhaseFronts], object]] = {
-    "bucketing strategy": lambda family: family.strategy,
-    "--max-num-seqs": lambda family: family.setting.base.settings.max_num_seqs,
-    "--max-num-batched-tokens": lambda family: family.setting.base.settings.max_num_batched_tokens,
-    "prompt batch size": lambda family: family.setting.plan.max_prompt_batch,
-    CONTIGUOUS_PA: lambda family: family.setting.plan.contiguous_pa,
-    GRAPH_RESERVE: lambda family: graph_reserve_share(family.setting.base),
+    "bucketing strategy": lambda fronts: fronts.strategy,
+    "--max-num-seqs": lambda fronts: fronts.variant.base.settings.max_num_seqs,
+    "--max-num-batched-tokens": lambda fronts: fronts.variant.base.settings.max_num_batched_tokens,
+    "prompt batch size": lambda fronts: fronts.variant.plan.max_prompt_batch,
+    CONTIGUOUS_PA: lambda fronts: fronts.variant.plan.contiguous_pa,
+    GRAPH_RESERVE: lambda fronts: graph_reserve_share(fronts.variant.base),
 }
 
 
-def knobs(table: ScreenedTable, baseline: BucketPlan | None) -> tuple[Knob, ...]:
-    """Each is moved alone over its safe values, from the cheapest config that is near its family's best."""
+def knobs(table: ScreenedTable, baseline: BucketPlan) -> tuple[Knob, ...]:
+    """Each is moved alone over its safe values, from the cheapest config near the best of its kind."""
     found = [*_setting_knobs(table), *_list_knobs(table), *_range_knobs(table)]
     found.sort(key=lambda knob: (-round(knob.throughput, 3), -knob.warmup_seconds))
-    for each in baseline.effects if baseline else ():
+    for each in baseline.effects:
         if each.ignored:
             found.append(_unvaried(f"{each.name} (baseline)", "ignored", f"Shifts nothing: {each.text}."))
     return tuple(found)
@@ -54,34 +54,27 @@ def _knob(name: str, code: KnobCode, span: str, figures: Sequence[Figures], **fi
     return knob.but(code=code, span=span, fields=fields, summary=f"{span}, it shifts {moved}.")
 
 
-def _knee(table: ScreenedTable, families: Sequence[PhaseFronts]) -> int:
-    rows = table.of(families)
-    near = rows & (table.throughput >= NEARLY * table.throughput[rows].max())
-    return int(np.where(near, table.warmup_seconds, np.inf).argmin())
-
-
 def _figures(table: ScreenedTable, row: int) -> Figures:
     return float(table.throughput[row]), float(table.warmup_seconds[row]), float(table.graph_memory_gib[row])
 
 
 def _setting_knobs(table: ScreenedTable) -> Iterator[Knob]:
     for name, value_of in _SETTINGS.items():
-        values = list(dict.fromkeys(map(value_of, table.families)))
+        values = list(dict.fromkeys(map(value_of, table.all_fronts)))
         if len(values) > 1:
-            rows = [
-                _knee(table, [each for each in table.families if value_of(each) == value]) for value in values
-            ]
+            places = np.array([values.index(value_of(each)) for each in table.all_fronts])[table.origin[:, 0]]
+            rows = [table.knee(places == place, NEARLY) for place in range(len(values))]
             span = f"Among {', '.join(str(value).lower() for value in values)}, each tuned"
             yield _knob(name, "setting", span, [_figures(table, row) for row in rows])
 
 
 def _list_knobs(table: ScreenedTable) -> Iterator[Knob]:
-    if not (files := [family for family in table.families if family.strategy == "file"]):
+    if not (files := table.where(lambda fronts: fronts.strategy == "file")).any():
         return
-    knee = _knee(table, files)
+    knee = table.knee(files, NEARLY)
     for column, phase in enumerate(PHASES, start=1):
         rows = np.flatnonzero((table.origin == table.origin[knee])[:, [0, 3 - column]].all(axis=1))
-        counts = [option.count for option in getattr(table.family(knee), phase)]
+        counts = [point.count for point in getattr(table.fronts_of(knee), phase)]
         low, high, figures = min(counts), max(counts), [_figures(table, int(row)) for row in rows]
         yield _knob(
             f"placed {phase} buckets", "placed_buckets", f"From {low} to {high}", figures, low=low, high=high
@@ -89,33 +82,31 @@ def _list_knobs(table: ScreenedTable) -> Iterator[Knob]:
 
 
 def _range_knobs(table: ScreenedTable) -> Iterator[Knob]:
-    if not (
-        searched := [family for family in table.families if family.searches and family.strategy != "exp"]
-    ):
+    if not (searched := table.where(lambda fronts: fronts.searches and fronts.strategy != "exp")).any():
         return
-    knee = _knee(table, searched)
-    family = table.family(knee)
-    whole = family.totals[0]
+    knee = table.knee(searched, NEARLY)
+    fronts = table.fronts_of(knee)
+    whole = fronts.variant.totals[0]
     for column, phase in enumerate(PHASES, start=1):
-        centre, search = getattr(family, phase)[table.origin[knee, column]], family.searches[phase]
-        chosen = dict(centre.half.variables)
-        for name, ladder in search.space.ladders.items():
-            if name == MEND:
+        centre, search = getattr(fronts, phase)[table.origin[knee, column]], fronts.searches[phase]
+        chosen = dict(centre.phase_buckets.variables)
+        for name, allowed in search.space.choices.items():
+            if name == REPAIR_COVERAGE:
                 continue
-            options = (search.at(chosen | {name: value}) for value in {*ladder, chosen[name]})
+            points = (search.at(chosen | {name: value}) for value in {*allowed, chosen[name]})
             # By the value that is really set, since a choice is rounded to its step.
-            tried = {dict(option.half.variables)[name]: option for option in options if option}
+            tried = {dict(point.phase_buckets.variables)[name]: point for point in points if point}
             safe = {
                 value: (
-                    1 / (whole + option.seconds[0] - centre.seconds[0]),
-                    option.warmup_seconds,
-                    option.graph_memory_gib,
+                    1 / (whole + point.seconds[0] - centre.seconds[0]),
+                    point.warmup_seconds,
+                    point.graph_memory_gib,
                 )
-                for value, option in tried.items()
-                if not option.uncovered and option.usage.missed <= centre.usage.missed
+                for value, point in tried.items()
+                if not point.uncovered and point.usage.missed <= centre.usage.missed
             }
             if len(safe) > 1:
-                span = f"From {min(safe)} to {max(safe)} under {family.strategy}"
+                span = f"From {min(safe)} to {max(safe)} under {fronts.strategy}"
                 yield _knob(name, "range", span, list(safe.values()), low=min(safe), high=max(safe))
             elif name in search.space.bounds:
                 yield _unvaried(

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from autotune.core.candidate import Bucket, Candidate, Phase, Strategy
+from autotune.core.outcome import SMALLEST_SHIFTS
 from autotune.core.traffic import Floats
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.configure import with_bucket_list, with_ranges
 from autotune.engine.coverage.cover import uncovered
 from autotune.predict.predictor import Predictor
+from autotune.safety.verdict import decode_block_bound
 from autotune.search.placement.first_fit import Mask
 from autotune.search.screening.histogram import Usage
-from autotune.search.screening.variants import EngineVariant, decode_block_bound
+from autotune.search.screening.variants import EngineVariant
 
 _MOST_WORTH_WARMING = 400  # in one phase: thousands buy a fraction of a percent for an hour of warm-up
 
@@ -30,20 +32,15 @@ class PhaseBuckets:
 def joined(base: Candidate, strategy: Strategy, first: PhaseBuckets, second: PhaseBuckets) -> Candidate:
     if strategy == "file":
         return with_bucket_list(base, (*first.buckets, *second.buckets))
-    return with_ranges(
-        base, strategy, dict(sorted((*first.variables, *second.variables), key=_prompts_first))
-    )
-
-
-def _prompts_first(variable: tuple[str, int]) -> bool:
-    return "DECODE" in variable[0]
+    prompts_first = sorted((*first.variables, *second.variables), key=lambda each: "DECODE" in each[0])
+    return with_ranges(base, strategy, dict(prompts_first))
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredPhase:
-    """A half, scored beside the other phase's reference half."""
+    """One phase's buckets, scored beside the other phase's reference buckets."""
 
-    half: PhaseBuckets
+    phase_buckets: PhaseBuckets
     phase: Phase
     plan: BucketPlan
     usage: Usage
@@ -69,24 +66,23 @@ class ScoredPhase:
 
 
 def score(
-    setting: EngineVariant, strategy: Strategy, phase: Phase, half: PhaseBuckets, other: PhaseBuckets
+    variant: EngineVariant, strategy: Strategy, phase: Phase, phase_buckets: PhaseBuckets, other: PhaseBuckets
 ) -> ScoredPhase:
     """Raises `InputError` where the engine would not start."""
-    plan = setting.predictor.plan(joined(setting.base, strategy, half, other))
-    usage = setting.held_out.usage(plan, phase)
-    if setting.schedules_by_bucket(phase):
+    plan = variant.predictor.plan(joined(variant.base, strategy, phase_buckets, other))
+    usage = variant.held_out.usage(plan, phase)
+    if variant.schedules_by_bucket(phase):
         usage = dataclasses.replace(usage, missed=0)
-    gaps = uncovered(plan, phase, decode_block_bound(plan, setting.whole.peak_decode_blocks))
-    return ScoredPhase(half, phase, plan, usage, len(gaps), np.zeros(0), 0.0, 0.0, True).repriced(
-        setting.predictor
-    )
+    gaps = uncovered(plan, phase, decode_block_bound(plan, variant.whole.peak_decode_blocks))
+    unpriced = ScoredPhase(phase_buckets, phase, plan, usage, len(gaps), np.zeros(0), 0.0, 0.0, True)
+    return unpriced.repriced(variant.predictor)
 
 
-def safest(options: Sequence[ScoredPhase]) -> list[ScoredPhase]:
+def safest(points: Sequence[ScoredPhase]) -> list[ScoredPhase]:
     """Those that cover all they can. Where all must miss some shapes, the stalls count as time."""
-    covering = [option for option in options if not option.uncovered]
-    fitting = [option for option in covering if option.fits] or covering
-    return [option for option in fitting if not option.usage.missed] or fitting
+    covering = [point for point in points if not point.uncovered]
+    fitting = [point for point in covering if point.fits] or covering
+    return [point for point in fitting if not point.usage.missed] or fitting
 
 
 def undominated(costs: Floats) -> Mask:
@@ -99,21 +95,21 @@ def undominated(costs: Floats) -> Mask:
     return kept
 
 
-def front(options: Sequence[ScoredPhase], totals: Floats) -> list[ScoredPhase]:
-    """The safe options worth keeping. `totals` are whole seconds per token at each load, for scale."""
-    safe = safest(options)
+def front(points: Sequence[ScoredPhase], totals: Floats) -> list[ScoredPhase]:
+    """The safe points worth keeping. `totals` are whole seconds per token at each load, for scale."""
+    safe = safest(points)
     if not safe:
         return []
-    most = max(_MOST_WORTH_WARMING, 2 * min(option.count for option in safe))
-    safe = [option for option in safe if option.count <= most]
-    shares = np.array([option.seconds for option in safe]) / totals
+    most = max(_MOST_WORTH_WARMING, 2 * min(point.count for point in safe))
+    safe = [point for point in safe if point.count <= most]
+    shares = np.array([point.seconds for point in safe]) / totals
     excess = shares - shares.min(axis=0)
     costs = np.column_stack(
         [
-            np.round(excess[:, 0] / 2e-4),
-            np.round(excess.max(axis=1) / 1e-2),
-            [option.warmup_seconds for option in safe],
-            [round(option.graph_memory_gib / 0.02) for option in safe],
+            np.round(excess[:, 0] / 2e-4),  # a fifth of what the picks count as the same throughput
+            np.round(excess.max(axis=1) / 1e-2),  # a tenth of the slowdown allowed at the worst load
+            [point.warmup_seconds for point in safe],
+            [round(point.graph_memory_gib / SMALLEST_SHIFTS[2]) for point in safe],
         ]
     )
-    return [option for option, kept in zip(safe, undominated(costs), strict=True) if kept]
+    return [point for point, kept in zip(safe, undominated(costs), strict=True) if kept]

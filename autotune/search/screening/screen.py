@@ -1,4 +1,4 @@
-"""Screening: every setting and strategy that the study allows, searched on predictions alone."""
+"""Screening: every engine variant and strategy that the study allows, searched on predictions alone."""
 
 import math
 from collections.abc import Callable
@@ -10,23 +10,25 @@ from autotune.core.spec import Spec
 from autotune.engine.releases import get_release
 from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share
 from autotune.predict.predictor import Predictor
-from autotune.search.screening.fronts import PhaseFronts, placed_family, searched_family
-from autotune.search.screening.histogram import light_concurrencies
+from autotune.search.screening.fronts import PhaseFronts, placed_fronts, searched_fronts
 from autotune.search.screening.variants import EngineVariant, bases
 
 _PEAK_MARGIN, _PEAK_MARGIN_GIB = 1.25, 0.5  # no log shows the compile peak, so it gets room
-_LARGEST_RESERVE = 0.7
-_AFTER_OUT_OF_MEMORY = 0.1
-_CACHE_DOUBT = {True: 1.01, False: 1.08}  # by whether the cache size has been seen
+_LARGEST_RESERVE = 0.7  # more would leave too little cache to serve with
+_AFTER_OUT_OF_MEMORY = 0.1  # the least raise: the default reserve of recent releases
+SMALLEST_RESERVE_CUT = 0.02  # less frees too little cache to pay for a stress run
+_FULL_CACHE = 0.9  # a replay that peaks above this share would be preempted by slightly longer requests
+# By whether the cache size has been seen: room for a restart's jitter, or for the memory model's error.
+_CACHE_HEADROOM = {True: 1.01, False: 1.08}
 
 
 @dataclass(frozen=True)
-class Knowledge:
-    """What real starts have shown, as far as it changes which configs are worth listing."""
+class TrialFacts:
+    """What trials have shown, as far as it changes which configs are worth listing."""
 
     cache_seen: bool = False
-    speed_seen: bool = False
-    can_stress: bool = False  # a start can prove a lower graph reserve
+    speed_seen: bool = False  # read by no rule: it makes the first calibration screen again
+    can_stress: bool = False  # a trial can prove a lower graph reserve
     ran_out_of_memory: bool = False
 
 
@@ -41,68 +43,63 @@ def strategies_of(spec: Spec) -> list[Strategy]:
 def screen(
     predictor: Predictor,
     spec: Spec,
-    knowledge: Knowledge,
+    facts: TrialFacts,
     effort: float = 1.0,
-    say: Callable[[str], object] = str,
+    announce: Callable[[str], object] = str,
 ) -> list[PhaseFronts]:
-    concurrencies = light_concurrencies(predictor.workload, spec.baseline.settings.max_num_seqs)
-    settings = [
-        EngineVariant(predictor, base, concurrencies, spec.seed) for base in bases(spec.baseline, spec.space)
-    ]
-    effort /= math.sqrt(len(settings))
-    families = []
-    for setting in filter(_can_start, settings):
-        found = _families(setting, spec, knowledge, effort, say)
-        if found and (share := _better_reserve(found, knowledge)):
-            base = setting.base.but(env=setting.base.env | {GRAPH_RESERVE: f"{share:.2f}"})
-            if _can_start(resized := EngineVariant(predictor, base, concurrencies, spec.seed)):
-                found += _families(resized, spec, knowledge, effort / 2, say)
-        families += found
-    return families
+    variants = [EngineVariant(predictor, spec, base) for base in bases(spec.baseline, spec.space)]
+    effort /= math.sqrt(len(variants))  # so that the time grows more slowly than the listed values
+    all_fronts = []
+    for variant in filter(_can_start, variants):
+        found = _fronts(variant, facts, effort, announce)
+        if found and (share := _better_reserve(found, facts)):
+            base = variant.base.but(env=variant.base.env | {GRAPH_RESERVE: f"{share:.2f}"})
+            if _can_start(resized := EngineVariant(predictor, spec, base)):
+                found += _fronts(resized, facts, effort / 2, announce)
+        all_fronts += found
+    return all_fronts
 
 
-def _can_start(setting: EngineVariant) -> bool:
+def _can_start(variant: EngineVariant) -> bool:
     try:
-        return setting.whole.busy_seconds > 0
+        return variant.whole.busy_seconds > 0
     except InputError:
         return False
 
 
-def _families(
-    setting: EngineVariant, spec: Spec, knowledge: Knowledge, effort: float, say: Callable[[str], object]
+def _fronts(
+    variant: EngineVariant, facts: TrialFacts, effort: float, announce: Callable[[str], object]
 ) -> list[PhaseFronts]:
-    pinned = setting.base.settings.kv_blocks is not None
-    headroom = _CACHE_DOUBT[knowledge.cache_seen or pinned]
+    pinned = variant.base.settings.kv_blocks is not None
+    headroom = _CACHE_HEADROOM[facts.cache_seen or pinned]
     found = []
-    for strategy in strategies_of(spec):
+    for strategy in strategies_of(variant.spec):
         if strategy != "file":
-            say(f"searching {strategy} ranges")
-            found.append(searched_family(setting, spec, strategy, headroom, effort))
-        elif pinned or knowledge.cache_seen or not setting.plan.contiguous_pa:
+            announce(f"searching {strategy} ranges")
+            found.append(searched_fronts(variant, strategy, headroom, effort))
+        elif pinned or facts.cache_seen or not variant.plan.contiguous_pa:
             # Under contiguous PA a file's top bucket must equal the cache size, so a guess will not do.
-            say("placing buckets")
-            found.append(placed_family(setting, spec, headroom))
-    return [family for family in found if family]
+            announce("placing buckets")
+            found.append(placed_fronts(variant, headroom))
+    return [fronts for fronts in found if fronts and fronts.prompt and fronts.decode]
 
 
-def _better_reserve(families: list[PhaseFronts], knowledge: Knowledge) -> float | None:
+def _better_reserve(all_fronts: list[PhaseFronts], facts: TrialFacts) -> float | None:
     """A larger reserve where warm-up would not fit, or a smaller one where the cache limits throughput."""
-    family = min(families, key=lambda each: each.decode[0].graph_memory_gib)
-    setting = family.setting
-    typical = family.candidate(len(family.prompt) // 2, len(family.decode) // 2)
-    present, needed = graph_reserve_share(typical), needed_reserve(setting.predictor, typical)
+    fronts = min(all_fronts, key=lambda each: each.decode[0].graph_memory_gib)
+    variant = fronts.variant
+    typical = fronts.candidate(len(fronts.prompt) // 2, len(fronts.decode) // 2)
+    present, needed = graph_reserve_share(typical), needed_reserve(variant.predictor, typical)
     if not present:
         return None
-    if knowledge.ran_out_of_memory or not all(
-        each.prompt[0].fits and each.decode[0].fits for each in families
-    ):
+    all_fit = all(each.prompt[0].fits and each.decode[0].fits for each in all_fronts)
+    if facts.ran_out_of_memory or not all_fit:
         raised = min(max(needed, present + _AFTER_OUT_OF_MEMORY), _LARGEST_RESERVE)
         return raised if raised > present else None
-    cache_is_full = (
-        setting.whole.preemptions or setting.whole.peak_decode_blocks > 0.9 * setting.plan.kv_blocks
-    )
-    resizable = knowledge.can_stress and knowledge.cache_seen and setting.base.settings.kv_blocks is None
-    return needed if resizable and cache_is_full and needed < present - 0.02 else None
+    replay = variant.whole
+    cache_is_full = replay.preemptions or replay.peak_decode_blocks > _FULL_CACHE * variant.plan.kv_blocks
+    resizable = facts.can_stress and facts.cache_seen and variant.base.settings.kv_blocks is None
+    return needed if resizable and cache_is_full and needed < present - SMALLEST_RESERVE_CUT else None
 
 
 def needed_reserve(predictor: Predictor, candidate: Candidate) -> float:

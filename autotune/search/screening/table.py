@@ -1,6 +1,6 @@
-"""Every pairing of a family's halves, as columns of approximate figures."""
+"""Every pairing of a prompt point and a decode point, as columns of approximate figures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,14 +16,14 @@ from autotune.search.screening.phases import ScoredPhase
 
 @dataclass(frozen=True, eq=False)
 class ScreenedTable:
-    families: Sequence[PhaseFronts]
-    origin: Ints  # family, prompt option, decode option
+    all_fronts: Sequence[PhaseFronts]
+    origin: Ints  # indexes: into `all_fronts`, its prompt front and its decode front
     throughput: Floats  # over the baseline's, on the held-out part, without compile stalls
     slowdown: Floats  # time per token over the baseline's, at the worst load
     warmup_seconds: Floats
     graph_memory_gib: Floats
     buckets: Floats
-    misfits: Floats  # halves whose warm-up is predicted not to fit
+    misfits: Floats  # phases whose warm-up is predicted not to fit
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -32,58 +32,53 @@ class ScreenedTable:
     def fits(self) -> Mask:
         return np.asarray(self.misfits == 0)
 
-    def family(self, row: int) -> PhaseFronts:
-        return self.families[int(self.origin[row, 0])]
+    def fronts_of(self, row: int) -> PhaseFronts:
+        return self.all_fronts[int(self.origin[row, 0])]
 
     def candidate(self, row: int) -> Candidate:
-        return self.family(row).candidate(*self.origin[row, 1:].tolist())
+        return self.fronts_of(row).candidate(*self.origin[row, 1:].tolist())
 
-    def of(self, families: Sequence[PhaseFronts]) -> Mask:
-        return np.isin(self.origin[:, 0], [self.families.index(family) for family in families])
+    def where(self, test: Callable[[PhaseFronts], object]) -> Mask:
+        return np.array([bool(test(each)) for each in self.all_fronts], dtype=bool)[self.origin[:, 0]]
+
+    def quickest(self, rows: Mask) -> int:
+        return int(np.where(rows, self.warmup_seconds, np.inf).argmin())
+
+    def knee(self, rows: Mask, share: float) -> int:
+        """The row with the least warm-up that keeps `share` of the best throughput among `rows`."""
+        return self.quickest(rows & (self.throughput >= share * self.throughput[rows].max()))
 
     def within(self, budgets: Budgets, slack: float = 1.0) -> Mask:
-        return np.asarray(
-            (self.warmup_seconds <= slack * _limit(budgets.max_warmup_seconds))
-            & (self.graph_memory_gib <= slack * _limit(budgets.max_graph_memory_gib))
-            & (self.buckets <= _limit(budgets.max_buckets))
-        )
-
-
-def _limit(budget: float | None) -> float:
-    return np.inf if budget is None else budget
+        seconds, gib, buckets = budgets.limits
+        affordable = (self.warmup_seconds <= slack * seconds) & (self.graph_memory_gib <= slack * gib)
+        return np.asarray(affordable & (self.buckets <= buckets))
 
 
 def tabulate(
-    families: Sequence[PhaseFronts], predictor: Predictor, baseline_seconds: Floats
+    all_fronts: Sequence[PhaseFronts], predictor: Predictor, baseline_seconds: Floats
 ) -> ScreenedTable:
-    """Priced by `predictor`, which may have learnt since the families were searched."""
-    parts = [_pairings(index, family, predictor, baseline_seconds) for index, family in enumerate(families)]
+    """Priced by `predictor`, which may have learnt since the fronts were searched."""
+    parts = [_pairings(index, fronts, predictor, baseline_seconds) for index, fronts in enumerate(all_fronts)]
     rows = np.concatenate([np.zeros((0, 9)), *parts])
-    return ScreenedTable(families, rows[:, :3].astype(np.int64), *np.ascontiguousarray(rows[:, 3:].T))
+    return ScreenedTable(all_fronts, rows[:, :3].astype(np.int64), *np.ascontiguousarray(rows[:, 3:].T))
 
 
-def _pairings(index: int, family: PhaseFronts, predictor: Predictor, baseline_seconds: Floats) -> Floats:
-    def current(options: Sequence[ScoredPhase]) -> list[ScoredPhase]:
-        return [
-            option if predictor is family.setting.predictor else option.repriced(predictor)
-            for option in options
-        ]
+def _pairings(index: int, fronts: PhaseFronts, predictor: Predictor, baseline_seconds: Floats) -> Floats:
+    def current(point: ScoredPhase) -> ScoredPhase:
+        return point if predictor is fronts.variant.predictor else point.repriced(predictor)
 
-    prompts, decodes, (reference,) = (
-        current(family.prompt),
-        current(family.decode),
-        current([family.reference]),
-    )
+    prompts, decodes = (list(map(current, points)) for points in (fronts.prompt, fronts.decode))
+    reference = current(fronts.reference)
     first, second = np.indices((len(prompts), len(decodes))).reshape(2, -1)
 
     def added(figure: str) -> Floats:
         prompt, decode = (
-            np.array([getattr(option, figure) for option in half], dtype=np.float64)
-            for half in (prompts, decodes)
+            np.array([getattr(point, figure) for point in points], dtype=np.float64)
+            for points in (prompts, decodes)
         )
         return np.asarray(prompt[first] + decode[second], dtype=np.float64)
 
-    fixed = family.setting.held_out.fixed_seconds(predictor.prices(family.setting.base))
+    fixed = fronts.variant.held_out.fixed_seconds(predictor.prices(fronts.variant.base))
     relative = (fixed + added("seconds")) / baseline_seconds
     return np.column_stack(
         [

@@ -1,14 +1,13 @@
 """One choice of everything but the buckets, with the traffic that it gives."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from autotune.core.candidate import Candidate, Phase
-from autotune.core.spec import Space
-from autotune.core.traffic import Traffic
+from autotune.core.spec import Space, Spec
+from autotune.core.traffic import Floats, Traffic, Workload
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.configure import with_ranges
 from autotune.engine.flags import flag_value, flags
@@ -16,9 +15,9 @@ from autotune.engine.releases import get_release
 from autotune.engine.variables import CONTIGUOUS_PA, PROMPT_BATCH, is_padding_aware
 from autotune.predict.predictor import Predictor
 from autotune.predict.replay.run import Replay
-from autotune.search.screening.histogram import ShapeHistogram, replayed_mix, split
+from autotune.safety.verdict import decode_block_bound
+from autotune.search.screening.histogram import ShapeHistogram, light_concurrencies, light_trial_load, split
 
-SHARED_BLOCK_HEADROOM = 1.5  # over the replay's peak, where a shared block counts once per user
 _AWARE = "--use-padding-aware-scheduling"
 _PREFILL_SEQS = "--max-num-prefill-seqs"
 
@@ -26,9 +25,8 @@ _PREFILL_SEQS = "--max-num-prefill-seqs"
 @dataclass(eq=False)
 class EngineVariant:
     predictor: Predictor
+    spec: Spec
     base: Candidate  # under the release's default strategy
-    concurrencies: list[int]
-    seed: int
 
     @cached_property
     def plan(self) -> BucketPlan:
@@ -40,15 +38,17 @@ class EngineVariant:
 
     @cached_property
     def training(self) -> list[Traffic]:
-        return replayed_mix(
-            self.predictor, self.base, split(self.predictor.workload)[0], self.concurrencies, self.seed
-        )
+        return self._at_every_load(split(self.predictor.workload)[0], self.spec.seed)
 
     @cached_property
     def held_out(self) -> ShapeHistogram:
-        part = split(self.predictor.workload)[1]
-        traffics = replayed_mix(self.predictor, self.base, part, self.concurrencies, self.seed + 1)
+        traffics = self._at_every_load(split(self.predictor.workload)[1], self.spec.seed + 1)
         return ShapeHistogram(traffics, self.whole.traffic, self.predictor.prices(self.base))
+
+    @cached_property
+    def totals(self) -> Floats:
+        """Seconds per output token at each load, without padding: the scale for a phase's own."""
+        return self.held_out.unpadded_seconds(self.predictor.prices(self.base))
 
     def block_bound(self, headroom: float) -> int:
         return decode_block_bound(self.plan, self.whole.peak_decode_blocks, headroom)
@@ -58,13 +58,11 @@ class EngineVariant:
         batches = self.plan.release.v1 or is_padding_aware(self.base)
         return phase == "prompt" and self.plan.max_prompt_batch > 1 and batches
 
-
-def decode_block_bound(plan: BucketPlan, peak_blocks: int, headroom: float = 1.0) -> int:
-    """The most decode blocks that a safe config covers. `headroom` allows for a larger cache."""
-    if plan.contiguous_pa:
-        return plan.kv_blocks
-    shared = SHARED_BLOCK_HEADROOM * peak_blocks if plan.prefix_caching else 0
-    return math.ceil(headroom * max(plan.kv_blocks, shared))
+    def _at_every_load(self, part: Workload, seed: int) -> list[Traffic]:
+        concurrencies = light_concurrencies(self.predictor.workload, self.spec.baseline.settings.max_num_seqs)
+        lights = [light_trial_load(part, each, seed + each) for each in concurrencies]
+        loads = [(self.predictor.load, part), *((each.load, each.workload) for each in lights)]
+        return [self.predictor.replay(self.base, *each).traffic for each in loads]
 
 
 def unbucketed(candidate: Candidate) -> Candidate:

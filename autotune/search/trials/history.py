@@ -1,4 +1,4 @@
-"""What a study's engine starts say, config by config."""
+"""What a study's trials (engine starts) say, config by config."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -15,8 +15,8 @@ _AVERAGED = ("output_tokens_per_second", "warmup_seconds", "startup_seconds", "w
 
 
 class TrialHistory:
-    def __init__(self, trials: Sequence[Trial] = ()) -> None:
-        self.trials = tuple(trials)
+    def __init__(self, baseline: Candidate, trials: Sequence[Trial] = ()) -> None:
+        self.baseline, self.trials = baseline, tuple(trials)
         self.candidates: dict[str, Candidate] = {}
         self._by_id: dict[str, list[Trial]] = {}
         for trial in self.trials:
@@ -31,35 +31,35 @@ class TrialHistory:
     def passed(self, candidate: Candidate) -> list[Trial]:
         return [trial for trial in self.of(candidate) if trial.result.ok]
 
-    def failure(self, candidate: Candidate) -> Trial | None:
-        """The start that rules it out."""
+    def failure(self, candidate: Candidate) -> Result | None:
+        """The result of the trial that rules it out."""
         failed = [trial for trial in self.of(candidate) if not trial.result.ok]
         if len(failed) == 1 and failed[0].result.status in PASSING_FAULTS and self.passed(candidate):
             return None
-        return failed[-1] if failed else None
+        return failed[-1].result if failed else None
 
     def alone(self, candidate: Candidate) -> list[Trial]:
-        """Compiling competes for the host's CPUs, so only these starts are timed fairly."""
+        """Compiling competes for the host's CPUs, so only these trials are timed fairly."""
         return [trial for trial in self.passed(candidate) if not trial.shared_host]
 
-    def repeats(self, candidate: Candidate) -> list[Trial]:
-        """The starts, alone on their host, after the one that made it a finalist."""
-        return [trial for trial in self.passed(candidate)[1:] if not trial.shared_host]
+    def fair(self, candidate: Candidate) -> list[Trial]:
+        """The trials that a gain may rest on. A finalist's first is none: it may have been lucky."""
+        first = 0 if candidate == self.baseline else 1
+        return [trial for trial in self.passed(candidate)[first:] if not trial.shared_host]
 
-    def counted(self, candidate: Candidate, *, is_baseline: bool = False) -> list[Trial]:
-        """The starts that its figures are taken from."""
-        return (self.alone(candidate) if is_baseline else self.repeats(candidate)) or self.passed(candidate)
+    def counted(self, candidate: Candidate) -> list[Trial]:
+        """The trials that its figures are taken from."""
+        return self.fair(candidate) or self.passed(candidate)
 
     @cached_property
     def noise(self) -> Noise | None:
         return pooled_noise(speeds(self.alone(candidate)) for candidate in self.candidates.values())
 
-    def result(self, candidate: Candidate, *, is_baseline: bool = False) -> Result | None:
-        """Its failure, or its figures averaged over the starts that its gain is taken from."""
+    def result(self, candidate: Candidate) -> Result | None:
+        """Its failure, or its figures averaged over the trials that its gain is taken from."""
         if not (passed := self.passed(candidate)):
-            failure = self.failure(candidate)
-            return failure.result if failure else None
-        results = [trial.result for trial in self.counted(candidate, is_baseline=is_baseline)]
+            return self.failure(candidate)
+        results = [trial.result for trial in self.counted(candidate)]
         known = {
             name: [value for each in results if (value := getattr(each, name)) is not None]
             for name in _AVERAGED
@@ -69,15 +69,12 @@ class TrialHistory:
             stressed=any(trial.result.stressed for trial in passed),
         )
 
-    def gain(self, candidate: Candidate, baseline: Candidate) -> Gain | None:
-        own, others = self.passed(candidate), self.passed(baseline)
+    def gain(self, candidate: Candidate) -> Gain | None:
+        own, others = self.passed(candidate), self.counted(self.baseline)
         if not own or not others:
             return None
-        fair = self.alone(baseline)
-        repeats = speeds(self.repeats(candidate)) if fair else []
-        return measured_gain(
-            speeds(fair or others), speeds(own)[0], repeats, self.noise, own[0].result.source
-        )
+        repeats = speeds(self.fair(candidate)) if self.fair(self.baseline) else []
+        return measured_gain(speeds(others), speeds(own)[0], repeats, self.noise, own[0].result.source)
 
 
 def speeds(trials: Sequence[Trial]) -> list[float]:

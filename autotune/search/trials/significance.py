@@ -10,9 +10,9 @@ from scipy.special import stdtrit
 from autotune.core.outcome import Gain
 from autotune.core.result import Source
 
-CONFIDENCE = 0.95
+CONFIDENCE = 0.95  # the usual level; benchmarks/significance.py counts the false claims
 _NOISE_FLOOR = 0.003  # two starts can agree by luck
-_MODEL_DOUBT = 0.5  # no published figure tests what padding costs, so a predicted gain may be half off
+_MODEL_ERROR = 0.5  # no published figure tests what padding costs, so a predicted gain may be half off
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def measured_gain(
 def predicted_gain(whole: float, held_out: float) -> Gain:
     """From the gain on the whole workload, and on the part that placed no bucket, without compile stalls."""
     least, most = sorted((whole, held_out))
-    low, high = max(least - _MODEL_DOUBT * abs(least), -1.0), most + _MODEL_DOUBT * abs(most)
+    low, high = max(least - _MODEL_ERROR * abs(least), -1.0), most + _MODEL_ERROR * abs(most)
     return _gain(whole, low, high, "predicted")
 
 

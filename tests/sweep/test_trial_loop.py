@@ -14,18 +14,18 @@ from tests.sweep.in_process import SMALL, Cards, at_speed, campaign_on, request_
 
 
 @cache
-def shared_scout():
+def shared_screener():
     return scout_for(request_for(**SMALL, strategies="lin,file"), effort=0)
 
 
 def study(alter=None, noise=0.005, slots=1, **options):
     request = request_for(**SMALL, strategies="lin,file", **options)
     cards = Cards(request, noise, slots=slots, alter=alter)
-    return campaign_on(request, cards, shared_scout())
+    return campaign_on(request, cards, shared_screener())
 
 
-def outcome_of(campaign):
-    return conclude(campaign.view, finished=False)
+def outcome_of(loop):
+    return conclude(loop.analysis, finished=False)
 
 
 def failure(status):
@@ -34,19 +34,19 @@ def failure(status):
 
 @pytest.mark.parametrize(("trials", "slots"), [(2, 1), (8, 4)])
 def test_starts_stay_within_the_cap_and_every_pick_was_started(trials, slots):
-    campaign = study(trials=trials, slots=slots)
-    assert 2 <= campaign.used <= trials
-    assert (campaign.trials[0].number, campaign.trials[0].purpose) == (0, "baseline")
-    picks = outcome_of(campaign).picks
-    assert picks["recommended"].candidate != campaign.request.spec.baseline
+    loop = study(trials=trials, slots=slots)
+    assert 2 <= loop.used <= trials
+    assert (loop.trials[0].number, loop.trials[0].purpose) == (0, "baseline")
+    picks = outcome_of(loop).picks
+    assert picks["recommended"].candidate != loop.request.spec.baseline
     assert all(pick.starts and pick.result.source == "measured" for pick in picks.values())
 
 
 @pytest.mark.slow
 def test_it_stops_when_more_starts_would_change_nothing():
-    campaign = study(trials=40)
-    assert campaign.used < 20
-    assert set(outcome_of(campaign).picks) == {"recommended", "fastest-start", "max-throughput", "ranges"}
+    loop = study(trials=40)
+    assert loop.used < 20
+    assert set(outcome_of(loop).picks) == {"recommended", "fastest-start", "max-throughput", "ranges"}
 
 
 @pytest.mark.slow
@@ -80,8 +80,8 @@ def test_a_start_vetoes_what_the_model_liked():
 
 @pytest.mark.slow
 def test_a_config_that_compiles_under_load_is_never_picked():
-    campaign = study(lambda job, result: result.but(unwarmed_shapes=3) if job.number == 1 else result)
-    outcome, stalled = outcome_of(campaign), campaign.trials[1].candidate
+    loop = study(lambda job, result: result.but(unwarmed_shapes=3) if job.number == 1 else result)
+    outcome, stalled = outcome_of(loop), loop.trials[1].candidate
     assert outcome.picks
     assert all(pick.candidate != stalled for pick in outcome.picks.values())
     assert (
@@ -92,24 +92,24 @@ def test_a_config_that_compiles_under_load_is_never_picked():
 
 @pytest.mark.slow
 def test_a_passing_fault_is_retried_and_does_not_rule_its_config_out():
-    campaign = study(lambda job, result: failure("hang") if job.number == 1 else result)
-    hung, again = campaign.trials[1:3]
+    loop = study(lambda job, result: failure("hang") if job.number == 1 else result)
+    hung, again = loop.trials[1:3]
     assert (hung.result.status, again.result.status, again.candidate) == ("hang", "ok", hung.candidate)
-    assert not campaign.view.judge.assess(hung.candidate).unsafe
+    assert not loop.analysis.evaluator.evaluate(hung.candidate).unsafe
 
 
 @pytest.mark.slow
 def test_crashes_teach_the_search_to_leave_a_strategy():
-    campaign = study(lambda job, result: failure("crash") if job.candidate.bucket_list else result, trials=12)
-    assert sum(not trial.result.ok for trial in campaign.trials) == 3
-    assert all(pick.candidate.bucket_list is None for pick in outcome_of(campaign).picks.values())
-    assert outcome_of(campaign).picks["recommended"].result.ok
+    loop = study(lambda job, result: failure("crash") if job.candidate.bucket_list else result, trials=12)
+    assert sum(not trial.result.ok for trial in loop.trials) == 3
+    assert all(pick.candidate.bucket_list is None for pick in outcome_of(loop).picks.values())
+    assert outcome_of(loop).picks["recommended"].result.ok
 
 
 @pytest.mark.slow
 def test_a_baseline_that_fails_is_shown_and_not_recommended():
-    campaign = study(lambda job, result: failure("out_of_memory") if job.number == 0 else result, trials=4)
-    outcome = outcome_of(campaign)
+    loop = study(lambda job, result: failure("out_of_memory") if job.number == 0 else result, trials=4)
+    outcome = outcome_of(loop)
     assert outcome.baseline.result.status == "out_of_memory"
     assert outcome.picks["recommended"].result.ok
     assert outcome.picks["recommended"].gain.value is None
@@ -121,7 +121,7 @@ def test_a_fault_that_will_not_pass_stops_the_study_with_its_cause(status, start
     request = request_for(**SMALL, strategies="lin,file", trials=20)
     cards = Cards(request, alter=lambda job, result: failure(status))
     with pytest.raises(RunError, match=f"{status}.*It broke"):
-        campaign_on(request, cards, shared_scout())
+        campaign_on(request, cards, shared_screener())
     assert len(cards.jobs) == starts
 
 
@@ -129,22 +129,22 @@ def test_once_the_fault_is_mended_a_resume_starts_the_baseline_again():
     request = request_for(**SMALL, strategies="lin,file", trials=5)
     stored = []
     with pytest.raises(RunError, match="the same command resumes"):
-        TrialLoop(request, shared_scout(), (), stored.append, Progress()).run(
+        TrialLoop(request, shared_screener(), (), stored.append, Progress()).run(
             Cards(request, alter=lambda job, result: failure("crash"))
         )
-    TrialLoop(request, shared_scout(), stored, stored.append, Progress()).run(Cards(request))
+    TrialLoop(request, shared_screener(), stored, stored.append, Progress()).run(Cards(request))
     assert [(trial.purpose, trial.result.ok) for trial in stored[3:]] == [
         ("baseline", True),
         ("explore", True),
     ]
-    outcome = outcome_of(TrialLoop(request, shared_scout(), stored, stored.append, Progress()))
+    outcome = outcome_of(TrialLoop(request, shared_screener(), stored, stored.append, Progress()))
     assert outcome.baseline.result.ok and outcome.picks["recommended"].gain.value is not None
 
 
 def test_the_time_limit_starts_no_trial_that_cannot_finish():
-    campaign = study(time_limit="3s")
-    assert campaign.trials == []
-    assert "the next start needs about" in campaign.ending
+    loop = study(time_limit="3s")
+    assert loop.trials == []
+    assert "the next start needs about" in loop.ending
 
 
 @pytest.mark.slow
