@@ -54,20 +54,6 @@ def capture_order(plan: BucketPlan, phase: Phase) -> list[Bucket]:
     raise InputError(f"{name}={order} stops the engine in warm-up.", "Set it to min_tokens or max_bs.")
 
 
-def bypasses_graphs(plan: BucketPlan, phase: Phase, bucket: Bucket) -> bool:
-    """Whether the plugin runs this bucket without a graph, even in lazy mode."""
-    rule, (batch, query, context) = plan.release.graph_bypass, bucket
-    if rule == "never":
-        return False
-    stated = flag_value(plan.candidate.settings.extra_args, "--max-cudagraph-capture-size")
-    size = parse_count(stated, "--max-cudagraph-capture-size") if stated else None
-    if rule == "above_capture_size":
-        return size is not None and batch * query > size
-    return phase == "prompt" and batch * query + context * plan.inputs.block_size > (
-        size or plan.inputs.max_num_batched_tokens
-    )
-
-
 @dataclass
 class _Walk:
     """One phase's way through its capture order."""
@@ -92,22 +78,10 @@ class _Walk:
 def captured_graphs(
     plan: BucketPlan, budget_gib: float, graph_gib: GraphSize
 ) -> dict[Phase, dict[Bucket, float]]:
-    """The graphs that lazy mode captures, in capture order, with their sizes in GiB.
-
-    A release without a graph budget captures them all, or runs out of memory.
-    """
+    """What a release with a graph budget captures in lazy mode, in capture order, with sizes in GiB."""
     candidate, ratio = plan.candidate, plan.release.graph_prompt_ratio
-    if not is_lazy(candidate) or enforces_eager(candidate) or skips_warmup(candidate):
+    if ratio is None or not is_lazy(candidate) or enforces_eager(candidate) or skips_warmup(candidate):
         return {phase: {} for phase in PHASES}
-    if ratio is None:
-        return {
-            phase: {
-                bucket: graph_gib(phase, bucket)
-                for bucket in capture_order(plan, phase)
-                if not bypasses_graphs(plan, phase, bucket)
-            }
-            for phase in PHASES
-        }
     ratio = read_share(candidate.env, "VLLM_GRAPH_PROMPT_RATIO", ratio)
     walks = [_Walk(phase, capture_order(plan, phase)) for phase in PHASES]
     for walk, share in zip(walks, (ratio, 1 - ratio), strict=True):
