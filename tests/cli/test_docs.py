@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from autotune.cli.main import COMMANDS
-from tests.support import LLAMA_8B, ROOT, autotune
+from tests.support import ROOT, autotune
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEST_COMMAND = "scripts/test\n"
@@ -46,26 +46,7 @@ def test_ci_runs_the_readmes_test_command():
     assert f"\n{TEST_COMMAND}" in (ROOT / ".ci" / "run").read_text()
 
 
-@pytest.fixture(scope="module")
-def checkout(tmp_path_factory):
-    copy = tmp_path_factory.mktemp("docs") / "checkout"
-    listed = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, capture_output=True, text=True, check=True)
-    for name in filter(None, listed.stdout.split("\0")):
-        (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, copy / name)
-    trace = copy / "studies" / "example-trace.csv"
-    assert (
-        autotune("sweep", "--model", LLAMA_8B, "--workload", trace, "--study", copy / "studies/demo").code
-        == 0
-    )
-    return copy
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name
-)
-def test_every_command_runs(page, checkout):
+def run_blocks(page, checkout):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     script = "".join(block for block in blocks(page, "sh") if block != TEST_COMMAND)
     for command in (
@@ -74,3 +55,29 @@ def test_every_command_runs(page, checkout):
     ):
         ran = subprocess.run(command, cwd=checkout, env=env, capture_output=True, text=True)
         assert ran.returncode == 0, ran.stderr
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A copy in which the README has been followed. Its study is the other pages' studies/demo."""
+    copy = tmp_path_factory.mktemp("docs") / "checkout"
+    listed = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, capture_output=True, text=True, check=True)
+    for name in filter(None, listed.stdout.split("\0")):
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, copy / name)
+    run_blocks(PAGES[0], copy)
+    shutil.copytree(copy / "studies/first", copy / "studies/demo")
+    return copy
+
+
+@pytest.mark.slow
+def test_the_readme_leads_from_a_fresh_checkout_to_a_preset(checkout):
+    assert "# autotune preset" in (checkout / "preset.sh").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES[1:] if blocks(page, "(?:sh|python)")], ids=lambda page: page.name
+)
+def test_every_command_runs(page, checkout):
+    run_blocks(page, checkout)

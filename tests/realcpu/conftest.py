@@ -1,4 +1,4 @@
-"""The real vLLM that install.sh builds. Every start costs about a minute of CPU, so tests share them."""
+"""The real vLLM that install.sh builds. Every start costs half a minute of CPU, so tests share them."""
 
 import os
 from dataclasses import dataclass

@@ -52,7 +52,8 @@ def test_a_serve_sweep_gives_a_pick_that_passes_verify(vllm, tmp_path):
     details = {check["name"]: check["detail"] for check in ran.json["checks"]}
     print(details)
     assert (ran.code, ran.json["passed"], ran.json["source"]) == (0, True, "cpu"), details
-    assert not any(details[name].startswith("Not checked") for name in ("baseline", "bucket_edges", "text"))
+    statuses = {check["code"]: check["status"] for check in ran.json["checks"]}
+    assert {statuses[code] for code in ("baseline", "bucket_edges", "text")} == {"passed"}
 
 
 def test_a_cache_that_is_too_small_gets_its_kind_and_no_score(vllm, tmp_path):

@@ -1,17 +1,24 @@
 """Plain torch in place of the CPU kernels that vLLM's CUDA wheel lacks. Enough for GPT-2, and slow."""
 
+import gc
 import os
 
 
 def platform():
     # By default vLLM reports its usage to a server, and finds its own address by a route to a public one.
     os.environ.update(VLLM_NO_USAGE_STATS="1", VLLM_HOST_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo")
+    gc.set_threshold(200_000)  # the imports make millions of objects, and little garbage
     return "vllm.platforms.cpu.CpuPlatform"
 
 
 def replace_kernels():
     import torch
     from vllm import _custom_ops
+    from vllm.utils import system_utils
+
+    # A spawned engine core imports everything again, which doubles a start. Without OpenMP it can be forked.
+    if os.environ.get("OMP_NUM_THREADS") == "1":
+        system_utils._maybe_force_spawn = lambda: os.environ.update(VLLM_WORKER_MULTIPROC_METHOD="fork")
 
     _custom_ops.cpu_attn_get_scheduler_metadata = _nothing
     _custom_ops.cpu_attn_reshape_and_cache = _store
