@@ -6,7 +6,7 @@ from autotune.core.candidate import PHASES, Candidate, Phase
 from autotune.core.errors import InputError
 from autotune.core.messages.finding import Finding, finding
 from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
-from autotune.engine.bucketing.ranges import PAD_FIELDS, source_of
+from autotune.engine.bucketing.ranges import PAD_FIELDS
 from autotune.engine.variables import skips_warmup, without_bucketing
 from autotune.logs.start import LoggedStart
 from autotune.measure.failure import EngineFailure
@@ -90,7 +90,7 @@ def _other_ranges(plan: BucketPlan, start: LoggedStart) -> Iterator[str]:
         return
     for dimension, values in plan.ranges.items():
         for field, asked, logged in zip(PAD_FIELDS, values, start.ranges.get(dimension, ()), strict=False):
-            name = source_of(plan.inputs, dimension, field)
+            name = plan.inputs.source_of(dimension, field)
             is_set_by_someone = name in plan.candidate.env or name in start.env
             if is_set_by_someone and logged != asked and (dimension, field) not in _FITTED_TO_CACHE:
                 yield f"{name} is {logged}, not {asked}"

@@ -1,6 +1,7 @@
 """Log lines made up from the engine's templates."""
 
-from autotune.logs.reader import parse_log
+from autotune.logs.parsing.text import CHUNK_BYTES
+from autotune.logs.reader import LogParser
 
 HOST = "and 1 GiB of host memory (8 GiB/1007 GiB used)"
 OOM = "RuntimeError: [Rank:0] FATAL ERROR :: MODULE:PT_DEVMEM Allocation failed for size::2147483648 (2048)MB"
@@ -94,6 +95,12 @@ def interleaved(*texts):
     return "".join(
         f"{line}\n" for row in zip(*(text.split("\n") for text in texts), strict=True) for line in row
     )
+
+
+def parse_log(text):
+    parser = LogParser()
+    parser.feed_all(text[at : at + CHUNK_BYTES] for at in range(0, len(text), CHUNK_BYTES))
+    return parser.starts()
 
 
 def only_start(text):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from autotune.core.errors import InputError
 from autotune.logs import reader
 from autotune.logs.parsing import scan
-from autotune.logs.reader import LogParser, parse_log, read_log
+from autotune.logs.reader import LogParser, read_log
 from autotune.logs.rules import serving as serving_rules
 from tests.logs.lines import (
     OOM,
@@ -26,6 +26,7 @@ from tests.logs.lines import (
     interleaved,
     memory,
     only_start,
+    parse_log,
     prefixed,
     serving,
 )

@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from autotune.logs.reader import LogParser, parse_log, read_log
-from tests.logs.lines import prefixed
+from autotune.logs.reader import LogParser, read_log
+from tests.logs.lines import parse_log, prefixed
 from tests.support import SHARED, needs_shared
 
 pytestmark = needs_shared

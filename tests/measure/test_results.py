@@ -4,12 +4,13 @@ import pytest
 
 from autotune.core.traffic import Load
 from autotune.engine.bucketing.plan import plan_buckets
-from autotune.logs.reader import parse_log, read_log
+from autotune.logs.reader import read_log
 from autotune.measure.applied import compare_with_log
 from autotune.measure.benchmarks.latency import BenchmarkRun, latency_point, read_latencies
 from autotune.measure.failure import EngineFailure
 from autotune.measure.process.commands import Batch
 from autotune.measure.results import measured_result
+from tests.logs.lines import parse_log
 from tests.measure.support import LINEAR, candidate, codes, program, trial
 from tests.support import SHARED, needs_shared
 

@@ -9,7 +9,7 @@ from autotune.core.spec import BenchmarkSettings, Spec
 from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.checks.plan import check_plan
 from autotune.engine.coverage.configure import with_ranges
-from autotune.engine.coverage.cover import covering_ranges
+from autotune.engine.coverage.safe_ranges import covering_ranges
 from autotune.engine.settings import default_settings
 from autotune.study.store import create_study, load_study, save_outcome
 from autotune.workload.fixed import fixed_workload

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-_WORD = 4
+_WORD = 4  # bytes in a uint32
 _BITS = 20  # a table of 1 MiB stays in the cache
 _GOLDEN_RATIO = np.uint32(2654435761)  # Knuth's multiplicative hash
 _WORTH_IT = 2**15  # characters: below this, clearing the table costs more than searching

@@ -31,7 +31,6 @@ _KINDS: dict[Failure, str] = {
         r"|pad_percent must|FusedSDPA slic|max query padding)"
     ),
 }
-_PATTERNS = {kind: re.compile(pattern, re.IGNORECASE) for kind, pattern in _KINDS.items()}
 _SECONDARY = re.compile(
     r"EngineDead|root cause|Engine core init|Engine process failed|MQEngineDead|Cancelled"
 )
@@ -58,10 +57,7 @@ _STAGES: dict[Stage, Activity] = {
 
 
 def _kind_of(message: str) -> Failure:
-    for kind, pattern in _PATTERNS.items():
-        if pattern.search(message):
-            return kind
-    return "other"
+    return next((kind for kind, words in _KINDS.items() if re.search(words, message, re.IGNORECASE)), "other")
 
 
 def _raised_in_bucketing(hit: Hit) -> bool:

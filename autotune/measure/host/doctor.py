@@ -12,6 +12,7 @@ from autotune.core.messages.check import Check
 from autotune.core.outcome import DoctorReport
 from autotune.core.spec import BenchmarkSettings
 from autotune.core.units import GIB, format_gib
+from autotune.core.wording import plural
 from autotune.engine.detect import release_from_versions
 from autotune.engine.releases import get_release
 from autotune.measure.checks import failed, passed, skipped, warned
@@ -75,9 +76,8 @@ def _check_cards(cards: Sequence[Card], device: str | None, size: int) -> list[C
         return [listed, failed("free cards", *too_few_cards(len(cards), size))]
     groups = sum(all(card.free for card in group) for group in card_groups(cards, size))
     busy = [card for card in cards if not card.free]
-    detail = (
-        f"{groups or 'No'} trial{'s' if groups > 1 else ''} of {size} card{'s' if size > 1 else ''} can run"
-    )
+    trials = plural(groups, "trial") if groups else "No trial"
+    detail = f"{trials} of {plural(size, 'card')} can run"
     detail += (" at once" if groups > 1 else "") + (f"; in use: {_ids(busy)}." if busy else ".")
     fix = "Stop what holds them (hl-smi lists the processes), or wait for it."
     return [
@@ -128,9 +128,8 @@ def _check_versions(
     if on_gaudi and release and get_release(release).is_plugin and "vllm_gaudi" not in versions:
         doubts.append("Without vllm-gaudi this vLLM falls back to the CPU: install it.")
     if candidate and release not in (None, candidate.settings.engine):
-        doubts.append(
-            f"This is {release}, but the study assumes {candidate.settings.engine}: check --engine."
-        )
+        assumed = candidate.settings.engine
+        doubts.append(f"This is {release}, but the study assumes {assumed}: check --engine.")
     return warned("versions", detail, " ".join(doubts)) if doubts else passed("versions", detail)
 
 

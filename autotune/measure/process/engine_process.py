@@ -21,7 +21,7 @@ from autotune.measure.process.identity import MARK_VARIABLE, RECORD_NAME, Engine
 from autotune.measure.process.launch import Launch, engine_env
 from autotune.measure.process.watchdog import Watchdog, WorkMeter
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05  # also how exactly a short start is timed
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _DRAIN_SECONDS = 5.0  # a process that left the group may keep the pipe open
 
