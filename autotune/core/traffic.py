@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.core.messages.message import Message
 from autotune.core.record import Record
 
 Ints = NDArray[np.int64]
@@ -55,9 +56,9 @@ class Workload:
     prefixes: Prefixes | None = None
     batch_size: int | None = None  # set for a fixed shape: one batch of the latency benchmark
     coarse: bool = False  # lengths were drawn from wide histogram bins
-    skipped: dict[str, int] = field(default_factory=dict)  # reason -> requests
+    skipped: dict[Message, int] = field(default_factory=dict)  # reason -> requests
     credit: str = ""
-    notes: tuple[str, ...] = ()  # what the reader assumed
+    notes: tuple[Message, ...] = ()  # what the reader assumed
 
     def __len__(self) -> int:
         return len(self.prompt_tokens)
@@ -110,7 +111,7 @@ class WorkloadSummary(Record):
     batch_size: int | None = None
     coarse: bool = False
     credit: str = ""
-    notes: tuple[str, ...] = ()  # what the reader assumed
+    notes: tuple[Message, ...] = ()  # what the reader assumed
 
 
 def is_one_batch(workload: Workload | WorkloadSummary, load: Load) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from autotune.core.messages.message import Message
 from autotune.core.outcome import Gain
 from autotune.core.record import Record
 from autotune.core.spec import Spec
@@ -19,7 +20,7 @@ _EFFORT = 0.3  # of a sweep's range search: this is an estimate, and comes with 
 class Drift(Record):
     source: Literal["predicted"] = "predicted"
     fits: bool  # it is safe, and accepts every request
-    problems: tuple[str, ...] = ()
+    problems: tuple[Message, ...] = ()
     gain: Gain | None = None  # of a new sweep's recommended pick, at the same settings
     warmup_seconds: float | None = None  # of that pick
     summary: str
@@ -39,9 +40,10 @@ def drift_of(setup: Setup) -> Drift:
     screener = Screener(spec, search_predictor(spec, setup.workload, predictor.calibration), effort=_EFFORT)
     analysis = screener.analyze()
     evaluator = analysis.evaluator
-    problems = [finding.message for finding in evaluator.baseline.unsafe]
+    problems = [Message(found.code, found.message) for found in evaluator.baseline.unsafe]
     if refused := setup.workload.skipped.get(too_long(length)):
-        problems.insert(0, f"The traffic passes --max-model-len {length:,} in {refused:,} of its requests.")
+        text = f"The traffic passes --max-model-len {length:,} in {refused:,} of its requests."
+        problems.insert(0, Message("too_long", text, requests=refused))
     state = "no longer fits" if problems else "still fits"
     drift = Drift(fits=not problems, problems=tuple(problems), summary=f"The config {state} this traffic.")
     if not (pick := analysis.picked.picks.get("recommended")):

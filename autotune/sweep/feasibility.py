@@ -10,7 +10,8 @@ from autotune.core.errors import InputError
 from autotune.core.traffic import Floats
 from autotune.core.units import format_gib, format_seconds
 from autotune.engine.coverage.configure import range_dimensions, with_bucket_list, with_ranges
-from autotune.engine.coverage.cover import covering_ranges, guard_buckets
+from autotune.engine.coverage.guards import guard_buckets
+from autotune.engine.coverage.safe_ranges import covering_ranges
 from autotune.engine.variables import range_variable, skips_warmup
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.screening.screen import strategies_of

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from autotune.core.outcome import Gain
 from autotune.search.trials.significance import Noise, measured_gain, pooled_noise, predicted_gain
 
 
@@ -40,3 +41,20 @@ def test_a_predicted_gain_must_hold_on_the_requests_that_placed_no_bucket():
     assert predicted_gain(0.08, 0.07).significant
     assert not predicted_gain(0.08, -0.01).significant
     assert not predicted_gain(0.005, 0.005).significant
+
+
+@pytest.mark.parametrize(
+    ("value", "low", "high", "difference"),
+    [
+        (None, None, None, "unknown"),
+        (0.2, None, None, "none"),
+        (0.05, -0.01, 0.1, "none"),
+        (0.009, 0.008, 0.01, "none"),
+        (0.01, 0.001, 0.02, "gain"),
+        (-0.05, -0.1, 0.01, "none"),
+        (-0.009, -0.01, -0.008, "none"),
+        (-0.01, -0.02, -0.001, "loss"),
+    ],
+)
+def test_a_difference_is_real_from_one_percent_if_its_interval_leaves_out_zero(value, low, high, difference):
+    assert Gain(value=value, low=low, high=high).difference == difference

@@ -8,7 +8,7 @@ import numpy as np
 from autotune.core.candidate import Bucket, Phase
 from autotune.core.traffic import Floats, Ints, PhaseShapes
 from autotune.engine.bucketing.plan import BucketPlan
-from autotune.engine.coverage.cover import can_warm
+from autotune.engine.coverage.guards import can_warm
 from autotune.predict.cost.prices import BucketPrices
 from autotune.search.placement.first_fit import Choice, Grid, Mask
 

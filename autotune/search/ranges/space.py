@@ -9,7 +9,7 @@ from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.bucketing.ranges import dimensions
 from autotune.engine.bucketing.spacing import ceil_div
 from autotune.engine.coverage.configure import range_dimensions
-from autotune.engine.coverage.cover import covering_ranges
+from autotune.engine.coverage.safe_ranges import covering_ranges
 from autotune.engine.variables import range_variable
 from autotune.search.placement.grids import QUERY_MULTIPLE
 

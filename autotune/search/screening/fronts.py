@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from autotune.core.candidate import PHASES, Bucket, Candidate, Phase, Strategy
-from autotune.engine.coverage.cover import complete_bucket_list, reachable_corners
+from autotune.engine.coverage.cover import reachable_corners
+from autotune.engine.coverage.guards import complete_bucket_list
 from autotune.search.placement.place import place
 from autotune.search.ranges.optimize import RangeSearch
 from autotune.search.ranges.space import range_space

@@ -53,7 +53,9 @@ def screen(
     for variant in filter(_can_start, variants):
         found = _fronts(variant, facts, effort, announce)
         if found and (share := _better_reserve(found, facts)):
-            base = variant.base.but(env=variant.base.env | {GRAPH_RESERVE: f"{share:.2f}"})
+            # A stated cache size held for the old reserve only.
+            env = variant.base.env | {GRAPH_RESERVE: f"{share:.2f}"}
+            base = variant.base.but(env=env, settings=variant.base.settings.but(kv_blocks=None))
             if _can_start(resized := EngineVariant(predictor, spec, base)):
                 found += _fronts(resized, facts, effort / 2, announce)
         all_fronts += found
