@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autotune.core.errors import AutotuneError, InputError
+from autotune.core.figures import OBJECTIVES
 from autotune.core.result import Result
-from autotune.inputs.options import Options, SweepOptions
+from autotune.inputs.options import SEARCHED, SWEEP_ONLY, Options
 from autotune.inputs.study_file import options_from
 from autotune.study.store import load_study
 from autotune.study.study import Study
@@ -20,33 +20,28 @@ if TYPE_CHECKING:
 
 __all__ = ["AutotuneError", "Result", "Study", "load_study", "predict", "sweep", "to_optuna", "trials_frame"]
 
-_OBJECTIVES = ("output_tokens_per_second", "warmup_seconds", "graph_memory_gib")
-
 
 def predict(**options: Any) -> Result:
     """One config's predicted figures. The keywords are the flags of `autotune predict`."""
     from autotune.inputs.resolve import resolve
     from autotune.preflight.prediction import predict_setup
 
-    stated, asked = _options(options, "predict()")
-    for name in ("max_num_seqs", "max_num_batched_tokens"):
-        if len(values := getattr(asked, name)) == 1:
-            stated = dataclasses.replace(stated, **{name: values.pop()})
-    if asked != SweepOptions():
+    stated = _options(options, "predict()")
+    if stated.stated().keys() & SWEEP_ONLY or any(len(getattr(stated, name)) > 1 for name in SEARCHED):
         raise InputError("predict() was given an option, or a list, that only a sweep takes.", "Use sweep().")
     return predict_setup(resolve(stated))
 
 
 def sweep(study_file: str | Path | None = None, **options: Any) -> Study:
     """Run or resume a study, and write its report. The keywords are the keys of a study file."""
-    from autotune.report.publish import publish_report
+    from autotune.report.html import write_report
     from autotune.sweep.progress import Progress
     from autotune.sweep.request import make_request
     from autotune.sweep.run import run_sweep
 
-    request = make_request(os.fspath(study_file) if study_file else None, *_options(options, "sweep()"))
+    request = make_request(os.fspath(study_file) if study_file else None, _options(options, "sweep()"))
     swept = run_sweep(request, Progress())
-    publish_report(swept.study)
+    write_report(swept.study)
     if swept.error:
         raise swept.error
     return swept.study
@@ -76,9 +71,9 @@ def to_optuna(study: Study) -> optuna.Study:
     rebuilt = optuna.create_study(directions=["maximize", "minimize", "minimize"], study_name=study.path.name)
     for record in frame.astype(object).to_dict("records"):
         row = {str(name): value for name, value in record.items() if pd.notna(value)}
-        values = [row.pop(name) for name in _OBJECTIVES if name in row]
+        values = [row.pop(figure.field) for figure in OBJECTIVES if figure.field in row]
         params = {name: int(row.pop(name)) for name in spans if name in row}
-        complete = len(values) == len(_OBJECTIVES)
+        complete = len(values) == len(OBJECTIVES)
         trial = create_trial(
             state=TrialState.COMPLETE if complete else TrialState.FAIL,
             values=values if complete else None,
@@ -90,7 +85,7 @@ def to_optuna(study: Study) -> optuna.Study:
     return rebuilt
 
 
-def _options(keywords: dict[str, Any], caller: str) -> tuple[Options, SweepOptions]:
+def _options(keywords: dict[str, Any], caller: str) -> Options:
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [plain(item) for item in value]

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from autotune.core.errors import InputError
-from autotune.inputs.options import Options
+from autotune.inputs.options import SEARCHED, Options
 
 Group = dict[str, Any]
 _ENGINE_ARGS = "engine_args"
@@ -87,6 +87,7 @@ def with_options(*groups: Group) -> Callable[[Callable[..., None]], Callable[...
             stated["env"] = parse_pairs(stated.get("env"), "--env")
             stated["columns"] = parse_pairs(stated.get("columns"), "--column")
             stated["calibrate"] = stated.get("calibrate") or []
+            stated |= {name: [] if stated.get(name) is None else [stated[name]] for name in SEARCHED}
             command(Options(**stated, engine_args=ctx.meta[_ENGINE_ARGS]), **values)
 
         keyword = inspect.Parameter.KEYWORD_ONLY

@@ -1,5 +1,6 @@
 """`autotune sweep`: from a model's name to picks, a report and presets."""
 
+import dataclasses
 import re
 import signal
 import sys
@@ -12,9 +13,8 @@ import typer
 from autotune.cli.options import ENGINE, WORKLOAD, parse_pairs, with_options
 from autotune.cli.output import JsonFlag, print_json, print_notes
 from autotune.core.errors import InputError
-from autotune.inputs.options import Options, SweepOptions
+from autotune.inputs.options import SEARCHED, Options
 
-_SEARCHED = ("max_num_seqs", "max_num_batched_tokens")
 _SWITCHES = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 Text = str | None
 
@@ -23,7 +23,7 @@ def _text(text: str, metavar: str) -> object:
     return typer.Option(help=text, metavar=metavar, show_default=False)
 
 
-@with_options({name: kind for name, kind in ENGINE.items() if name not in _SEARCHED}, WORKLOAD)
+@with_options({name: kind for name, kind in ENGINE.items() if name not in SEARCHED}, WORKLOAD)
 def sweep(
     options: Options,
     study_file: Annotated[Text, typer.Argument(metavar="[STUDY.toml]", help="Options in a file.")] = None,
@@ -64,7 +64,8 @@ def sweep(
     as_json: JsonFlag = False,
 ) -> None:
     """Find the bucket configs that best trade throughput, warm-up and memory; write a report."""
-    asked = SweepOptions(
+    options = dataclasses.replace(
+        options,
         study=study,
         mode=mode,
         trials=trials,
@@ -89,13 +90,13 @@ def sweep(
         ray=ray,
     )
     with _stopping_on_signals():
-        _run(study_file, options, asked, dry_run, as_json)
+        _run(study_file, options, dry_run, as_json)
 
 
-def _run(study_file: str | None, options: Options, asked: SweepOptions, dry_run: bool, as_json: bool) -> None:
+def _run(study_file: str | None, options: Options, dry_run: bool, as_json: bool) -> None:
     from autotune.sweep.request import make_request
 
-    request = make_request(study_file, options, asked)
+    request = make_request(study_file, options)
 
     from autotune.cli.views import sweep as view
     from autotune.cli.views.progress import watching
@@ -109,9 +110,9 @@ def _run(study_file: str | None, options: Options, asked: SweepOptions, dry_run:
     with watching() as progress:
         swept = run_sweep(request, progress)
         progress.working("writing the report")
-        from autotune.report.publish import publish_report
+        from autotune.report.html import write_report
 
-        report = publish_report(swept.study)
+        report = write_report(swept.study)
     if as_json:
         print_json(view.document(swept, report))
     else:

@@ -1,9 +1,16 @@
 """Reading text as people save it, and writing files that are never half there."""
 
+import bz2
 import codecs
+import gzip
+import io
+import lzma
 import os
+import re
 import uuid
+import zlib
 from pathlib import Path
+from typing import IO, Any, cast
 
 from autotune.core.errors import InputError, RunError
 
@@ -14,6 +21,19 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+MAGIC_BYTES = 10  # enough to tell every packer
+_UNPACKERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)": bz2.open,  # the level, then the mark of a block or of the end
+    rb"\xfd7zXZ": lzma.open,
+}
+UNPACK_ERRORS = (zlib.error, lzma.LZMAError, gzip.BadGzipFile)
+
+
+def unpacked(file: IO[bytes], head: bytes) -> io.BufferedIOBase:
+    """The contents of a file that starts with `head`, whether it is packed or not."""
+    unpack = next((opener for mark, opener in _UNPACKERS.items() if re.match(mark, head)), None)
+    return cast(io.BufferedIOBase, unpack(file) if unpack else file)
 
 
 def sniff_encoding(head: bytes) -> str:

@@ -1,6 +1,7 @@
 """What the user stated, by flag, study file or API call. None means not stated."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
 
 @dataclass
@@ -14,8 +15,6 @@ class Options:
     quantization: str | None = None
     kv_cache_dtype: str | None = None
     max_model_len: int | None = None
-    max_num_seqs: int | None = None
-    max_num_batched_tokens: int | None = None
     block_size: int | None = None
     gpu_memory_utilization: float | None = None
     enable_prefix_caching: bool | None = None
@@ -37,10 +36,7 @@ class Options:
     trace_times: bool | None = None
     calibrate: list[str] = field(default_factory=list)
     seed: int | None = None
-
-
-@dataclass
-class SweepOptions:
+    # Sweep
     study: str | None = None
     mode: str | None = None
     trials: int | None = None
@@ -63,3 +59,11 @@ class SweepOptions:
     warm_restart: bool | None = None
     parallel: int | None = None
     ray: str | None = None
+
+    def stated(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value not in (None, [], {})}
+
+
+NAMES = [option.name for option in fields(Options)]
+SEARCHED = ("max_num_seqs", "max_num_batched_tokens")  # other commands take one value
+SWEEP_ONLY = set(NAMES[NAMES.index("study") :]) - set(SEARCHED)

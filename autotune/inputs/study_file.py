@@ -5,21 +5,21 @@ import difflib
 import re
 import sys
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from autotune.core.errors import InputError
 from autotune.core.files import read_text
-from autotune.inputs.options import Options, SweepOptions
+from autotune.core.formats import StoredFormat
+from autotune.inputs.options import NAMES, Options
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
-FORMAT_VERSION = 1
-O = TypeVar("O", Options, SweepOptions)  # noqa: E741
+FORMAT = StoredFormat()
 _LISTS = {"strategies", "max_num_seqs", "max_num_batched_tokens", "prompt_batch_size", "contiguous_pa"}
 _TEXTS = {"time_limit", "max_warmup", "max_graph_memory", "stall_timeout", "load_duration"}
 _PATHS = {"study", "env_file", "from_log", "benchmark_script", "calibrate"}
@@ -30,49 +30,33 @@ _TYPOGRAPHY = str.maketrans(
 )
 
 
-def read_study_file(path: str | Path) -> tuple[Options, SweepOptions]:
+def read_study_file(path: str | Path) -> Options:
     stated = _keys(_parse(path), path)
-    version = stated.pop("format_version", FORMAT_VERSION)
-    if str(version) != str(FORMAT_VERSION):
-        raise InputError(
-            f"{path} has format_version {version}, and this autotune reads {FORMAT_VERSION}.",
-            "Upgrade autotune.",
-        )
+    version = str(stated.pop("format_version", FORMAT.version))
+    stated = FORMAT.upgrade(stated, int(version) if re.fullmatch(r"\d{1,6}", version) else version, path)
     if not stated:
         raise InputError(f"The study file {path} is empty.", 'Start it with a line such as model = "NAME".')
     return options_from(stated, str(path), Path(path).expanduser().parent)
 
 
-def options_from(stated: dict[str, Any], path: str, folder: Path = Path()) -> tuple[Options, SweepOptions]:
+def options_from(stated: dict[str, Any], path: str, folder: Path = Path()) -> Options:
     """`path` names the source in errors, and relative paths count from `folder`."""
-    sweep_keys, other_keys = (
-        {field.name for field in dataclasses.fields(kind)} for kind in (SweepOptions, Options)
-    )
-    for key in stated.keys() - sweep_keys - other_keys:
-        near = difflib.get_close_matches(key, sweep_keys | other_keys, 2)
+    for key in stated.keys() - NAMES:
+        near = difflib.get_close_matches(key, NAMES, 2)
         fix = f"Did you mean {' or '.join(near)}?" if near else "The keys are the flags of `autotune sweep`."
         raise InputError(f"{path} has an unknown key, {key}.", fix)
-    _refuse_strays(stated, sweep_keys | other_keys, path)
-    values = {key: _tidied(key, value, folder) for key, value in stated.items()}
-    return (
-        _validated(Options, {key: value for key, value in values.items() if key not in sweep_keys}, path),
-        _validated(SweepOptions, {key: value for key, value in values.items() if key in sweep_keys}, path),
-    )
+    _refuse_strays(stated, path)
+    return _validated({key: _tidied(key, value, folder) for key, value in stated.items()}, path)
 
 
-def overlaid(base: O, flags: O) -> O:
+def overlaid(base: Options, flags: Options) -> Options:
     """Flags win over the file; tables are merged."""
-    changes = {}
-    for field in dataclasses.fields(flags):
-        value = getattr(flags, field.name)
-        if isinstance(value, dict):
-            changes[field.name] = getattr(base, field.name) | value
-        elif value not in (None, []):
-            changes[field.name] = value
-    return dataclasses.replace(base, **changes)
+    stated = flags.stated()
+    tables = {name: getattr(base, name) | value for name, value in stated.items() if isinstance(value, dict)}
+    return dataclasses.replace(base, **stated | tables)
 
 
-def _refuse_strays(stated: dict[str, Any], keys: set[str], path: str) -> None:
+def _refuse_strays(stated: dict[str, Any], path: str) -> None:
     """In TOML, a key that is added at the end of the file belongs to the last table."""
     configs = stated.get("configs")
     for table in (
@@ -81,7 +65,7 @@ def _refuse_strays(stated: dict[str, Any], keys: set[str], path: str) -> None:
         *(configs.values() if isinstance(configs, dict) else ()),
     ):
         for name in table if isinstance(table, dict) else ():
-            if name.replace("-", "_") in keys:
+            if name.replace("-", "_") in NAMES:
                 raise InputError(
                     f"{path} has {name} in a table of engine variables.",
                     "Keys of the whole study go above the first [table].",
@@ -163,9 +147,9 @@ def _located(key: str, value: Any, folder: Path) -> Any:
     return value.strip()
 
 
-def _validated(kind: type[O], values: dict[str, Any], path: str | Path) -> O:
+def _validated(values: dict[str, Any], path: str | Path) -> Options:
     try:
-        return TypeAdapter(kind).validate_python(values)
+        return TypeAdapter(Options).validate_python(values)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))

@@ -3,6 +3,7 @@
 import math
 
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.traffic import Load, Workload
 from autotune.inputs.options import Options
 from autotune.workload.fixed import fixed_workload
@@ -10,7 +11,7 @@ from autotune.workload.load import load_workload
 from autotune.workload.select import within_length
 
 DEFAULT_WORKLOAD = "chat"
-_LATENCY_BENCHMARK_SHAPE = (32, 128, 8)
+_LATENCY_BENCHMARK_SHAPE = (32, 128, 8)  # the defaults of `vllm bench latency`
 
 
 def resolve_workload(options: Options, notes: list[str]) -> Workload:
@@ -31,15 +32,16 @@ def resolve_workload(options: Options, notes: list[str]) -> Workload:
     default = (
         " (the default; give --workload for your own traffic)" if not any((options.workload, *shape)) else ""
     )
-    notes += [f"Workload: {workload.name}{default}, {len(workload):,} requests.", *workload.notes]
+    text = f"Workload: {workload.name}{default}, {len(workload):,} requests."
+    notes += [Message("workload", text, name=workload.name, requests=len(workload)), *workload.notes]
     return workload
 
 
 def within_model_length(workload: Workload, max_model_len: int, notes: list[str]) -> Workload:
     kept = within_length(workload, max_model_len)
-    notes += [
-        f"Skipped {count:,} of the workload's requests: {reason}." for reason, count in kept.skipped.items()
-    ]
+    for reason, count in kept.skipped.items():
+        text = f"Skipped {count:,} of the workload's requests: {reason}."
+        notes.append(Message("requests_skipped", text, count=count))
     return kept
 
 

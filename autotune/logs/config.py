@@ -3,6 +3,7 @@
 from typing import Any
 
 from autotune.core.candidate import Candidate
+from autotune.engine.bucketing.families import family_of
 from autotune.engine.bucketing.ranges import PAD_FIELDS
 from autotune.engine.releases import Release
 from autotune.engine.settings import default_settings
@@ -17,7 +18,7 @@ from autotune.engine.variables import (
 )
 from autotune.logs.start import LoggedStart
 
-_USUAL_BLOCK = 128
+_USUAL_BLOCK = 128  # the engine's default on Gaudi
 _ANY_LENGTH = 4096  # stands in for a model length that the log does not give
 _ARGUMENT_DEFAULTS = {"pipeline_parallel_size": 1, "data_parallel_size": 1, "max_num_prefill_seqs": None}
 
@@ -38,7 +39,12 @@ def logged_settings(start: LoggedStart, release: Release | None) -> dict[str, An
     }
     if release and release.lin_defaults in ("model", "cache"):
         implied["max_model_len"] = _default(start, "PROMPT_SEQ", "MAX")
-    if release and release.family == "B" and start.bucket_lists and start.bucket_lists.prompt:
+    if (
+        release
+        and family_of(release).contexts_need_caching
+        and start.bucket_lists
+        and start.bucket_lists.prompt
+    ):
         implied["enable_prefix_caching"] = any(context for _, _, context in start.bucket_lists.prompt)
     return {name: value for name, value in implied.items() if value is not None} | start.stated
 
@@ -78,7 +84,7 @@ def logged_env(start: LoggedStart, release: Release | None) -> dict[str, str]:
     if release.prompt_batch == "variable" and (batch := start.ranges.get("PROMPT_BS", (1, 1, 1))[2]) != 1:
         env.setdefault(PROMPT_BATCH, str(batch))
     if (contiguous := start.arguments.get("contiguous_pa")) or (
-        contiguous is False and release.family != "C"
+        contiguous is False and release.contiguous_pa != "off"
     ):
         env.setdefault(CONTIGUOUS_PA, str(contiguous).lower())
     return env

@@ -1,9 +1,10 @@
 """A study's settings from a server's log."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from autotune.core.candidate import Bucket
+from autotune.core.messages.message import Message
+from autotune.core.origin import Origin
+from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.features import unmodelled_features
 from autotune.engine.variables import FROM_FILE
 from autotune.logs.config import logged_args, logged_env, logged_kv_blocks, logged_settings
@@ -24,35 +25,26 @@ _OF_THE_HOST = (
 )
 
 
-@dataclass(frozen=True)
-class LoggedSetup:
-    engine: str | None
-    stated: dict[str, Any]  # fields of EngineSettings
-    env: dict[str, str]
-    kv_blocks: int | None
-    unmodelled: tuple[str, ...]
-    notes: tuple[str, ...]
-    extra_args: tuple[str, ...] = ()
-    bucket_list: tuple[Bucket, ...] | None = None  # in place of a bucket file, which is on another host
-
-
-def setup_from_start(start: LoggedStart) -> LoggedSetup:
+def setup_from_start(start: LoggedStart, path: str | None = None) -> BaselineInputs:
     identity = identify(start)
     release, plan = identity.release, identity.plan
     stated = logged_settings(start, release)
     if start.arguments.get("inc"):
         stated.setdefault("quantization", "inc")
     env = plan.candidate.env if plan else logged_env(start, release)
-    return LoggedSetup(
-        engine=release.id if release else None,
-        stated=stated,
-        env={name: value for name, value in env.items() if not _of_the_host(name)},
-        kv_blocks=logged_kv_blocks(start, release),
-        unmodelled=unmodelled_in(start, identity),
-        notes=tuple(note for note in (identity.note, *_caveats(start, identity, stated)) if note),
-        extra_args=logged_args(start, release),
+    inputs = BaselineInputs(
+        Origin("log", path),
         bucket_list=plan.candidate.bucket_list if plan else None,
+        unmodelled=unmodelled_in(start, identity),
+        notes=_caveats(start, identity, stated),
     )
+    inputs.add_settings(stated)
+    inputs.add_settings(
+        {"engine": release and release.id, "kv_blocks": logged_kv_blocks(start, release) or None}
+    )
+    inputs.add_env({name: value for name, value in env.items() if not _of_the_host(name)})
+    inputs.add_args(logged_args(start, release))
+    return inputs
 
 
 def unmodelled_in(start: LoggedStart, identity: Identity) -> tuple[str, ...]:
@@ -67,18 +59,18 @@ def _of_the_host(name: str) -> bool:
 
 
 def _caveats(start: LoggedStart, identity: Identity, stated: dict[str, Any]) -> list[str]:
-    notes = []
+    notes = {}
     if missing := [f"--{name.replace('_', '-')}" for name in _SHAPE_BUCKETS if name not in stated]:
-        notes.append(
+        notes["log_lacks_settings"] = (
             f"The log does not give {' or '.join(missing)}: "
             "pass what the server has, unless it is the default."
         )
     if identity.regenerated and not identity.exact:
-        notes.append(
+        notes["log_buckets_differ"] = (
             "The settings read from the log do not give the logged buckets: compare them with the server's."
         )
     if identity.plan and identity.plan.candidate.bucket_list:
-        notes.append(f"The logged buckets stand in for the file that {FROM_FILE} names.")
+        notes["log_buckets_used"] = f"The logged buckets stand in for the file that {FROM_FILE} names."
     if start.failure and start.kv_blocks is None:
-        notes.append("The logged start failed before its KV cache was sized.")
-    return notes
+        notes["log_start_failed"] = "The logged start failed before its KV cache was sized."
+    return [*filter(None, [identity.note]), *(Message(code, text) for code, text in notes.items())]

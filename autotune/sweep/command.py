@@ -5,23 +5,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from autotune.core.secrets import redact, split_secret_args, split_secret_env
-from autotune.inputs.options import Options, SweepOptions
+from autotune.inputs.options import Options
 
 _PAIRS = {"env": "--env", "columns": "--column", "ranges": "--range"}
 _NOT_FLAGS = ("engine_args", "configs")
 
 
-def command_of(study_file: str | None, options: Options, asked: SweepOptions) -> tuple[str, ...]:
-    stated = stated_values(options, asked) | {"env": split_secret_env(options.env)[0]}
+def command_of(study_file: str | None, options: Options) -> tuple[str, ...]:
+    stated = without_secrets(options).stated()
     words = ["autotune", "sweep", *([study_file] if study_file else [])]
     words += [word for name, value in stated.items() if name not in _NOT_FLAGS for word in _flag(name, value)]
-    passed = split_secret_args(options.engine_args)[0]
-    return tuple(map(redact, [*words, "--", *passed] if passed else words))
+    return tuple(map(redact, [*words, "--", *stated["engine_args"]] if "engine_args" in stated else words))
 
 
-def stated_values(options: Options, asked: SweepOptions) -> dict[str, Any]:
-    pairs = (*dataclasses.asdict(options).items(), *dataclasses.asdict(asked).items())
-    return {name: value for name, value in pairs if value not in (None, [], {})}
+def without_secrets(options: Options) -> Options:
+    env, args = split_secret_env(options.env)[0], split_secret_args(options.engine_args)[0]
+    return dataclasses.replace(options, env=env, engine_args=args)
 
 
 def flag_of(name: str) -> str:

@@ -2,32 +2,34 @@
 
 import dataclasses
 import hashlib
-import os
+import itertools
+import json
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from autotune.core.errors import InputError
-from autotune.core.secrets import split_secret_args, split_secret_env
 from autotune.core.spec import Spec
 from autotune.core.traffic import TrialLoad, Workload
-from autotune.engine.variables import is_engine_variable
-from autotune.inputs.options import Options, SweepOptions
+from autotune.inputs.baseline import from_flags, from_shell
+from autotune.inputs.options import Options
 from autotune.inputs.resolve import resolve
 from autotune.inputs.study_file import overlaid, read_study_file
 from autotune.predict.calibration.calibrate import Calibration
 from autotune.predict.predictor import Predictor
 from autotune.study import store
 from autotune.study.changes import spec_changes
-from autotune.sweep.command import command_of, flag_of, stated_values
+from autotune.sweep.command import command_of, flag_of, without_secrets
 from autotune.sweep.spec import build_spec, choose_mode, count, duration
 from autotune.sweep.trial_loads import choose_trial_loads
 from autotune.workload.select import sample
 
-DEFAULT_STARTS = 8
-MOST_REPLAYED = 40_000
+DEFAULT_STARTS = 8  # room for the baseline, the picks and a repeat of the closest
+MOST_REPLAYED = 40_000  # requests: an hour of Azure's conversation trace (19,366) is replayed whole
+_DIGEST_CHARS = 6
 _FREE_ON_RESUME = {"study", "trials", "time_limit", "parallel", "ray", "stall_timeout"}
 
 
@@ -62,63 +64,57 @@ def search_predictor(spec: Spec, workload: Workload, calibration: Calibration | 
     )
 
 
-def make_request(study_file: str | None, options: Options, asked: SweepOptions) -> SweepRequest:
-    command = command_of(study_file, options, asked)
+def make_request(study_file: str | None, options: Options) -> SweepRequest:
+    command = command_of(study_file, options)
     if study_file:
-        filed_options, filed_asked = read_study_file(study_file)
-        options, asked = overlaid(filed_options, options), overlaid(filed_asked, asked)
-    limits = {
-        "time_limit_seconds": duration(asked.time_limit, "--time-limit"),
-        "parallel": count(asked.parallel, "--parallel"),
-        "max_starts": count(asked.trials, "--trials"),
-        "ray": asked.ray,
-    }
-    folder = Path(asked.study).expanduser() if asked.study else None
+        options = overlaid(read_study_file(study_file), options)
+    time_limit = duration(options.time_limit, "--time-limit")
+    parallel, starts = count(options.parallel, "--parallel"), count(options.trials, "--trials")
+    folder = Path(options.study).expanduser() if options.study else None
     if folder and store.is_study(folder) and not (options.model or options.env_file or options.from_log):
-        request = _stored(folder, options, asked)
+        request = _stored(folder, options)
     else:
-        request = _new(folder, command, options, asked)
+        request = _new(folder, command, options)
     if store.is_study(request.folder):
         require_same_study(request)
-        request.max_starts = store.read_header(request.folder).max_starts or DEFAULT_STARTS
-    vars(request).update({name: value for name, value in limits.items() if value is not None})
-    return request
+        starts = starts or store.read_header(request.folder).max_starts
+    return dataclasses.replace(
+        request,
+        max_starts=starts or DEFAULT_STARTS,
+        time_limit_seconds=time_limit,
+        parallel=parallel,
+        ray=options.ray,
+    )
+
+
+def _changes(folder: Path, spec: Spec, calibration: Calibration | None) -> list[str]:
+    changes = spec_changes(store.read_header(folder).spec, spec)
+    if _starting_calibration(folder) != calibration:
+        changes.append("--calibrate gives other constants")
+    return changes
 
 
 def require_same_study(request: SweepRequest) -> None:
-    changes = spec_changes(store.read_header(request.folder).spec, request.spec)
-    if _starting_calibration(request.folder) != request.calibration:
-        changes.append("--calibrate gives other constants")
-    if changes:
+    if changes := _changes(request.folder, request.spec, request.calibration):
         raise InputError(
             f"The study {request.folder} was started with other settings: {'; '.join(changes[:6])}.",
             "Give another --study folder, or only --study to resume it as it was.",
         )
 
 
-def _new(
-    folder: Path | None, command: tuple[str, ...], options: Options, asked: SweepOptions
-) -> SweepRequest:
-    mode = choose_mode(options, asked)
-    options = dataclasses.replace(
-        options,
-        max_num_seqs=next(iter(asked.max_num_seqs), options.max_num_seqs),
-        max_num_batched_tokens=next(iter(asked.max_num_batched_tokens), options.max_num_batched_tokens),
-    )
+def _new(folder: Path | None, command: tuple[str, ...], options: Options) -> SweepRequest:
+    mode = choose_mode(options)
     setup = resolve(options, measuring=mode == "measure")
-    spec, calibration = build_spec(mode, setup, options, asked), setup.predictor.calibration
+    spec, calibration = build_spec(mode, setup, options), setup.predictor.calibration
     setup.predictor.plan(spec.baseline)  # a baseline that cannot start ends in its one message
-    folder = folder or _default_folder(spec, calibration)
-    return SweepRequest(folder, spec, setup.workload, calibration, command, setup.notes, setup.secrets)
+    folder = folder or _default_folder(options, spec, calibration)
+    return SweepRequest(folder, spec, setup.workload, calibration, command, setup.notes, setup.inputs.secrets)
 
 
-def _stored(folder: Path, options: Options, asked: SweepOptions) -> SweepRequest:
+def _stored(folder: Path, options: Options) -> SweepRequest:
     header = store.read_header(folder)
-    plain_env, secrets = split_secret_env(options.env)
-    plain_args, secret_args = split_secret_args(options.engine_args)
-    stated = stated_values(dataclasses.replace(options, env=plain_env, engine_args=plain_args), asked)
     kept = {"mode": (header.spec.mode, "auto"), "seed": (header.spec.seed,)}
-    for name, value in stated.items():
+    for name, value in without_secrets(options).stated().items():
         if name not in _FREE_ON_RESUME and value not in kept.get(name, ()):
             raise InputError(
                 f"{flag_of(name)} was given, but the study {folder} keeps the settings it was started with: "
@@ -126,15 +122,11 @@ def _stored(folder: Path, options: Options, asked: SweepOptions) -> SweepRequest
                 "Leave it out to resume, or give a whole command with another --study folder.",
             )
     spec = header.spec
-    if patience := duration(asked.stall_timeout, "--stall-timeout"):
+    if patience := duration(options.stall_timeout, "--stall-timeout"):
         spec = spec.but(launcher=spec.launcher.but(stall_timeout_seconds=patience))
-    inherited = split_secret_env(
-        {name: text for name, text in os.environ.items() if is_engine_variable(name)}
-    )
+    secrets = from_shell().secrets | from_flags(options).secrets
     workload, calibration = store.load_study_workload(folder), _starting_calibration(folder)
-    return SweepRequest(
-        folder, spec, workload, calibration, header.command, [], inherited[1] | secrets | secret_args
-    )
+    return SweepRequest(folder, spec, workload, calibration, header.command, [], secrets)
 
 
 def _starting_calibration(folder: Path) -> Calibration | None:
@@ -147,9 +139,23 @@ def _starting_calibration(folder: Path) -> Calibration | None:
         ) from error
 
 
-def _default_folder(spec: Spec, calibration: Calibration | None) -> Path:
-    """The same command finds the same folder, and so resumes."""
-    contents = spec.model_dump_json(exclude={"launcher": {"stall_timeout_seconds"}})
-    digest = hashlib.sha256((contents + (calibration.model_dump_json() if calibration else "")).encode())
+def _default_folder(options: Options, spec: Spec, calibration: Calibration | None) -> Path:
+    """The stored study of this spec, whichever version named it. Else a name from what was stated alone."""
     name = re.sub(r"[^a-z0-9.]+", "-", Path(spec.baseline.settings.model).name.lower()).strip("-.")[:40]
-    return Path("studies") / f"{name or 'model'}-{digest.hexdigest()[:6]}"
+    stem, studies = f"{name or 'model'}-", Path("studies")
+    for folder in sorted(studies.glob(stem + "[0-9a-f]" * _DIGEST_CHARS)):
+        with suppress(InputError):  # not a study, or a damaged one
+            if not _changes(folder, spec, calibration):
+                return folder
+    stated = {
+        key: value for key, value in without_secrets(options).stated().items() if key not in _FREE_ON_RESUME
+    }
+    # The same words make another study once a file that they name has changed.
+    digests = (
+        hashlib.sha256(json.dumps([stated, turn], sort_keys=True).encode()).hexdigest()
+        for turn in itertools.count()
+    )
+    for folder in (studies / (stem + digest[:_DIGEST_CHARS]) for digest in digests):
+        if not store.is_study(folder) or not _changes(folder, spec, calibration):
+            break
+    return folder

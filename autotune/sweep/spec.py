@@ -1,6 +1,5 @@
 """A sweep's options, checked and turned into a spec."""
 
-import dataclasses
 import difflib
 from collections.abc import Sequence
 from typing import get_args
@@ -9,48 +8,49 @@ from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
 from autotune.core.outcome import PICK_NAMES
 from autotune.core.spec import Benchmark, BenchmarkSettings, Budgets, Mode, Space, Spec
+from autotune.core.traffic import is_one_batch
 from autotune.core.units import parse_gib, parse_seconds
 from autotune.engine.bucketing.ranges import dimensions
 from autotune.engine.releases import Release, get_release
 from autotune.engine.variables import RANGE_VARIABLE, range_variable
-from autotune.inputs.options import Options, SweepOptions
-from autotune.inputs.resolve import Setup, resolve_engine
+from autotune.inputs.options import Options
+from autotune.inputs.resolve import Setup, benchmark_settings
 from autotune.measure.host.cards import list_cards
 from autotune.workload.summary import summarize
 
-_MOST_SETTINGS = 24
-_MOST_CONFIGS = 32
-_LARGEST_VALUE = 2**24
+_MOST_SETTINGS = 24  # each is a search of its own
+_MOST_CONFIGS = 32  # each is replayed, and is a row of the report
+_LARGEST_VALUE = 2**24  # the largest --max-model-len that is accepted
 _FIELDS = ("MIN", "STEP", "MAX", "LIMIT", "PAD_MAX", "PAD_PERCENT")
 
 
-def choose_mode(options: Options, asked: SweepOptions) -> Mode:
-    mode, on_cpu = (asked.mode or "auto").lower(), (options.device or "").lower() == "cpu"
+def choose_mode(options: Options) -> Mode:
+    mode, on_cpu = (options.mode or "auto").lower(), (options.device or "").lower() == "cpu"
     if mode not in ("auto", "predict", "measure"):
-        raise InputError(f"--mode {asked.mode} is unknown.", "Use auto, predict or measure.")
+        raise InputError(f"--mode {options.mode} is unknown.", "Use auto, predict or measure.")
     if mode == "predict" and on_cpu:
         raise InputError(
             "Predictions are for Gaudi cards, and --device is cpu.",
             "Leave out --mode to rehearse on the CPU, or give --device gaudi3.",
         )
-    measuring = mode == "measure" or (mode == "auto" and (on_cpu or asked.ray or list_cards(options.env)))
+    measuring = mode == "measure" or (mode == "auto" and (on_cpu or options.ray or list_cards(options.env)))
     return "measure" if measuring else "predict"
 
 
-def build_spec(mode: Mode, setup: Setup, options: Options, asked: SweepOptions) -> Spec:
-    configs = _configs(setup, options, asked)
+def build_spec(mode: Mode, setup: Setup, options: Options) -> Spec:
+    configs = _configs(setup, options)
     for candidate in (setup.candidate, *configs.values()):
         _require_ordered_ranges(candidate)
     return Spec(
         mode=mode,
         baseline=setup.candidate,
-        model=setup.model,
+        model=setup.predictor.model,
         workload=summarize(setup.workload),
         load=setup.load,
         configs=configs,
-        space=_space(asked, get_release(setup.candidate.settings.engine)),
-        budgets=_budgets(asked),
-        launcher=_launcher(setup, asked) if mode == "measure" else BenchmarkSettings(),
+        space=_space(options, get_release(setup.candidate.settings.engine)),
+        budgets=_budgets(options),
+        launcher=_benchmark(setup, options) if mode == "measure" else BenchmarkSettings(),
         seed=options.seed or 0,
         unmodelled=setup.unmodelled,
     )
@@ -70,38 +70,40 @@ def _positive(value: float, flag: str) -> float:
     return value
 
 
-def _budgets(asked: SweepOptions) -> Budgets:
-    memory, flag = asked.max_graph_memory, "--max-graph-memory"
+def _budgets(options: Options) -> Budgets:
+    memory, flag = options.max_graph_memory, "--max-graph-memory"
     return Budgets(
-        max_warmup_seconds=duration(asked.max_warmup, "--max-warmup"),
+        max_warmup_seconds=duration(options.max_warmup, "--max-warmup"),
         max_graph_memory_gib=None if memory is None else _positive(parse_gib(memory, flag), flag),
-        max_buckets=count(asked.max_buckets, "--max-buckets"),
+        max_buckets=count(options.max_buckets, "--max-buckets"),
     )
 
 
-def _launcher(setup: Setup, asked: SweepOptions) -> BenchmarkSettings:
-    one_batch = setup.workload.batch_size and setup.load.kind == "full"
-    benchmark = asked.benchmark or ("latency" if one_batch or setup.launcher.benchmark_script else "serve")
+def _benchmark(setup: Setup, options: Options) -> BenchmarkSettings:
+    one_batch = is_one_batch(setup.workload, setup.load)
+    benchmark = options.benchmark or ("latency" if one_batch or options.benchmark_script else "serve")
     if benchmark.lower() not in get_args(Benchmark):
         raise InputError(f"--benchmark {benchmark} is unknown.", "Use latency or serve.")
     stated = {
         "benchmark": benchmark.lower(),
-        "stall_timeout_seconds": duration(asked.stall_timeout, "--stall-timeout"),
-        "load_seconds": duration(asked.load_duration, "--load-duration"),
-        "iterations": count(asked.iterations, "--iterations"),
-        "warm_restart": asked.warm_restart,
+        "stall_timeout_seconds": duration(options.stall_timeout, "--stall-timeout"),
+        "load_seconds": duration(options.load_duration, "--load-duration"),
+        "iterations": count(options.iterations, "--iterations"),
+        "warm_restart": options.warm_restart,
     }
-    return setup.launcher.but(**{name: value for name, value in stated.items() if value is not None})
+    return benchmark_settings(options).but(
+        **{name: value for name, value in stated.items() if value is not None}
+    )
 
 
-def _space(asked: SweepOptions, release: Release) -> Space:
+def _space(options: Options, release: Release) -> Space:
     space = Space(
-        strategies=_strategies(asked.strategies, release),
-        bounds={name: _bounds(name, ends, release) for name, ends in asked.ranges.items()},
-        max_num_seqs=_listed(asked.max_num_seqs, "--max-num-seqs"),
-        max_num_batched_tokens=_listed(asked.max_num_batched_tokens, "--max-num-batched-tokens"),
-        prompt_batch_size=_listed(asked.prompt_batch_size, "--prompt-batch-size"),
-        contiguous_pa=tuple(dict.fromkeys(asked.contiguous_pa)),
+        strategies=_strategies(options.strategies, release),
+        bounds={name: _bounds(name, ends, release) for name, ends in options.ranges.items()},
+        max_num_seqs=_listed(options.max_num_seqs, "--max-num-seqs"),
+        max_num_batched_tokens=_listed(options.max_num_batched_tokens, "--max-num-batched-tokens"),
+        prompt_batch_size=_listed(options.prompt_batch_size, "--prompt-batch-size"),
+        contiguous_pa=tuple(dict.fromkeys(options.contiguous_pa)),
     )
     settings = 1
     for values in (space.max_num_seqs, space.max_num_batched_tokens, space.prompt_batch_size):
@@ -162,13 +164,9 @@ def _min_above_max(name: str, low: object, top: str, high: object) -> InputError
     return InputError(f"{name}={low} is above {top}={high}.", "Lower the min, or raise the max.")
 
 
-def _configs(setup: Setup, options: Options, asked: SweepOptions) -> dict[str, Candidate]:
-    if len(asked.configs) > _MOST_CONFIGS:
-        raise InputError(f"The study names {len(asked.configs)} configs.", f"Keep at most {_MOST_CONFIGS}.")
-    settings, configs = setup.candidate.settings, {}
-    same = {name: getattr(settings, name) for name in ("engine", "device", "max_model_len")}
-    for name, env in asked.configs.items():
-        if name in ("baseline", *PICK_NAMES):
-            raise InputError(f"A config is named {name}, as a pick is.", "Give it another name.")
-        configs[name] = resolve_engine(dataclasses.replace(options, env=options.env | env, **same)).candidate
-    return configs
+def _configs(setup: Setup, options: Options) -> dict[str, Candidate]:
+    if len(options.configs) > _MOST_CONFIGS:
+        raise InputError(f"The study names {len(options.configs)} configs.", f"Keep at most {_MOST_CONFIGS}.")
+    for name in options.configs.keys() & {"baseline", *PICK_NAMES}:
+        raise InputError(f"A config is named {name}, as a pick is.", "Give it another name.")
+    return {name: setup.named_config(name, env) for name, env in options.configs.items()}

@@ -88,8 +88,8 @@ def test_every_way_of_saving_the_file_reads_the_same(read, content):
 
 def test_a_start_script_gives_its_variables_and_the_arguments_of_the_branch_taken(read, tmp_path):
     file = read(START_SCRIPT)
-    assert (file.model, file.notes) == ("some/model", ())
-    assert " ".join(file.engine_args) == "--max-model-len 4352 --max-num-seqs 64 --no-enable-prefix-caching"
+    assert (file.settings.pop("model"), file.notes) == ("some/model", [])
+    assert file.settings == {"max_model_len": 4352, "max_num_seqs": 64, "enable_prefix_caching": False}
     assert "PT_HPU_ENABLE_EAGER_CACHE" not in file.env
     document = buckets("--env-file", tmp_path / "env").json
     assert (document["strategy"], document["contiguous_pa"]) == ("lin", True)
@@ -98,7 +98,7 @@ def test_a_start_script_gives_its_variables_and_the_arguments_of_the_branch_take
 
 def test_the_input_of_intels_entrypoint_is_not_taken_for_its_output(read):
     file = read('MODEL=some/model\nMAX_NUM_SEQS=64\nEXTRA_ARGS="--enable-lora"\n')
-    assert file.engine_args == ("--max-num-seqs", "64", "--enable-lora")
+    assert file.settings == {"model": "some/model", "max_num_seqs": 64, "extra_args": ("--enable-lora",)}
     assert "DRY_RUN=1" in file.notes[0]
 
 

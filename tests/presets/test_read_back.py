@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from autotune.core.errors import InputError
 from autotune.engine.bucketing.bucket_file import parse_bucket_file
 from autotune.engine.releases import RELEASES
-from autotune.engine.settings import engine_args, split_engine_args
+from autotune.engine.settings import default_settings
 from autotune.inputs.files.read import preset_engine, read_config_file
-from autotune.inputs.files.scripts import shell_commands
+from autotune.inputs.files.shell import shell_commands
 from autotune.presets import recipe_cache
 from autotune.presets.quoting import shell_line, to_yaml
 from autotune.presets.render import FORMATS, render_preset, write_preset
@@ -23,9 +23,9 @@ EXTRA = ("--trust-remote-code", "--override-generation-config", '{"a": "$(b) ${c
 def assert_reads_back(study, pick, form, folder):
     candidate = study.config(pick).candidate
     found = read_config_file(write_preset(study, pick, form, folder)[0])
-    assert found.model == candidate.settings.model
     assert found.env == candidate.env
-    assert split_engine_args(found.engine_args) == split_engine_args(engine_args(candidate.settings))
+    settings = dict(found.settings)
+    assert default_settings(settings.pop("engine"), **settings) == candidate.settings.but(kv_blocks=None)
     listed = found.bucket_text and parse_bucket_file(found.bucket_text, candidate.settings.engine)
     assert listed == candidate.bucket_list
 
@@ -90,7 +90,7 @@ def test_a_users_own_deployment_is_a_baseline(tmp_path):
     path = tmp_path / "saved"
     path.write_text(json.dumps({"kind": "List", "items": [deployment, tuning]}))
     found = read_config_file(path)
-    assert (found.model, found.engine_args) == ("a/b", ("--max-num-seqs", "64"))
+    assert found.settings == {"model": "a/b", "max_num_seqs": 64}
     assert found.env == {"VLLM_SKIP_WARMUP": "true", "PT_HPU_LAZY_MODE": "1"}
     path.write_text(yaml.safe_dump(deployment))
     with pytest.raises(InputError, match="ConfigMap tuning"):
@@ -103,7 +103,7 @@ def test_a_users_own_compose_file_is_a_baseline(tmp_path):
         "services:\n  a:\n    command: --model a/b -tp 2\n    environment: ['VLLM_DEFRAG=${D:-1}', X]\n"
     )
     found = read_config_file(path)
-    assert (found.model, found.engine_args, found.env) == ("a/b", ("-tp", "2"), {"VLLM_DEFRAG": "1"})
+    assert (found.settings, found.env) == ({"model": "a/b", "tensor_parallel_size": 2}, {"VLLM_DEFRAG": "1"})
 
 
 @pytest.mark.parametrize(

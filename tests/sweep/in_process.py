@@ -16,7 +16,7 @@ SMALL = {"input_len": 300, "output_len": 40, "batch_size": 6, "max_num_seqs": 8,
 
 
 def request_for(**options):
-    return make_request(None, *options_from(SETUP | options, "the test"))
+    return make_request(None, options_from(SETUP | options, "the test"))
 
 
 def scout_for(request, effort=1.0):

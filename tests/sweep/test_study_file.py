@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from autotune.core.errors import InputError
-from autotune.inputs.options import Options, SweepOptions
+from autotune.inputs.options import Options
 from autotune.inputs.study_file import overlaid, read_study_file
 from autotune.sweep.request import make_request
 from tests.support import ROOT
@@ -39,15 +39,14 @@ def read(data):
 
 @pytest.mark.parametrize("data", SAVED.values(), ids=SAVED)
 def test_a_file_as_people_save_it_reads_like_the_clean_one(data):
-    assert read(data) == (
-        Options(model="org/name", enable_prefix_caching=False),
-        SweepOptions(
-            max_num_seqs=[64, 128],
-            max_warmup="5m",
-            strategies=["lin", "file"],
-            ranges={"VLLM_DECODE_BS_BUCKET_STEP": [8, 32]},
-            configs={"mine": {"VLLM_CONTIGUOUS_PA": "true"}},
-        ),
+    assert read(data) == Options(
+        model="org/name",
+        enable_prefix_caching=False,
+        max_num_seqs=[64, 128],
+        max_warmup="5m",
+        strategies=["lin", "file"],
+        ranges={"VLLM_DECODE_BS_BUCKET_STEP": [8, 32]},
+        configs={"mine": {"VLLM_CONTIGUOUS_PA": "true"}},
     )
 
 
@@ -79,6 +78,6 @@ def test_flags_win_and_tables_merge():
 
 
 def test_the_example_finds_its_trace_from_any_folder():
-    spec = make_request(str(ROOT / "studies" / "example.toml"), Options(), SweepOptions(mode="predict")).spec
+    spec = make_request(str(ROOT / "studies" / "example.toml"), Options(mode="predict")).spec
     assert (spec.workload.name, spec.budgets.max_warmup_seconds) == ("example-trace.csv", 600)
     assert spec.configs["linear-defaults"].env == {"VLLM_BUCKETING_STRATEGY": "lin"}

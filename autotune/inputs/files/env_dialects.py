@@ -3,6 +3,11 @@
 import json
 import re
 import shlex
+from bisect import bisect_right
+from collections.abc import Callable
+from itertools import accumulate
+
+from autotune.core.origin import Origin
 
 _NAME = r"(?P<name>[A-Za-z_][\w.-]*)"
 _UPPER = r"(?P<name>[A-Z][A-Z0-9_]*|(?i:vllm|pt_hpu)_\w+)"
@@ -31,6 +36,26 @@ _POD_NAME = re.compile(r"""- +name: +["']?([A-Z][A-Z0-9_]*)["']?""")
 _POD_VALUE = re.compile(r"value: *(.*)")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _PROSE = re.compile(r"""[A-Za-z][\w ,.:()-]*[a-z]'[a-z][\w ,.:()-]*|(?i:rem) .*|(?:;|//|::|```).*""")
+
+
+def places_in(text: str, path: object, script: str | None = None) -> Callable[[int, int], Origin]:
+    """From a span of `script`, which is `as_shell(text)`, to its place. A rewritten line counts whole."""
+    lines, rewritten = (re.split(r"[\n\0]", each) for each in (text, text if script is None else script))
+    starts, rewritten_starts = (
+        [0, *accumulate(len(line) + 1 for line in each)] for each in (lines, rewritten)
+    )
+
+    def place(start: int, end: int) -> Origin:
+        if len(lines) != len(rewritten):
+            return Origin("file", str(path))
+        first, last = (min(bisect_right(rewritten_starts, at), len(lines)) - 1 for at in (start, end))
+        start = starts[first] + (start - rewritten_starts[first] if lines[first] == rewritten[first] else 0)
+        end = starts[last] + (
+            end - rewritten_starts[last] if lines[last] == rewritten[last] else len(lines[last])
+        )
+        return Origin("file", str(path), first + 1, (start, end))
+
+    return place
 
 
 def as_shell(text: str) -> str:

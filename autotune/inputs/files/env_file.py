@@ -4,22 +4,26 @@ import operator
 import os
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from autotune.core.errors import InputError
 from autotune.core.files import read_text
+from autotune.core.messages.message import Message
+from autotune.core.origin import located, origin_of
 from autotune.core.secrets import is_secret
+from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.bucketing.effects import meant_variable
 from autotune.engine.flags import flags
 from autotune.engine.variables import FROM_FILE, is_engine_variable
-from autotune.inputs.files.env_dialects import as_shell
-from autotune.inputs.files.shell import Command, commands, expand, split_word
+from autotune.inputs.files.command import arguments_start, server_inputs, without
+from autotune.inputs.files.env_dialects import as_shell, places_in
+from autotune.inputs.files.shell import Command, Word, commands
 
-MAX_ENV_FILE_BYTES = 2**20
-MAX_BUCKET_FILE_BYTES = 4 * 2**20
+MAX_ENV_FILE_BYTES = 2**20  # real start scripts are a few KiB
 _ASSIGNMENT = re.compile(r"([A-Za-z_][\w.-]*)(\+?)=(.*)", re.DOTALL)
 _DECLARATIONS = ("export", "declare", "typeset", "readonly", "local", "env", "exec", "-x", "-gx", "nohup")
-_ENV_FLAG = re.compile(r"(?:-e|--env)(?:=(.*))?")
+_ENV_FLAG = re.compile(r"^(?:-e|--env)=")
 _MENTION = re.compile(r"""["']?((?:VLLM|PT_HPU)_\w+)""")
 _NUMERIC_TESTS = {
     "-eq": operator.eq,
@@ -31,6 +35,7 @@ _NUMERIC_TESTS = {
 }
 # What Intel's container reads in place of arguments.
 _CONTAINER_SETTINGS = {
+    "MODEL": "--model",
     "TENSOR_PARALLEL_SIZE": "--tensor-parallel-size",
     "DTYPE": "--dtype",
     "MAX_MODEL_LEN": "--max-model-len",
@@ -40,15 +45,6 @@ _CONTAINER_SETTINGS = {
     "GPU_MEM_UTILIZATION": "--gpu-memory-utilization",
 }
 _HOST_PREFIXES = ("HABANA_", "HCCL_", "HF_", "PT_", "TORCH_")
-
-
-@dataclass(frozen=True)
-class EnvFile:
-    env: dict[str, str] = field(default_factory=dict)  # may hold secrets
-    engine_args: tuple[str, ...] = ()
-    model: str | None = None
-    bucket_text: str | None = None  # of the file that `env` names, if it was found
-    notes: tuple[str, ...] = ()
 
 
 @dataclass
@@ -64,7 +60,7 @@ class _Script:
         if not words or False in taken:
             return
         before = dict(self.values) if None in taken else None
-        self._run(command._replace(words=words))
+        self._run(command, words)
         if before is not None and any(
             _shapes_buckets(name) for name, _ in before.items() ^ self.values.items()
         ):
@@ -74,8 +70,8 @@ class _Script:
                 "Save the result instead: source the script, then run env > today.env",
             )
 
-    def _follow_branches(self, words: list[str]) -> list[str]:
-        keyword = words[0]
+    def _follow_branches(self, words: list[Word]) -> list[Word]:
+        keyword = words[0].raw
         if keyword == "if":
             self.branches.append([self._test(words[1:])])
         elif keyword in ("elif", "else") and self.branches:
@@ -85,11 +81,11 @@ class _Script:
             self.branches.pop()
         return words[1:] if keyword in ("then", "else") else [] if keyword in ("if", "elif", "fi") else words
 
-    def _test(self, words: list[str]) -> bool | None:
+    def _test(self, words: list[Word]) -> bool | None:
         """A simple `[ ... ]`; None for anything else."""
-        if words[:1] not in (["["], ["[["]):
+        if not words or words[0].raw not in ("[", "[["):
             return None
-        terms = [re.sub(r"^\$\{?\w+\}?$", "", expand(word, self.values)) for word in words[1:-1]]
+        terms = [re.sub(r"^\$\{?\w+\}?$", "", word.text(self.values)) for word in words[1:-1]]
         match terms:
             case ["-z" | "-n" as sign, text]:
                 return bool(text) == (sign == "-n")
@@ -100,25 +96,26 @@ class _Script:
                 return numbers and bool(_NUMERIC_TESTS[sign](int(left), int(right)))
         return None
 
-    def _run(self, command: Command) -> None:
-        words = command.words
-        if words[0] == "unset":
-            self.values = {name: value for name, value in self.values.items() if name not in words}
+    def _run(self, command: Command, words: list[Word]) -> None:
+        raws = [word.raw for word in words]
+        if raws[0] == "unset":
+            self.values = {name: value for name, value in self.values.items() if name not in raws}
             return
         if command.heredoc is not None and command.output:
-            self.written[expand(command.output, self.values)] = command.heredoc
+            self.written[command.output.text(self.values)] = command.heredoc
         start, last = 0, None
         while start < len(words) and (
-            words[start].lower() in _DECLARATIONS or self._is_assignment(words[start])
+            raws[start].lower() in _DECLARATIONS or _ASSIGNMENT.fullmatch(raws[start].strip("\"'"))
         ):
-            last = self._assign(words[start]) or last
+            last = self._assign(words[start].text(self.values)) or last
             start += 1
-        rest = words[start:]
-        if (args := self._serve_command(rest)) is not None:
+        rest = raws[start:]
+        if (args := self._serve_command(words[start:])) is not None:
             self.serve_args = args
         elif rest and last and start == 1:
             # dotenv needs no quotes around a value with spaces.
-            self.values[last] = " ".join([self.values[last], *(expand(word, self.values) for word in rest)])
+            value = " ".join([self.values[last], *(word.text(self.values) for word in words[start:])])
+            self.values[last] = located(value, words[0].origin)
         elif (
             rest
             and (name := _MENTION.match(rest[0].lstrip("-*") or rest[-1]))
@@ -129,34 +126,29 @@ class _Script:
                 f"Write it as {name[1]}=VALUE.",
             )
 
-    def _is_assignment(self, word: str) -> bool:
-        return _ASSIGNMENT.fullmatch(word.strip("\"'")) is not None
-
-    def _assign(self, word: str) -> str | None:
-        if not (match := _ASSIGNMENT.fullmatch(expand(word, self.values))):
+    def _assign(self, text: str) -> str | None:
+        if not (match := _ASSIGNMENT.fullmatch(text)):
             return None
         name, appends, value = match.groups()
-        self.values[name] = (self.values.get(name, "") if appends else "") + value
+        self.values[name] = located((self.values.get(name, "") if appends else "") + value, origin_of(text))
         return name
 
-    def _serve_command(self, words: list[str]) -> list[str] | None:
+    def _serve_command(self, words: list[Word]) -> list[str] | None:
         """The engine's arguments, if this command starts it. Takes up docker's -e on the way."""
-        if not words or words[0] in ("echo", "printf", "cat"):
+        raws = [word.raw for word in words]
+        if not raws or raws[0] in ("echo", "printf", "cat"):
             return None
-        in_container = bool({"docker", "podman"} & set(words[:2]))
-        for index, word in enumerate(words):
-            following = words[index + 1 :][:1]
-            if in_container and (flag := _ENV_FLAG.fullmatch(word)):
-                self._assign(flag[1] or "".join(following))
-            elif word.endswith("vllm.entrypoints.openai.api_server") or (word == "serve" and index):
-                if word != "serve" or in_container or "vllm" in words[index - 1].lower():
-                    return self._arguments(words[index + 1 :])
-            elif in_container and word.startswith("--model"):
-                return self._arguments(words[index:])
-        return None
+        in_container = bool({"docker", "podman"} & set(raws[:2]))
+        start = arguments_start(raws, in_container=in_container)
+        if in_container:
+            start = start or next((at for at, raw in enumerate(raws) if raw.startswith("--model")), None)
+            for before, word in pairwise(words[:start]):
+                if before.raw in ("-e", "--env") or word.raw.startswith(("-e=", "--env=")):
+                    self._assign(located(_ENV_FLAG.sub("", word.text(self.values)), word.origin))
+        return None if start is None else self._arguments(words[start:])
 
-    def _arguments(self, words: list[str]) -> list[str]:
-        args = [arg for word in words for arg in split_word(word, self.values)]
+    def _arguments(self, words: list[Word]) -> list[str]:
+        args = [arg for word in words for arg in word.fields(self.values)]
         # A flag whose variable the script leaves unset has its default.
         unset = re.compile(r"\$\{?\w+\}?")
         kept = (flag.words for flag in flags(args) if not unset.fullmatch(flag.value or ""))
@@ -171,9 +163,9 @@ def _shapes_buckets(name: str) -> bool:
     return name.startswith("VLLM_") and any(part in name for part in ("BUCKET", "CONTIGUOUS", "WARMUP"))
 
 
-def _read_script(text: str) -> _Script:
-    script = _Script()
-    for command in commands(as_shell(text)):
+def _read_script(text: str, path: object = "") -> _Script:
+    script, rewritten = _Script(), as_shell(text)
+    for command in commands(rewritten, places_in(text, path, rewritten)):
         script.read(command)
     return script
 
@@ -183,28 +175,33 @@ def parse_env(text: str) -> dict[str, str]:
     return _read_script(text).values
 
 
-def read_env_file(path: str | Path) -> EnvFile:
-    """The variables that concern the engine, and the arguments of the file's `vllm serve`, if any."""
+def read_env_file(path: Path, preset_args: list[str] | None = None) -> BaselineInputs:
+    """The variables that concern the engine, and the arguments of the file's `vllm serve`, if any.
+
+    A preset has its arguments in its header. All of its variables count: they are what the engine was given.
+    """
     text = read_text(path, "env file", MAX_ENV_FILE_BYTES)
-    script = _read_script(text)
+    script = _read_script(text, path)
     if not script.values and script.serve_args is None and re.search(r"^[ \t]*[^#\s]", text, re.MULTILINE):
         raise InputError(f"The env file {path} sets no variable.", "Write one NAME=VALUE on each line.")
+    named = script.values.get(FROM_FILE)
+    bucket_text = _bucket_text(script, named, path) if named else None
+    if preset_args and not script.serve_args:
+        env = script.values if bucket_text is None else without(script.values, FROM_FILE)
+        return server_inputs(preset_args, env, bucket_text, path)
     env = {name: value for name, value in script.values.items() if _concerns_engine(name, value)}
-    model, args = _model_and_args(script)
-    named = env.get(FROM_FILE)
-    bucket_text = _bucket_text(script, named, Path(path)) if named else None
-    return EnvFile(env, args, model, bucket_text, _notes(script, path, blank=not text.strip()))
-
-
-def _notes(script: _Script, path: str | Path, *, blank: bool) -> tuple[str, ...]:
-    if blank:
-        return (f"The env file {path} is empty, so the engine's defaults apply.",)
-    if script.serve_args is None and script.values.get("MODEL"):
-        return (
+    args = _entrypoint_args(script.values) if script.serve_args is None else script.serve_args
+    inputs = server_inputs(args, env, bucket_text, path)
+    if not text.strip():
+        note = f"The env file {path} is empty, so the engine's defaults apply."
+        inputs.notes.append(Message("env_file_empty", note, path=str(path)))
+    elif script.serve_args is None and script.values.get("MODEL"):
+        note = (
             f"If {path} feeds the entrypoint of Intel's image, that computes its own ranges, graph reserve "
-            "and token budget. Run it with DRY_RUN=1, and give --env-file the vllm_server.sh that it writes.",
+            "and token budget. Run it with DRY_RUN=1, and give --env-file the vllm_server.sh that it writes."
         )
-    return ()
+        inputs.notes.append(Message("env_file_for_entrypoint", note, path=str(path)))
+    return inputs
 
 
 def _concerns_engine(name: str, value: str) -> bool:
@@ -213,20 +210,12 @@ def _concerns_engine(name: str, value: str) -> bool:
     return ("HUGGING" in name and is_secret(name, value)) or meant_variable(name) is not None
 
 
-def _model_and_args(script: _Script) -> tuple[str | None, tuple[str, ...]]:
-    values = script.values
-    if script.serve_args is None:
-        stated = [(flag, values[name]) for name, flag in _CONTAINER_SETTINGS.items() if values.get(name)]
-        words = [word for pair in stated for word in pair] + values.get("EXTRA_ARGS", "").split()
-        return values.get("MODEL") or None, tuple(words)
-    model = None
-    args: list[str] = []
-    for index, flag in enumerate(flags(script.serve_args)):
-        if flag.name == "--model" or (not flag.name and index == 0):
-            model = flag.value
-        else:
-            args.extend(flag.words)
-    return model, tuple(args)
+def _entrypoint_args(values: dict[str, str]) -> list[str]:
+    stated = [(flag, values[name]) for name, flag in _CONTAINER_SETTINGS.items() if values.get(name)]
+    extra = values.get("EXTRA_ARGS", "")
+    return [word for pair in stated for word in pair] + [
+        located(word, origin_of(extra)) for word in extra.split()
+    ]
 
 
 def _bucket_text(script: _Script, named: str, env_file: Path) -> str | None:
@@ -236,5 +225,5 @@ def _bucket_text(script: _Script, named: str, env_file: Path) -> str | None:
     folder = env_file.expanduser().parent
     for place in (folder / named, Path(named), folder / PurePosixPath(named.replace("\\", "/")).name):
         if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-            return read_text(place, "bucket file", MAX_BUCKET_FILE_BYTES)
+            return read_text(place, "bucket file")
     return None

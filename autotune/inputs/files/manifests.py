@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from autotune.core.errors import InputError
+from autotune.core.origin import located, origin_of
+from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.variables import FROM_FILE, is_engine_variable
-from autotune.inputs.files.command import container_config
-from autotune.inputs.files.env_file import EnvFile
-from autotune.inputs.files.scripts import shell_commands
+from autotune.inputs.files.command import arguments_start, assignments, container_inputs
+from autotune.inputs.files.documents import as_text
+from autotune.inputs.files.shell import shell_commands
 from autotune.presets.formats.pod import BUCKETS_ANNOTATION, Yaml
 
 _CHART_SETTINGS = {
@@ -29,19 +31,13 @@ class _Container(NamedTuple):
     pod: Yaml
 
 
-def read_manifests(documents: list[Yaml], path: Path) -> EnvFile:
+def read_manifests(documents: list[Yaml], path: Path) -> BaselineInputs:
     objects = [item for document in documents for item in document.get("items", [document])]
     if values := next((item["servingEngineSpec"] for item in objects if "servingEngineSpec" in item), None):
         return _read_helm(values, path)
     if compose := next((item for item in objects if "services" in item), None):
         return _read_compose(compose, path)
     return _read_kubernetes(objects, path)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list | dict):
-        raise TypeError("a list or a map where text belongs")
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _only(found: list[Any], path: Path) -> Any:
@@ -57,12 +53,17 @@ def _command(*parts: Any) -> list[str]:
     """The server's words, also from inside `sh -c`."""
     words: list[str] = []
     for part in filter(None, parts):
-        lines = shell_commands(part) if isinstance(part, str) else [list(map(_text, part))]
+        lines = _lines(part) if isinstance(part, str) else [list(map(as_text, part))]
         words += [word for line in lines for word in line]
     if len(words) > 2 and words[0].endswith("sh") and words[1].endswith("c"):
-        serving = (line for line in shell_commands(words[2]) if any("vllm" in word for word in line))
-        return next(serving, [])
+        lines = [line for line in _lines(words[2]) if any("vllm" in word for word in line)]
+        return next((line for line in lines if arguments_start(line)), lines[0] if lines else [])
     return words
+
+
+def _lines(script: str) -> list[list[str]]:
+    """Each word has the place of the whole scalar, which YAML may have folded or unescaped."""
+    return shell_commands(script, lambda *_: origin_of(script))
 
 
 def _server(containers: list[_Container], path: Path) -> _Container:
@@ -81,16 +82,12 @@ def _server(containers: list[_Container], path: Path) -> _Container:
     return server
 
 
-def _read_compose(document: Yaml, path: Path) -> EnvFile:
+def _read_compose(document: Yaml, path: Path) -> BaselineInputs:
     servers = []
     for service in document["services"].values():
         listed = service.get("environment") or {}
-        pairs = (
-            listed.items()
-            if isinstance(listed, dict)
-            else (entry.split("=", 1) for entry in listed if "=" in entry)
-        )
-        env = {str(name): _text(value) for name, value in pairs if value is not None}
+        pairs = listed if isinstance(listed, dict) else assignments(listed)
+        env = {as_text(name): as_text(value) for name, value in pairs.items() if value is not None}
         command = _command(service.get("entrypoint"), service.get("command"))
         servers.append(_Container(service, command, env, {}))
     service, command, env, _ = _server(servers, path)
@@ -103,7 +100,7 @@ def _read_compose(document: Yaml, path: Path) -> EnvFile:
     source = next((entry["source"] for entry in mounted if entry.get("target") == env.get(FROM_FILE)), None)
     buckets = document["configs"][source].get("content") if source else None
     env = {name: _interpolated(value, path, needed=is_engine_variable(name)) for name, value in env.items()}
-    return container_config([_interpolated(word, path, needed=True) for word in command], env, buckets, path)
+    return container_inputs([_interpolated(word, path, needed=True) for word in command], env, buckets, path)
 
 
 def _interpolated(text: str, path: Path, *, needed: bool) -> str:
@@ -115,18 +112,18 @@ def _interpolated(text: str, path: Path, *, needed: bool) -> str:
             )
         return "$" if found[0] == "$$" else found["default"] or ""
 
-    return _COMPOSE_VARIABLE.sub(value, text)
+    return located(_COMPOSE_VARIABLE.sub(value, text), origin_of(text))
 
 
 def _literal(value: Any) -> str:
-    return _text(value).replace("$$", "$")
+    return located(as_text(value).replace("$$", "$"), origin_of(value))
 
 
 def _pod_env(entries: list[Yaml] | None) -> dict[str, str]:
     return {entry["name"]: _literal(entry["value"]) for entry in entries or () if "value" in entry}
 
 
-def _read_kubernetes(objects: list[Yaml], path: Path) -> EnvFile:
+def _read_kubernetes(objects: list[Yaml], path: Path) -> BaselineInputs:
     maps = {
         item["metadata"]["name"]: item.get("data", {}) for item in objects if item.get("kind") == "ConfigMap"
     }
@@ -142,7 +139,7 @@ def _read_kubernetes(objects: list[Yaml], path: Path) -> EnvFile:
     if env.get(FROM_FILE):
         buckets = ((pod.get("metadata") or {}).get("annotations") or {}).get(BUCKETS_ANNOTATION)
         buckets = _mounted_text(env[FROM_FILE], pod, container, maps) or buckets
-    return container_config(command, env, buckets, path)
+    return container_inputs(command, env, buckets, path)
 
 
 def _env_from(container: Yaml, maps: Mapping[str, Yaml], path: Path) -> dict[str, str]:
@@ -154,7 +151,7 @@ def _env_from(container: Yaml, maps: Mapping[str, Yaml], path: Path) -> dict[str
                     f"{path} takes variables from the ConfigMap {name}, but does not hold it.",
                     "Save both in one file: kubectl get deployment/NAME configmap/NAME --output yaml",
                 )
-            env |= {source.get("prefix", "") + key: _text(value) for key, value in maps[name].items()}
+            env |= {source.get("prefix", "") + key: as_text(value) for key, value in maps[name].items()}
     return env
 
 
@@ -165,22 +162,25 @@ def _mounted_text(file: str, pod: Yaml, container: Yaml, maps: Mapping[str, Yaml
     for mount in container.get("volumeMounts", ()):
         if Path(mount["mountPath"]) in (Path(file), Path(file).parent):
             text = maps.get(sources.get(mount["name"]) or "", {}).get(mount.get("subPath", Path(file).name))
-            return None if text is None else _text(text)
+            return None if text is None else as_text(text)
     return None
 
 
-def _read_helm(values: Yaml, path: Path) -> EnvFile:
+def _read_helm(values: Yaml, path: Path) -> BaselineInputs:
     spec = _only([spec for spec in values["modelSpec"] if spec.get("enabled", True)], path)
     config = spec.get("vllmConfig") or {}
     args = [
-        word for key, flag in _CHART_SETTINGS.items() if key in config for word in (flag, _text(config[key]))
+        word
+        for key, flag in _CHART_SETTINGS.items()
+        if key in config
+        for word in (flag, as_text(config[key]))
     ]
     if config:
         args.append(f"--{'' if config.get('enablePrefixCaching') else 'no-'}enable-prefix-caching")
     args += map(_literal, config.get("extraArgs") or ())
-    env = {name: _text(value) for name, value in (values.get("configs") or {}).items()}
+    env = {name: as_text(value) for name, value in (values.get("configs") or {}).items()}
     env |= _pod_env(values.get("env")) | _pod_env(spec.get("env"))
     if env.get("HF_HUB_CACHE", "").endswith("/hub"):
         env["HF_HOME"] = env.pop("HF_HUB_CACHE").removesuffix("/hub")
     buckets = (spec.get("podAnnotations") or {}).get(BUCKETS_ANNOTATION)
-    return container_config(["serve", _literal(spec["modelURL"]), *args], env, buckets, path)
+    return container_inputs(["serve", _literal(spec["modelURL"]), *args], env, buckets, path)

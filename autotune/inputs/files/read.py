@@ -1,86 +1,83 @@
-"""Any preset back into a baseline, so that what is deployed can be the next study's starting point."""
+"""Any deployment file or preset into a baseline, so that what is deployed can start the next study."""
 
-import json
 import re
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from autotune.core.errors import InputError
 from autotune.core.files import read_text
+from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.variables import FROM_FILE
-from autotune.inputs.files.command import served
-from autotune.inputs.files.env_file import EnvFile, parse_env, read_env_file
+from autotune.inputs.files.command import server_inputs, without
+from autotune.inputs.files.documents import as_text, load_documents
+from autotune.inputs.files.env_file import read_env_file
 from autotune.inputs.files.manifests import read_manifests
-from autotune.inputs.files.scripts import read_docker, read_shell, read_use_line
+from autotune.inputs.files.scripts import read_docker, read_shell, use_line
 from autotune.presets.formats.shell import ARGUMENTS
-from autotune.presets.header import ENGINE_LINE, MARK, VERSION
-from autotune.presets.recipe_cache import without_key
+from autotune.presets.header import MARK, VERSION
 
 _TITLE = re.compile(rf'^# {MARK} v(\d{{1,6}}):|"format": "{MARK}",\s*"version": (\d{{1,6}})', re.MULTILINE)
+_MADE_FOR = (
+    r"^# engine=(\S+) device=(\w+)",
+    r'"engine": "([\w.-]+)",\s*"device": "(\w+)"',
+    r"^# Engine: +((?:fork|plugin)-[\d.]+) on (gaudi\d|cpu),",  # early presets have only this sentence
+)
 _YAML = re.compile(r"^(?:apiVersion|services|servingEngineSpec|spec): ", re.MULTILINE)
 _FENCE = re.compile(r"^```.*$", re.MULTILINE)
 
 
-def read_config_file(path: str | Path) -> EnvFile:
+def read_config_file(path: str | Path) -> BaselineInputs:
     """A preset in any format, a manifest of the user's own, or an env file."""
-    file = Path(path).expanduser()
-    text = _FENCE.sub("", read_text(path, "env file"))
+    # A fence is blanked, not cut, so that places hold.
+    text = _FENCE.sub(lambda fence: " " * len(fence[0]), read_text(path, "env file"))
     title = _TITLE.search(text)
     if title and int(title[1] or title[2]) > VERSION:
         raise InputError(f"{path} was written by a newer autotune.", "Upgrade autotune to read it.")
-    first = next((line.strip() for line in text.split("\n") if line.strip() and line.strip()[0] != "#"), "")
-    if first.startswith("{") or _YAML.search(text.replace(":\n", ": \n")):
-        return _read_structured(text, file, as_json=first.startswith("{"))
-    if title and re.search(rf"^{ARGUMENTS}=\(|^unset _autotune_name", text, re.MULTILINE):
-        return read_shell(text)
-    if title and first.startswith("docker run"):
-        return read_docker(text, file)
-    stated = read_use_line(text) if title else None
-    if re.match(r"\(\s*(?:\d|\[|range)", first):
-        return replace(stated or EnvFile(), bucket_text=text)
-    plain = read_env_file(file)
-    if stated and not plain.engine_args:
-        # Ours holds only what the engine was given, so every variable in it counts.
-        env = parse_env(text)
-        if plain.bucket_text is not None:
-            env.pop(FROM_FILE, None)
-        plain = EnvFile(env, stated.engine_args, stated.model, plain.bucket_text)
-    return replace(plain, env=without_key(plain.env))
+    try:
+        inputs = _read(text, Path(path).expanduser(), is_preset=bool(title))
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply.", "Write it out plainly.") from error
+    if found := _made_for(text):
+        inputs.add_settings({"engine": found[0], "device": found[1]})
+    return inputs
 
 
 def preset_engine(path: str | Path) -> tuple[str, str] | None:
     """The release and the device that a preset was made for. None for any other file."""
-    text = read_text(path, "env file")
-    found = ENGINE_LINE.search(text) or re.search(r'"engine": "([\w.-]+)",\s*"device": "(\w+)"', text)
+    return _made_for(read_text(path, "env file"))
+
+
+def _made_for(text: str) -> tuple[str, str] | None:
+    found = next(filter(None, (re.search(form, text, re.MULTILINE) for form in _MADE_FOR)), None)
     return (found[1], found[2]) if found and _TITLE.search(text) else None
 
 
-def _read_structured(text: str, path: Path, *, as_json: bool) -> EnvFile:
+def _read(text: str, path: Path, *, is_preset: bool) -> BaselineInputs:
+    first = next((line.strip() for line in text.split("\n") if line.strip() and line.strip()[0] != "#"), "")
+    if first.startswith("{") or _YAML.search(text.replace(":\n", ": \n")):
+        return _read_structured(text, path, as_json=first.startswith("{"))
+    if is_preset and re.search(rf"^{ARGUMENTS}=\(|^unset _autotune_name", text, re.MULTILINE):
+        return read_shell(text, path)
+    if is_preset and first.startswith("docker run"):
+        return read_docker(text, path)
+    use = use_line(text, path) if is_preset else None
+    if re.match(r"\(\s*(?:\d|\[|range)", first):
+        args, env = use or ([], {})
+        return server_inputs(args, env, text, path)
+    return read_env_file(path, use[0] if use else None)
+
+
+def _read_structured(text: str, path: Path, *, as_json: bool) -> BaselineInputs:
+    documents = load_documents(text, path, as_json=as_json)
     try:
-        documents = [json.loads(text)] if as_json else [item for item in yaml.safe_load_all(text) if item]
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = mark.line + 1 if mark else getattr(error, "lineno", 1)
-        raise InputError(
-            f"{path} is not valid {'JSON' if as_json else 'YAML'} at line {line}.",
-            "Mend it, or export it again.",
-        ) from error
-    try:
-        if as_json and ("engine_args" in documents[0] or "env" in documents[0]):
-            return _read_document(documents[0])
-        return read_manifests(documents, path)
+        if not (as_json and ("engine_args" in documents[0] or "env" in documents[0])):
+            return read_manifests(documents, path)
+        preset = documents[0]
+        env = {name: as_text(value) for name, value in without(preset.get("env", {}), FROM_FILE).items()}
+        args = [*filter(None, [preset.get("model")]), *map(as_text, preset.get("engine_args", ()))]
+        buckets = preset.get("bucket_file")
+        return server_inputs(args, env, buckets["text"] if buckets else None, path)
     except (AttributeError, LookupError, TypeError) as error:
         raise InputError(
             f"{path} is not laid out like a preset, a Compose file, a Deployment or production-stack values.",
             "Export it again, or give an env file.",
         ) from error
-
-
-def _read_document(document: dict[str, Any]) -> EnvFile:
-    env = {name: str(value) for name, value in document.get("env", {}).items()}
-    command = ["serve", *filter(None, [document.get("model")]), *map(str, document.get("engine_args", ()))]
-    buckets = document.get("bucket_file")
-    return served(command, env, buckets["text"] if buckets else None)

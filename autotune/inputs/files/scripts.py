@@ -1,4 +1,4 @@
-"""Reading back the presets that are shell text. Nothing is run or expanded."""
+"""Reading back the presets that are shell text. No variable is filled in."""
 
 import csv
 import re
@@ -7,73 +7,44 @@ from pathlib import Path
 
 from autotune.core.errors import InputError
 from autotune.core.files import read_text
+from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.variables import FROM_FILE
-from autotune.inputs.files.command import container_config, served
-from autotune.inputs.files.env_file import EnvFile
-from autotune.presets.formats.shell import ARGUMENTS, END_OF_BUCKETS
+from autotune.inputs.files.command import assignments, container_inputs, server_inputs, without
+from autotune.inputs.files.env_dialects import places_in
+from autotune.inputs.files.shell import commands, shell_commands
+from autotune.presets.formats.shell import ARGUMENTS
 
-_PIECE = re.compile(
-    r"""\$'(?P<escaped>[^']*)'|'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*)"|\\(?P<literal>[^\n])"""
-    r"""|(?P<gap>\\\n|[ \t]+)|(?P<end>(?:(?<!\S)\#[^\n]*)?\n)|(?P<plain>.)""",
-    re.DOTALL,
-)
 _USE = re.compile(r"^# Use: +(.*vllm serve .*)$", re.MULTILINE)
-_HERE_DOCUMENT = re.compile(rf"<<'{END_OF_BUCKETS}'[^\n]*\n(.*?)^{END_OF_BUCKETS}$", re.MULTILINE | re.DOTALL)
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
-def shell_commands(text: str) -> list[list[str]]:
-    """The words of each line, less quotes and comments."""
-    commands: list[list[str]] = [[]]
-    word: list[str] = []
-    for piece in _PIECE.finditer(text + "\n"):
-        kind = piece.lastgroup or "plain"
-        if kind not in ("gap", "end"):
-            word.append(_unquoted(kind, piece[kind]))
-            continue
-        if word:
-            commands[-1].append("".join(word))
-        word = []
-        if kind == "end":
-            commands.append([])
-    return [command for command in commands if command]
-
-
-def _unquoted(kind: str, text: str) -> str:
-    if kind == "escaped":
-        data = re.sub(rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), text.encode())
-        return data.decode(errors="surrogateescape")
-    return re.sub(r'\\([\\"$`])', r"\1", text) if kind == "double" else text
-
-
-def _variables(words: list[str]) -> dict[str, str]:
-    return dict(word.split("=", 1) for word in words if _ASSIGNMENT.match(word))
-
-
-def read_use_line(text: str) -> EnvFile | None:
-    """The command in the header of an env file or a bucket file, with the variables before it."""
-    line = _USE.search(text)
-    words = shell_commands(line[1])[0] if line else []
-    if "vllm" not in words:
+def use_line(text: str, path: Path) -> tuple[list[str], dict[str, str]] | None:
+    """The arguments of the command in a preset's header, and the variables before it."""
+    if not (line := _USE.search(text)):
         return None
-    at = words.index("vllm")
-    return served(words[at:], _variables(words[:at]), None)
+    place, offset = places_in(text, path), line.start(1)
+    for words in shell_commands(line[1], lambda start, end: place(offset + start, offset + end)):
+        if "vllm" in words:
+            at = words.index("vllm")
+            return words[at + 2 :], without(assignments(words[:at]), FROM_FILE)
+    return None
 
 
-def read_shell(text: str) -> EnvFile:
-    buckets = _HERE_DOCUMENT.search(text)
-    commands = shell_commands(_HERE_DOCUMENT.sub("", text))
-    env = _variables([word for command in commands if command[0] == "export" for word in command])
-    start = commands.index([f"{ARGUMENTS}=("]) + 1 if [f"{ARGUMENTS}=("] in commands else len(commands)
-    end = commands.index([")"], start) if [")"] in commands[start:] else start
+def read_shell(text: str, path: Path) -> BaselineInputs:
+    script = list(commands(text, places_in(text, path)))
+    lines = [[word.text() for word in command.words] for command in script]
+    env = assignments([word for line in lines if line[0] == "export" for word in line])
+    start = lines.index([f"{ARGUMENTS}=("]) + 1 if [f"{ARGUMENTS}=("] in lines else len(lines)
+    end = lines.index([")"], start) if [")"] in lines[start:] else start
     if start == end:
         raise InputError(f"The shell preset's {ARGUMENTS} list is cut off or changed.", "Export it again.")
-    words = [word for command in commands[start:end] for word in command]
-    return served(["vllm", "serve", *words], env, buckets[1] if buckets else None)
+    buckets = next((command.heredoc for command in script if command.heredoc), None)
+    args = [word for line in lines[start:end] for word in line]
+    return server_inputs(args, without(env, FROM_FILE), buckets, path)
 
 
-def read_docker(text: str, path: Path) -> EnvFile:
-    words = next((words for words in shell_commands(text) if words[:2] == ["docker", "run"]), [])
+def read_docker(text: str, path: Path) -> BaselineInputs:
+    lines = shell_commands(text, places_in(text, path))
+    words = next((words for words in lines if words[:2] == ["docker", "run"]), [])
     if "serve" not in words:
         raise InputError(f"{path} has no `docker run` command that serves a model.", "Export it again.")
     at = next(
@@ -81,8 +52,8 @@ def read_docker(text: str, path: Path) -> EnvFile:
     )
     at = at or words.index("serve")
     options = list(pairwise(words[:at]))
-    env = _variables([value for option, value in options if option in ("--env", "-e")])
-    mounts = [_variables(next(csv.reader([value]))) for option, value in options if option == "--mount"]
+    env = assignments([value for option, value in options if option in ("--env", "-e")])
+    mounts = [assignments(next(csv.reader([value]))) for option, value in options if option == "--mount"]
     source = next(
         (mount.get("source") for mount in mounts if mount.get("target") == env.get(FROM_FILE)), None
     )
@@ -90,4 +61,4 @@ def read_docker(text: str, path: Path) -> EnvFile:
     if source and FROM_FILE in env:
         beside = path.with_name(Path(source).name)  # the bundle may have been moved
         buckets = read_text(source if Path(source).exists() or not beside.exists() else beside, "bucket file")
-    return container_config(["vllm", *words[at:]], env, buckets, path)
+    return container_inputs(words[at:], env, buckets, path)

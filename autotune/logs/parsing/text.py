@@ -1,24 +1,19 @@
 """A log as a stream of plain text, however it was saved."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
 import re
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from autotune.core.errors import InputError
-from autotune.core.files import sniff_encoding
+from autotune.core.files import MAGIC_BYTES, UNPACK_ERRORS, sniff_encoding, unpacked
 
 CHUNK_BYTES = 2**20
 _HEAD_BYTES = 4096
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive",
     b"\x28\xb5\x2f\xfd": "packed with zstd",
@@ -62,7 +57,7 @@ def read_chunks(path: str | Path) -> Iterator[str]:
     try:
         with ExitStack() as stack:
             yield from _decode(_bytes_of(_open(path, stack)), name)
-    except (OSError, zlib.error, lzma.LZMAError) as error:
+    except (OSError, *UNPACK_ERRORS) as error:
         reason = getattr(error, "strerror", None)
         fix = "Check the path." if reason else "The packed file is damaged: copy it again."
         raise InputError(f"Cannot read the log {name}: {reason or error}.", fix) from error
@@ -76,11 +71,7 @@ def _open(path: str | Path, stack: ExitStack) -> io.BufferedIOBase:
     else:
         file = io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer))
         stack.callback(file.detach)
-    head = file.peek(8)
-    for mark, unpack in _UNPACKERS.items():
-        if head.startswith(mark):
-            return cast(io.BufferedIOBase, stack.enter_context(unpack(file)))
-    return file
+    return unpacked(file, file.peek(MAGIC_BYTES))
 
 
 def _bytes_of(file: io.BufferedIOBase) -> Iterator[bytes]:

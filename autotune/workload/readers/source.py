@@ -1,29 +1,20 @@
 """Finding and opening the user's files: folders, patterns, pipes, compression and encodings."""
 
-import bz2
 import glob
-import gzip
 import io
-import lzma
 import sys
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, cast
 
 from autotune.core.errors import InputError
-from autotune.core.files import sniff_encoding
+from autotune.core.files import MAGIC_BYTES, UNPACK_ERRORS, sniff_encoding, unpacked
 from autotune.workload.limits import MAX_DOCUMENT_CHARS, MAX_FILE_BYTES
 
 STDIN = "-"
 _HEAD_BYTES = 2**16
-_UNPACKERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
 
 
 @dataclass(frozen=True)
@@ -108,12 +99,11 @@ def open_source(path: str) -> Iterator[Source]:
     name = "standard input" if path == STDIN else path
     try:
         with _seekable(path, name) as raw:
-            magic = raw.read(8)
+            magic = raw.read(MAGIC_BYTES)
             raw.seek(0)
-            unpack = next((opener for mark, opener in _UNPACKERS.items() if magic.startswith(mark)), None)
-            with unpack(raw) if unpack else raw as stream:
+            with cast(IO[bytes], unpacked(raw, magic)) as stream:
                 yield Source(name, stream, stream.read(_HEAD_BYTES))
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+    except (EOFError, *UNPACK_ERRORS) as error:
         raise InputError(f"The compressed file {name} is cut off or damaged.", "Copy it again.") from error
     except OSError as error:
         raise InputError(
