@@ -6,25 +6,23 @@ from autotune.presets.render import FORMATS
 from autotune.study.store import load_study
 from tests.presets.test_containers import tool
 from tests.presets.test_shell import start_by
+from tests.report.swept import EXAMPLE, TRACE, swept_once
 from tests.standin.rig import install
-from tests.support import LLAMA_8B, ROOT, autotune
+from tests.support import LLAMA_8B, autotune
 
 pytestmark = pytest.mark.slow
-TRAFFIC = ("--workload", ROOT / "studies" / "example-trace.csv")
+TRAFFIC = ("--workload", TRACE)
 FIGURES = ("env", "engine_args", "buckets", "output_tokens_per_second", "warmup_seconds", "kv_blocks")
-SETUPS = {
-    "plugin-0.26": ("--max-num-seqs", 64),
-    "fork-1.21": ("--max-num-seqs", 64, "--device", "gaudi2", "-tp", 2, "--env", "PT_HPU_LAZY_MODE=1"),
+FORK = ("--engine", "fork-1.21", "--device", "gaudi2", "-tp", 2, "--env", "PT_HPU_LAZY_MODE=1")
+SWEEPS = {
+    "example": (EXAMPLE,),  # plugin-0.26; the report's tests read the same study
+    "fork-1.21": ("--model", LLAMA_8B, *FORK, "--max-num-seqs", 64, *TRAFFIC),
 }
 
 
-@pytest.fixture(scope="module", params=SETUPS)
+@pytest.fixture(scope="module", params=SWEEPS)
 def study(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("real") / "study"
-    flags = ("--mode", "predict", "--model", LLAMA_8B, "--engine", request.param, *SETUPS[request.param])
-    ran = autotune("sweep", "--study", folder, *flags, *TRAFFIC)
-    assert ran.code == 0, ran.stderr
-    return load_study(folder)
+    return load_study(swept_once(tmp_path_factory, request.param, *SWEEPS[request.param])[0])
 
 
 def exported(study, pick, form, folder):

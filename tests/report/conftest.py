@@ -1,13 +1,13 @@
 """Studies made by real sweeps. Each costs seconds, so the tests share them."""
 
+import functools
 import json
-import os
 
 import pytest
 
-from tests.report.swept import HOSTILE_MODEL, HOSTILE_STUDY, HOSTILE_TRACE, TRACE
-from tests.standin.rig import Fault, install
-from tests.support import LLAMA_8B, ROOT, autotune
+from tests.report.swept import EXAMPLE, HOSTILE_MODEL, HOSTILE_STUDY, HOSTILE_TRACE, TRACE, swept_once
+from tests.standin.rig import Fault
+from tests.support import LLAMA_8B, ROOT
 
 SMALL_MODEL = {
     "model_type": "llama",
@@ -23,36 +23,17 @@ SMALL_MODEL = {
 
 @pytest.fixture(scope="session")
 def sweep(tmp_path_factory):
-    """Runs a sweep in a folder of its own, and gives the study's path and what was printed."""
-
-    def run(*args, study="study", prepare=None, host=None, code=0):
-        folder = tmp_path_factory.mktemp("swept")
-        with pytest.MonkeyPatch.context() as patch:
-            patch.chdir(folder)
-            for name in [name for name in os.environ if name.startswith(("VLLM_", "PT_HPU_"))]:
-                patch.delenv(name)
-            if prepare:
-                prepare(folder)
-            rig = install(folder, **host).activate(patch) if host else None
-            try:
-                ran = autotune("sweep", "--study", study, "--mode", "measure" if rig else "predict", *args)
-            finally:
-                if rig:
-                    rig.stop_all()
-        assert ran.code == code, ran.stderr
-        return folder / study, ran
-
-    return run
+    return functools.partial(swept_once, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def august(sweep):
-    return sweep(ROOT / "studies" / "august-2024.toml")[0]
+    return sweep("august", ROOT / "studies" / "august-2024.toml")[0]
 
 
 @pytest.fixture(scope="session")
 def predicted(sweep):
-    return sweep(ROOT / "studies" / "example.toml")[0]
+    return sweep("example", EXAMPLE)[0]
 
 
 @pytest.fixture(scope="session")
@@ -60,13 +41,15 @@ def batch_timed(sweep):
     """On the stand-in, under the latency benchmark, with one start that runs out of memory."""
     flags = ("--max-num-seqs", 16, "--strategies", "file", "--benchmark", "latency", "--trials", 4)
     host = {"faults": [Fault("out_of_memory", starts=(3,))]}
-    return sweep("--model", LLAMA_8B, "--workload", TRACE, *flags, host=host)[0]
+    return sweep("batch-timed", "--model", LLAMA_8B, "--workload", TRACE, *flags, host=host)[0]
 
 
 @pytest.fixture(scope="session")
 def all_failed(sweep):
     flags = ("--input-len", 300, "--output-len", 40, "--batch-size", 6, "--strategies", "file", "--trials", 2)
-    return sweep("--model", LLAMA_8B, *flags, host={"faults": [Fault("out_of_memory")]}, code=1)[0]
+    return sweep(
+        "all-failed", "--model", LLAMA_8B, *flags, host={"faults": [Fault("out_of_memory")]}, code=1
+    )[0]
 
 
 @pytest.fixture(scope="session")
@@ -78,7 +61,7 @@ def hostile_sweep(sweep):
 
     flags = ("--max-num-seqs", 8, "--strategies", "file")
     names = ("--model", HOSTILE_MODEL, "--workload", HOSTILE_TRACE)
-    return sweep(*names, *flags, study=HOSTILE_STUDY, prepare=prepare)
+    return sweep("hostile", *names, *flags, study=HOSTILE_STUDY, prepare=prepare)
 
 
 @pytest.fixture(scope="session")

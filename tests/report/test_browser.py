@@ -1,5 +1,6 @@
 """The report in Chromium, opened as a file."""
 
+import functools
 import shutil
 from dataclasses import replace
 
@@ -68,10 +69,16 @@ def visit(browser):
     assert trouble == []
 
 
-def report(study, name="report.html"):
-    path = study.path / name
+def report(study):
+    path = study.path / "report.html"
     path.write_text(render_report(study, PRESETS), encoding="utf-8")
     return path
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    """The report of a made-up study, by its state. Each is drawn once."""
+    return functools.cache(lambda state: report(STATES[state](tmp_path_factory.mktemp(state))))
 
 
 def assert_fits(page):
@@ -84,8 +91,8 @@ def assert_fits(page):
 
 
 @pytest.mark.parametrize("state", STATES)
-def test_nothing_overflows_and_charts_are_legible_from_a_phone_to_a_desktop(visit, tmp_path, state):
-    assert_fits(visit(report(STATES[state](tmp_path))))
+def test_nothing_overflows_and_charts_are_legible_from_a_phone_to_a_desktop(visit, drawn, state):
+    assert_fits(visit(drawn(state)))
 
 
 @pytest.mark.parametrize("swept", ["predicted", "august", "batch_timed", "all_failed", "hostile"])
@@ -137,11 +144,11 @@ def test_a_printout_cuts_nothing_off_the_preset(visit, predicted):
 
 
 @pytest.mark.parametrize(("rate", "price"), [(0.3, None), (4.68, 2.5), (137, 1.57), (20000, 0)])
-def test_the_rate_control_gives_what_a_plan_for_that_rate_gives(visit, tmp_path, rate, price):
+def test_the_rate_control_gives_what_a_plan_for_that_rate_gives(visit, drawn, tmp_path, rate, price):
     study = studies.finished(tmp_path)
     priced = tuple(config.but(card_price=price) for config in study.capacity.configs)
     planned = replace(study, capacity=study.capacity.but(request_rate=rate, configs=priced))
-    page, expected = visit(report(study)), visit(report(planned, "planned.html"))
+    page, expected = visit(drawn("predicted")), visit(report(planned))
 
     def figures(page):
         return page.locator("#capacity-table, .answer").all_inner_texts()
@@ -152,8 +159,8 @@ def test_the_rate_control_gives_what_a_plan_for_that_rate_gives(visit, tmp_path,
     assert figures(page) == figures(expected)
 
 
-def test_a_rate_that_makes_no_sense_is_refused_and_the_figures_stay(visit, tmp_path):
-    page = visit(report(studies.finished(tmp_path)))
+def test_a_rate_that_makes_no_sense_is_refused_and_the_figures_stay(visit, drawn):
+    page = visit(drawn("predicted"))
     before = page.inner_text("#capacity-table")
     for entry in ("", "0", "-3", "1e30"):
         page.fill("#rate", entry)
@@ -164,8 +171,8 @@ def test_a_rate_that_makes_no_sense_is_refused_and_the_figures_stay(visit, tmp_p
 
 
 @pytest.mark.parametrize("width", [390, 1400])
-def test_trials_sort_by_value_in_both_directions_with_the_unknown_last(visit, tmp_path, width):
-    page = visit(report(studies.finished(tmp_path, "measured")))
+def test_trials_sort_by_value_in_both_directions_with_the_unknown_last(visit, drawn, width):
+    page = visit(drawn("measured"))
     page.set_viewport_size({"width": width, "height": 900})
     ascending = ["45 s", "62 s", "118 s", "5 min 00 s", "5 min 30 s", "6 min 50 s"]
     for order in (ascending, ascending[::-1]):
@@ -173,9 +180,9 @@ def test_trials_sort_by_value_in_both_directions_with_the_unknown_last(visit, tm
         assert page.locator("#trial-table td:nth-child(4)").all_inner_texts() == [*order, "unknown"]
 
 
-def test_a_long_table_sorts_all_its_rows_and_shows_them_on_request(visit, tmp_path):
+def test_a_long_table_sorts_all_its_rows_and_shows_them_on_request(visit, drawn, tmp_path):
     study = studies.finished(tmp_path)
-    page = visit(report(study))
+    page = visit(drawn("predicted"))
     page.locator("#trial-table").get_by_role("button", name="Throughput").press("Enter")
     slowest = min(point.output_tokens_per_second for point in study.outcome.screened)
     assert page.locator("#trial-table td:nth-child(3):visible").first.inner_text() == f"{slowest:,.0f}"
@@ -184,8 +191,8 @@ def test_a_long_table_sorts_all_its_rows_and_shows_them_on_request(visit, tmp_pa
     assert page.locator("#trial-table tbody tr:visible").count() == 66
 
 
-def test_the_chosen_preset_is_copied_whole(visit, tmp_path):
-    page = visit(report(studies.finished(tmp_path)))
+def test_the_chosen_preset_is_copied_whole(visit, drawn):
+    page = visit(drawn("predicted"))
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.locator(".tabs").get_by_role("button", name="ranges").click()
     page.locator(".preset:visible .copy").click()
