@@ -81,7 +81,7 @@ class ReplicaCapacity(Record):
         )
 
     def fleet(self, request_rate: float) -> Fleet | None:
-        """None when no fleet meets the targets."""
+        """None when no fleet meets the targets. Programs call it on the plan of a `Study`."""
         expected = self.count(request_rate, self.requests_per_second)
         if expected is None:
             return None

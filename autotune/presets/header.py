@@ -23,7 +23,7 @@ MARK = "autotune preset"
 ENGINE_LINE = re.compile(r"^# Engine: +((?:fork|plugin)-[\d.]+) on (gaudi\d|cpu),", re.MULTILINE)
 _SOURCES = {"predicted": "predicted", "measured": "measured", "cpu": "on a CPU, not a Gaudi"}
 _LABEL_WIDTH = 10  # "Workload: "
-_WIDTH = 106  # with the comment mark, a line fits the report's preset box
+_WIDTH = 106  # with the comment mark, within 110 columns
 
 Header = list[tuple[str, str]]  # label, text
 

@@ -10,8 +10,8 @@ import pytest
 
 from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.settings import engine_args
-from autotune.logs.reader import parse_log
 from autotune.presets.render import write_preset
+from tests.logs.lines import parse_log
 from tests.presets.studies import HOSTILE, make_study
 from tests.standin.rig import install
 

@@ -11,7 +11,7 @@ from autotune.core.units import format_seconds
 from autotune.workload.summary import summarize
 
 _BAR_WIDTH = 40  # with its labels, a line fills 80 columns
-_SMALLEST_BIN = 16  # tokens; no bucket tells shorter lengths apart
+_SMALLEST_BIN = 16  # tokens; finer bins would only add rows
 _BURST_SECONDS = 60
 
 
