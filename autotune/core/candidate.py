@@ -4,7 +4,6 @@ import hashlib
 import json
 from typing import Any, Literal
 
-from autotune.core.model.shape import ModelShape as ModelShape
 from autotune.core.record import Record
 
 Device = Literal["gaudi2", "gaudi3", "cpu"]

@@ -4,7 +4,7 @@ import contextlib
 import io
 
 from autotune.core.trial_job import Observation
-from autotune.logs.reader import parse_log
+from tests.logs.lines import parse_log
 from tests.standin.card import start_factors
 from tests.standin.log import Log
 from tests.standin.options import Options

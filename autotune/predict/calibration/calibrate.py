@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from autotune.core.candidate import Candidate
+from autotune.core.messages.message import Message
 from autotune.core.trial_job import Observation
 from autotune.predict.calibration.data import CalibrationData
 from autotune.predict.calibration.factors import Calibration, Factors, Fit, Group
@@ -44,7 +44,7 @@ def calibrate(predictor: Predictor, observations: Sequence[Observation]) -> Cali
 
 def calibration_from_files(
     paths: Sequence[str | Path], predictor: Predictor, candidate: Candidate
-) -> tuple[Calibration | None, list[Any]]:
+) -> tuple[Calibration | None, list[Message]]:
     """The calibration for this candidate's set-up, and notes on what was learnt or refused.
 
     A saved calibration is the starting point, and logs and benchmark results refine it.

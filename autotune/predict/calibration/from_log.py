@@ -1,6 +1,7 @@
 """Warm-up, graph memory and cache size, from an engine's log."""
 
 from operator import attrgetter
+from typing import Any
 
 from autotune.core.candidate import PHASES, Bucket, Candidate, Phase
 from autotune.core.errors import InputError
@@ -63,12 +64,11 @@ def _learn(
 def _logged_candidate(start: LoggedStart, wanted: Candidate) -> Candidate:
     """What the log states, and for the rest what the user stated."""
     setup = setup_from_start(start)
-    engine = setup.engine or wanted.settings.engine
+    stated: dict[str, Any] = wanted.settings.model_dump() | setup.settings | {"kv_blocks": None}
+    engine = stated.pop("engine")
     same_family = get_release(engine).bucketing == get_release(wanted.settings.engine).bucketing
-    stated = {**wanted.settings.model_dump(exclude={"engine", "kv_blocks"}), **setup.stated}
-    if not same_family and "max_num_batched_tokens" not in setup.stated:
+    if not same_family and "max_num_batched_tokens" not in setup.settings:
         del stated["max_num_batched_tokens"]
-    stated["extra_args"] = setup.extra_args or wanted.settings.extra_args
     settings = default_settings(engine, **stated)
     if same_family and not (start.ranges or start.strategy):
         return wanted.but(settings=settings, env=wanted.env | setup.env)

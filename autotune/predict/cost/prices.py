@@ -32,10 +32,6 @@ class BucketPrices:
         return footprint.scaled(warmup.bucket_terms(self.served, phase, buckets), self.factors)
 
     @property
-    def deployment(self) -> ServedModel:
-        return self.served
-
-    @property
     def sampler_warmup_seconds(self) -> float:
         return warmup.shared_terms(self.served, 1)["sampler"] * self.factors["sampler"]
 
