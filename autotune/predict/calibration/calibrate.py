@@ -11,8 +11,7 @@ from autotune.predict.calibration.factors import Calibration, Factors, Fit, Grou
 from autotune.predict.calibration.files import read_calibration_data
 from autotune.predict.calibration.fitting import fit_factors
 from autotune.predict.calibration.measured_load import PRIOR, Laws, MeasuredLoad
-from autotune.predict.calibration.measured_start import PRIORS, MeasuredStart
-from autotune.predict.calibration.observations import measured_loads, measured_start
+from autotune.predict.calibration.measured_start import PRIORS, MeasuredStart, measured_start
 from autotune.predict.cost.served_model import ServedModel, served_model
 from autotune.predict.predictor import Predictor
 
@@ -36,7 +35,11 @@ def calibrate(predictor: Predictor, observations: Sequence[Observation]) -> Cali
         if result.ok and result.source == "measured" and own.device != "cpu" and own.scope == served.scope:
             start, plan = measured_start(number, predictor, observation.candidate, result)
             starts.append(start)
-            loads += measured_loads(number, plan, observation)
+            loads += [
+                MeasuredLoad(number, plan, trial_load, point)
+                for trial_load, point in zip(observation.trial_loads, result.loads, strict=False)
+                if point.source == "measured" and point.output_tokens_per_second > 0
+            ]
     if not starts and predictor.calibration:
         return predictor.calibration
     return _refit(predictor, served, starts, loads)

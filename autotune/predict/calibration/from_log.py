@@ -17,8 +17,7 @@ from autotune.logs.start import LoggedStart
 from autotune.predict.calibration.data import CalibrationData, is_same_model
 from autotune.predict.calibration.factors import GROUP_TITLES, Factors
 from autotune.predict.calibration.from_benchmark import learn_from_benchmark
-from autotune.predict.calibration.measured_start import PRIORS, MeasuredStart
-from autotune.predict.calibration.observations import measured_start
+from autotune.predict.calibration.measured_start import PRIORS, MeasuredStart, measured_start
 from autotune.predict.cost import footprint
 from autotune.predict.cost.cache_size import free_gib
 from autotune.predict.cost.devices import CARDS

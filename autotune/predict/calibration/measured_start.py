@@ -4,15 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from autotune.core.candidate import PHASES, Candidate
 from autotune.core.result import Result
-from autotune.engine.bucketing.plan import BucketPlan
+from autotune.core.units import GIB
+from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
+from autotune.engine.flags import flag_value
+from autotune.engine.memory import split_memory
 from autotune.predict.calibration.factors import Factors, Group
 from autotune.predict.calibration.fitting import Measurement, Prior
 from autotune.predict.calibration.warmup_marks import memory_figures, time_figures
 from autotune.predict.cost import footprint
 from autotune.predict.cost.cache_size import free_gib
+from autotune.predict.cost.served_model import ServedModel
 from autotune.predict.cost.startup import WarmupWork, launch_seconds, warmup_work
 from autotune.predict.cost.warmup import band_names
+from autotune.predict.predictor import Predictor
 
 _BANDS = [band_names(term) for term in ("prompt_size", "prompt_context", "decode_size")]
 # Every deviation and noise in this file is a guess; benchmarks/calibration.py shows how they do.
@@ -149,3 +155,33 @@ class MeasuredStart:
     def _graph_gib(self, part: str, factors: Factors) -> float:
         gib: float = getattr(self.work.memory(factors), part)
         return gib
+
+
+def measured_start(
+    number: int, predictor: Predictor, candidate: Candidate, result: Result, free_gib: float | None = None
+) -> tuple[MeasuredStart, BucketPlan]:
+    """The measured cache size and the logged buckets are trusted over the computed ones."""
+    prices = predictor.prices(candidate)
+    plan = plan_buckets(candidate, result.kv_blocks or predictor.kv_blocks(candidate))
+    logged = {phase: listed for phase in PHASES if (listed := getattr(result.bucket_lists, phase, None))}
+    as_logged = replace(
+        plan, prompt=logged.get("prompt", plan.prompt), decode=logged.get("decode", plan.decode)
+    )
+    free_gib = free_gib or _implied_free_gib(candidate, prices.served, result)
+    if free_gib:
+        reserve = split_memory(candidate, free_gib, prices.served.block_bytes)[0].graph_reserve
+    else:
+        reserve = predictor.memory(candidate).graph_reserve
+    reserve = result.memory.graph_reserve or reserve or 0.0
+    work = warmup_work(as_logged, prices.served, prices.factors, reserve)
+    return MeasuredStart(number, work, result, free_gib, as_logged, reserve), plan
+
+
+def _implied_free_gib(candidate: Candidate, served: ServedModel, result: Result) -> float | None:
+    """The free memory from which the engine gets the measured number of blocks."""
+    share = split_memory(candidate, 1.0, served.block_bytes)[0].kv_cache
+    overridden = flag_value(candidate.settings.extra_args, "--num-gpu-blocks-override")
+    if not result.kv_blocks or result.source_of("kv_blocks") != "measured" or overridden or not share:
+        return None
+    blocks = result.kv_blocks + served.release.dummy_blocks + 0.5  # the engine rounds down
+    return blocks * served.block_bytes / GIB / share

@@ -5,7 +5,6 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 DEADLINE_SECONDS = 6.0  # a guess: ample for one small file, and short for a host that is offline
-_UNREACHABLE = "the Hugging Face Hub could not be reached"
 
 
 class HubError(Exception):
@@ -50,4 +49,4 @@ def _reason(error: BaseException) -> str:
         return "the Hugging Face Hub has no such model, or it is gated and needs HF_TOKEN"
     if status == 404:
         return "the Hugging Face Hub has no config.json under that name"
-    return _UNREACHABLE
+    return "the Hugging Face Hub could not be reached"
