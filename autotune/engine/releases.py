@@ -77,7 +77,6 @@ class Release:
     dummy_blocks: int = 0
     lazy_default: bool = True
     needs_lazy_collectives: bool = True
-    warmup_forwards: int = 1  # per bucket, before a second pass's three more for each graph
     graph_bypass: Literal["never", "above_capture_size", "long_prompts"] = "never"
     graphs_keep_activations: bool = True  # each graph holds its own, so graphs are far larger
     warms_sampler: bool = False
@@ -179,7 +178,6 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "split_queries_from": 8192,
         "graph_prompt_ratio": None,
         "second_walk": (),
-        "warmup_forwards": 3,
         "bench_command": True,
     },
     {
@@ -212,7 +210,6 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "lin_blocks_capped": True,
         "exp_seeds": (0,),
         "file_arithmetic": True,
-        "warmup_forwards": 1,
         "graph_bypass": "above_capture_size",
     },
     {

@@ -27,15 +27,17 @@ class PerDimension(BucketingFamily):
     has_contexts = False
 
     def default_ranges(self, inputs: BucketInputs) -> Sequence[Range]:
-        seqs, block, rule = inputs.max_num_seqs, inputs.block_size, inputs.release.lin_defaults
+        max_num_seqs, block_size, rule = inputs.max_num_seqs, inputs.block_size, inputs.release.lin_defaults
+        # The early defaults ignore the model length: prompts of 1,024 tokens, and sequences of 2,048.
+        queries = block_size, block_size, inputs.max_model_len if rule == "model" else 1024
+        blocks = inputs.full_batch_blocks if rule == "model" else 2048 * max_num_seqs // block_size
+        step, prompts = min(max_num_seqs, 32), min(max_num_seqs, 64)
         if rule == "tokens":
-            return (1, 32, min(seqs, 64)), (block, block, 1024), (1, 128, seqs), (block, block, 2048)
+            return (1, 32, prompts), queries, (1, 128, max_num_seqs), (block_size, block_size, 2048)
         if rule == "aligned":
-            step, blocks = min(seqs, 32), max(128, 2048 * seqs // block)
-            return (1, step, min(seqs, 64)), (block, block, 1024), (step, step, seqs), (128, 128, blocks)
-        query = 1024 if rule == "fixed" else inputs.max_model_len
-        blocks = max(block, 2048 * seqs // block) if rule == "fixed" else inputs.full_batch_blocks
-        return (1, 32, inputs.prompt_batch), (block, block, query), (1, 32, seqs), (block, block, blocks)
+            return (1, step, prompts), queries, (step, step, max_num_seqs), (128, 128, max(128, blocks))
+        blocks = max(block_size, blocks)
+        return (1, 32, inputs.prompt_batch), queries, (1, 32, max_num_seqs), (block_size, block_size, blocks)
 
     def exp_ranges(self, inputs: BucketInputs) -> Sequence[Range]:
         defaults = (
