@@ -77,7 +77,6 @@ class Release:
     dummy_blocks: int = 0
     lazy_default: bool = True
     needs_lazy_collectives: bool = True
-    graph_bypass: Literal["never", "above_capture_size", "long_prompts"] = "never"
     graphs_keep_activations: bool = True  # each graph holds its own, so graphs are far larger
     warms_sampler: bool = False
     eager_skips_warmup: bool = False  # otherwise --enforce-eager still compiles every bucket
@@ -91,10 +90,6 @@ class Release:
     bench_command: bool = False  # has `vllm bench`; otherwise benchmarks/benchmark_latency.py
     latency_takes_all_flags: bool = False
     negates_prefix_caching: bool = False  # knows --no-enable-prefix-caching
-
-    @property
-    def family(self) -> str:
-        return {"per_dimension": "A", "whole_prompt": "B", "chunked": "C"}[self.bucketing]
 
     @property
     def is_plugin(self) -> bool:
@@ -210,7 +205,6 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "lin_blocks_capped": True,
         "exp_seeds": (0,),
         "file_arithmetic": True,
-        "graph_bypass": "above_capture_size",
     },
     {
         "id": "plugin-0.13",
@@ -272,7 +266,6 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "attention_slicing": True,
         "decode_overflow": "raw",
         "gpu_memory_utilization": 0.92,
-        "graph_bypass": "long_prompts",
     },
     {
         "id": "plugin-0.24",

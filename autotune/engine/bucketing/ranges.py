@@ -8,7 +8,6 @@ from autotune.engine.variables import RANGE_VARIABLE, read_integer
 
 LIN_FIELDS = ("MIN", "STEP", "MAX")
 PAD_FIELDS = (*LIN_FIELDS, "PAD_MAX", "PAD_PERCENT")
-source_of = BucketInputs.source_of
 
 
 def dimensions(release: Release) -> tuple[str, ...]:
