@@ -22,10 +22,6 @@ class Explanation:
     findings: list[Finding]
 
 
-def findings_for(start: LoggedStart) -> list[Finding]:
-    return explain_starts([start]).findings
-
-
 def explain_starts(starts: Sequence[LoggedStart]) -> Explanation:
     documents, by_start = [], []
     for start in starts:

@@ -14,14 +14,14 @@ from autotune.engine.checks.probe import probe_seconds
 from autotune.engine.checks.setup import skipped_line_findings, unmodelled_findings
 from autotune.engine.variables import GRAPH_RESERVE
 from autotune.engine.wording import as_printed
-from autotune.inputs.resolve import EngineSetup
+from autotune.inputs.resolve import Setup
 from autotune.safety.verdict import decide
 
 Document = dict[str, Any]
 _USUAL_PROBE_SECONDS = 900  # the start-up probe of OPEA's charts
 
 
-def preflight(setup: EngineSetup, queries: Sequence[Query]) -> Document:
+def preflight(setup: Setup, queries: Sequence[Query]) -> Document:
     plan = plan_buckets(setup.candidate, setup.kv_blocks)
     predicted, findings = _predicted_start(setup, plan)
     findings += [found for found in check_plan(plan) if found.code != "unmodelled_features"]
@@ -62,7 +62,7 @@ def _columns(plan: BucketPlan) -> dict[Phase, tuple[str, ...]]:
     }
 
 
-def _predicted_start(setup: EngineSetup, plan: BucketPlan) -> tuple[Document | None, list[Finding]]:
+def _predicted_start(setup: Setup, plan: BucketPlan) -> tuple[Document | None, list[Finding]]:
     """Warm-up time and memory need a model."""
     if setup.model is None:
         return None, []

@@ -3,8 +3,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autotune.logs.explain import explain_starts
-from autotune.logs.reader import parse_log
-from tests.logs.lines import OOM, at, banner, bar, finished, generated, healthy, memory, only_start, serving
+from tests.logs.lines import (
+    OOM,
+    at,
+    banner,
+    bar,
+    finished,
+    generated,
+    healthy,
+    memory,
+    only_start,
+    parse_log,
+    serving,
+)
 from tests.support import ROOT, autotune
 
 EXAMPLE = ROOT / "studies" / "example-server.log"

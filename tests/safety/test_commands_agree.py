@@ -35,6 +35,12 @@ def test_a_model_that_predict_refuses_to_start_fails_strict(model):
     assert autotune("predict", *flags, *TRAFFIC).code == 2
 
 
+def test_memory_is_checked_too_when_a_file_names_the_model(tmp_path):
+    (script := tmp_path / "serve.sh").write_text(f"vllm serve {LLAMA_8B} --max-model-len 4096\n")
+    flags = ("--env-file", script, "--device", "gaudi3", "--kv-blocks", 4096, *NO_ROOM)
+    assert "warmup_out_of_memory" in errors(autotune("buckets", "--json", *flags))
+
+
 def test_the_probe_is_sized_from_the_upper_end_as_in_a_preset():
     flags = (
         "--json",

@@ -10,9 +10,8 @@ from autotune.core.messages.finding import Finding, finding
 from autotune.core.units import format_seconds
 from autotune.core.wording import plural
 from autotune.engine.bucketing.axes import axes_of
-from autotune.engine.bucketing.lists import keeps_prompt
+from autotune.engine.bucketing.limits import CACHES_THAT_FIT, UNFILTERED_TOKENS_THAT_FIT
 from autotune.engine.bucketing.plan import BucketPlan, as_buckets
-from autotune.engine.coverage import reach
 from autotune.engine.coverage.advice import how_to_cover
 from autotune.engine.variables import PROMPT_BATCH, is_padding_aware, skips_warmup
 from autotune.engine.wording import as_printed, some
@@ -40,7 +39,7 @@ def _decode_too_large(plan: BucketPlan) -> Iterator[Finding]:
     inputs, release = plan.inputs, plan.release
     top = max(plan.decode, key=lambda bucket: (bucket[2], bucket[0]))
     blocks = top[0] * top[2] // inputs.block_size if release.decode_in_tokens else top[2]
-    far_above = blocks > reach.CACHES_THAT_FIT * inputs.kv_blocks and blocks > inputs.block_size
+    far_above = blocks > CACHES_THAT_FIT * inputs.kv_blocks and blocks > inputs.block_size
     missing = inputs.contiguous_pa and plan.family.lists_blocks_above_cache and blocks > inputs.kv_blocks
     if not (far_above or missing):
         return
@@ -78,7 +77,7 @@ def _prompt_too_large(plan: BucketPlan) -> Iterator[Finding]:
             "Lower VLLM_PROMPT_BS_BUCKET_MIN and VLLM_PROMPT_SEQ_BUCKET_MIN, or raise "
             "--max-num-batched-tokens.",
         )
-    elif tokens.max() > max(2 * reach.UNFILTERED_TOKENS_THAT_FIT, inputs.max_num_batched_tokens):
+    elif tokens.max() > max(2 * UNFILTERED_TOKENS_THAT_FIT, inputs.max_num_batched_tokens):
         largest = as_printed(plan.release, "prompt", plan.prompt[int(tokens.argmax())])
         yield finding(
             "prompt_bucket_too_large",
@@ -92,9 +91,7 @@ def _dropped_from_file(plan: BucketPlan) -> Iterator[Finding]:
     inputs = plan.inputs
 
     def kept(bucket: Bucket) -> bool:
-        return (
-            keeps_prompt(inputs, bucket) if bucket[1] != 1 else inputs.contiguous_pa or bucket[0] <= bucket[2]
-        )
+        return plan.keeps_prompt(bucket) if bucket[1] != 1 else inputs.contiguous_pa or bucket[0] <= bucket[2]
 
     if lost := [bucket for bucket in plan.candidate.bucket_list or () if not kept(bucket)]:
         yield finding(

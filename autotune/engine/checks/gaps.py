@@ -10,7 +10,8 @@ from autotune.engine.bucketing.lookup import Ints
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage import reach
 from autotune.engine.coverage.advice import how_to_cover
-from autotune.engine.coverage.cover import gaps, guard_buckets
+from autotune.engine.coverage.cover import gaps
+from autotune.engine.coverage.guards import guard_buckets
 from autotune.engine.releases import first_release
 from autotune.engine.variables import SKIP_WARMUP, is_padding_aware, skips_warmup
 from autotune.engine.wording import as_printed, some, trigger

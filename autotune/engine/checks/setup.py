@@ -27,10 +27,8 @@ def setup_findings(plan: BucketPlan) -> Iterator[Finding]:
 def _refused(plan: BucketPlan) -> Iterator[Finding]:
     """Settings that vLLM itself stops on, whatever the buckets."""
     inputs = plan.inputs
-    whole_prompts = not plan.release.v1 and not any(
-        "chunked" in f for f in unmodelled_features(plan.candidate)
-    )
-    least = max(inputs.max_num_seqs, inputs.max_model_len if whole_prompts else 1)
+    chunked = plan.release.v1 or any(f.code == "chunked_prefill" for f in unmodelled_features(plan.candidate))
+    least = max(inputs.max_num_seqs, 1 if chunked else inputs.max_model_len)
     if inputs.max_num_batched_tokens < least:
         flag = "--max-num-seqs" if least == inputs.max_num_seqs else "--max-model-len"
         yield finding(

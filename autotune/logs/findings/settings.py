@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from autotune.core.errors import InputError
-from autotune.engine.bucketing.effects import linear_switch
+from autotune.engine.bucketing.effects import EXP_IGNORES_RANGES, linear_switch
 from autotune.engine.checks.slicing import slicing_findings
 from autotune.engine.variables import PROMPT_BATCH, range_variable
 from autotune.logs.findings.context import USUAL_BLOCK, CheckContext, WeightedFinding, weighted
@@ -29,7 +29,7 @@ def ignored_variables(context: CheckContext) -> Iterator[WeightedFinding]:
         obeyed_anyway = name == PROMPT_BATCH and release is not None and release.prompt_batch == "variable"
         if name not in explained and not obeyed_anyway and "Exponential" in start.lines.get(name, ""):
             fix = linear_switch(release) if release else "Set VLLM_EXPONENTIAL_BUCKETING=false."
-            by_reason.setdefault(("the exp strategy computes its own ranges", fix), []).append(name)
+            by_reason.setdefault((EXP_IGNORES_RANGES, fix), []).append(name)
     for (reason, fix), names in by_reason.items():
         message = f"{', '.join(names)} had no effect: {reason}."
         yield weighted(0.15, "ignored_variables", message, fix, start.evidence(*names[:3]))
