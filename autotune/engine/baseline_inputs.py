@@ -35,6 +35,9 @@ class BaselineInputs:
     def stated(self) -> dict[str, Any]:
         return {k: v for k, v in self.settings.items() if k not in ("engine", "kv_blocks", "extra_args")}
 
+    def origin(self, name: str) -> Origin:
+        return self.origins.get(name, Origin("default"))
+
     def add_settings(self, settings: Mapping[str, Any]) -> None:
         for name, value in settings.items():
             if value is not None:

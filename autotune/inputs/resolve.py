@@ -177,7 +177,7 @@ def _candidate(inputs: BaselineInputs, model: ModelShape | None, workload: Workl
 def _checked_cache(candidate: Candidate, setup: Setup, name: str) -> Candidate:
     """The candidate, less a logged cache size that does not hold for it."""
     blocks, inputs = candidate.settings.kv_blocks, setup.inputs
-    if not (setup.logged and blocks and inputs.origins["kv_blocks"].kind == "log"):
+    if not (setup.logged and blocks and inputs.origin("kv_blocks").kind == "log"):
         return candidate
     if not changes_since_log(setup.logged, candidate, setup.model):
         return candidate
