@@ -1,7 +1,8 @@
-"""The engine and workload options that several commands share."""
+"""The flags that become `Options`."""
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -9,10 +10,11 @@ import typer
 from typer.core import TyperCommand
 
 from autotune.core.errors import InputError
-from autotune.inputs.options import SEARCHED, Options
+from autotune.inputs.options import SEARCHED, Options, flag_of
 
 Group = dict[str, Any]
 _ENGINE_ARGS = "engine_args"
+_SWITCHES = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
 
 def option(kind: Any, text: str, *names: str, **details: Any) -> Any:
@@ -55,6 +57,30 @@ WORKLOAD: Group = {
     "calibrate": option(list[str], "A log, benchmark result or study to learn from.", metavar="LOG"),
     "seed": option(int, "The same seed gives the same result. Default: 0."),
 }
+SWEEP: Group = {
+    "study": option(str, "The study's folder; an existing one is resumed.", metavar="DIR"),
+    "mode": option(str, "auto (measure if there is a card), predict or measure.", metavar="MODE"),
+    "trials": option(int, "The most engine starts, repeats included. Default: 8.", metavar="N"),
+    "time_limit": option(str, "Start no trial that cannot finish in this time.", metavar="4h"),
+    "strategies": option(str, "Default: all that the release has.", metavar="lin,pad,exp,file"),
+    "max_warmup": option(str, "A budget for the picks.", metavar="5m"),
+    "max_graph_memory": option(str, "A budget for the picks.", metavar="4GiB"),
+    "max_buckets": option(int, "A budget for the picks.", metavar="N"),
+    "max_num_seqs": option(str, "As in vLLM. A list is searched; the first is today's.", metavar="N,..."),
+    "max_num_batched_tokens": option(str, "As in vLLM. A list is searched likewise.", metavar="N,..."),
+    "prompt_batch_size": option(str, "Prompt batch sizes to search.", metavar="N,..."),
+    "contiguous_pa": option(str, "Search with and without contiguous PA.", metavar="on,off"),
+    "ranges": option(
+        list[str], "Bound a range variable, or pin it. Repeatable.", "--range", metavar="NAME=LOW:HIGH"
+    ),
+    "benchmark": option(str, "Default: serve, or latency for a fixed shape.", metavar="latency|serve"),
+    "stall_timeout": option(str, "An engine without progress for this long hangs.", metavar="10m"),
+    "load_duration": option(str, "How long serve is sent the study's own load.", metavar="2m"),
+    "iterations": option(int, "Batches that latency times. Default: 3.", metavar="N"),
+    "warm_restart": option(bool, "Also time a restart with the recipe cache filled.", "--warm-restart"),
+    "parallel": option(int, "The most trials at once. Default: one a card group.", metavar="N"),
+    "ray": option(str, "Run the trials on this Ray cluster.", metavar="ADDRESS"),
+}
 
 
 class PassThroughCommand(TyperCommand):
@@ -76,6 +102,33 @@ def parse_pairs(pairs: list[str] | None, flag: str) -> dict[str, str]:
     return parsed
 
 
+def _parsed(name: str, value: Any) -> Any:
+    flag = flag_of(name)
+    if name in ("env", "columns"):
+        return parse_pairs(value, flag)
+    if name == "ranges":
+        return {key.upper(): _numbers(ends, flag) for key, ends in parse_pairs(value, flag).items()}
+    if name in (*SEARCHED, "prompt_batch_size"):
+        return [value] if isinstance(value, int) else _numbers(value, flag)
+    if name == "contiguous_pa":
+        if not _SWITCHES.keys() >= set(_words(value.lower())):
+            raise InputError(f"{flag} {value!r} is unknown.", "Write on, off or on,off.")
+        return [_SWITCHES[word] for word in _words(value.lower())]
+    return _words(value) if name == "strategies" else value
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\s,;:]+", text)
+
+
+def _numbers(text: str, flag: str) -> list[int]:
+    words = _words(text)
+    if not words or not all(re.fullmatch(r"[1-9]\d{0,8}|0", word) for word in words):
+        example = "NAME=32:256" if flag == "--range" else "128, or a list such as 64,128"
+        raise InputError(f"{flag} {text!r} is not made of whole numbers.", f"Write it like {example}.")
+    return [int(word) for word in words]
+
+
 def with_options(*groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Add the groups' flags to a command, which gets them as its first parameter, an `Options`."""
     shared = {name: annotation for group in groups for name, annotation in group.items()}
@@ -83,11 +136,8 @@ def with_options(*groups: Group) -> Callable[[Callable[..., None]], Callable[...
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def run(ctx: typer.Context, **values: Any) -> None:
-            stated = {name: values.pop(name) for name in shared}
-            stated["env"] = parse_pairs(stated.get("env"), "--env")
-            stated["columns"] = parse_pairs(stated.get("columns"), "--column")
-            stated["calibrate"] = stated.get("calibrate") or []
-            stated |= {name: [] if stated.get(name) is None else [stated[name]] for name in SEARCHED}
+            given = {name: values.pop(name) for name in shared}
+            stated = {name: _parsed(name, value) for name, value in given.items() if value is not None}
             command(Options(**stated, engine_args=ctx.meta[_ENGINE_ARGS]), **values)
 
         keyword = inspect.Parameter.KEYWORD_ONLY

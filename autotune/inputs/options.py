@@ -67,3 +67,8 @@ class Options:
 NAMES = [option.name for option in fields(Options)]
 SEARCHED = ("max_num_seqs", "max_num_batched_tokens")  # other commands take one value
 SWEEP_ONLY = set(NAMES[NAMES.index("study") :]) - set(SEARCHED)
+_REPEATED = {"columns": "--column", "ranges": "--range"}
+
+
+def flag_of(name: str) -> str:
+    return _REPEATED.get(name, "--" + name.replace("_", "-"))

@@ -75,8 +75,7 @@ class Setup:
         inputs = merge_baseline_inputs(self.inputs, from_flags(Options(env=env)))
         inputs.settings["max_model_len"] = self.candidate.settings.max_model_len
         follow_paths(inputs)
-        candidate = _candidate(inputs, self.model, None)
-        return _checked_cache(candidate, self, f"config {name}")
+        return _checked_cache(_candidate(inputs, self.model, None), self, f"config {name}")
 
 
 EngineSetup = Setup

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from autotune.core.errors import InputError
 from autotune.core.files import read_text
 from autotune.core.formats import StoredFormat
+from autotune.inputs.files.env_dialects import TYPOGRAPHY
 from autotune.inputs.options import NAMES, Options
 
 if sys.version_info >= (3, 11):
@@ -25,9 +26,6 @@ _TEXTS = {"time_limit", "max_warmup", "max_graph_memory", "stall_timeout", "load
 _PATHS = {"study", "env_file", "from_log", "benchmark_script", "calibrate"}
 _NAMES_OR_PATHS = {"model", "workload", "engine_python"}
 _WORDS = {"mode", "benchmark", "device", "engine", "dtype"}
-_TYPOGRAPHY = str.maketrans(
-    {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\xa0": " ", "\u200b": ""}
-)
 
 
 def read_study_file(path: str | Path) -> Options:
@@ -84,7 +82,7 @@ def _parse(path: str | Path) -> dict[str, Any]:
         r"(?i)(?<=[=\[,\s])(true|false)(?=\s*(?:[,\]#]|$))", lambda word: word[0].lower(), text, flags=re.M
     )
     try:
-        return tomllib.loads(plain.translate(_TYPOGRAPHY))
+        return tomllib.loads(plain.translate(TYPOGRAPHY))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"The study file {path} is not valid TOML: {error}.",

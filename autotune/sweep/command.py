@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from autotune.core.secrets import redact, split_secret_args, split_secret_env
-from autotune.inputs.options import Options
+from autotune.inputs.options import Options, flag_of
 
-_PAIRS = {"env": "--env", "columns": "--column", "ranges": "--range"}
 _NOT_FLAGS = ("engine_args", "configs")
 
 
@@ -21,10 +20,6 @@ def command_of(study_file: str | None, options: Options) -> tuple[str, ...]:
 def without_secrets(options: Options) -> Options:
     env, args = split_secret_env(options.env)[0], split_secret_args(options.engine_args)[0]
     return dataclasses.replace(options, env=env, engine_args=args)
-
-
-def flag_of(name: str) -> str:
-    return _PAIRS.get(name, "--" + name.replace("_", "-"))
 
 
 def _flag(name: str, value: Any) -> Iterator[str]:

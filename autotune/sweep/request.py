@@ -15,14 +15,14 @@ from autotune.core.errors import InputError
 from autotune.core.spec import Spec
 from autotune.core.traffic import TrialLoad, Workload
 from autotune.inputs.baseline import from_flags, from_shell
-from autotune.inputs.options import Options
+from autotune.inputs.options import Options, flag_of
 from autotune.inputs.resolve import resolve
 from autotune.inputs.study_file import overlaid, read_study_file
 from autotune.predict.calibration.calibrate import Calibration
 from autotune.predict.predictor import Predictor
 from autotune.study import store
 from autotune.study.changes import spec_changes
-from autotune.sweep.command import command_of, flag_of, without_secrets
+from autotune.sweep.command import command_of, without_secrets
 from autotune.sweep.spec import build_spec, choose_mode, count, duration
 from autotune.sweep.trial_loads import choose_trial_loads
 from autotune.workload.select import sample

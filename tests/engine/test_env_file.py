@@ -3,7 +3,7 @@ import json
 import pytest
 
 from autotune.core.errors import InputError
-from autotune.inputs.files.env_file import read_env_file
+from autotune.inputs.files.read import read_config_file
 from tests.engine.helpers import buckets
 
 ENV = {"VLLM_SKIP_WARMUP": "false", "VLLM_DECODE_BS_BUCKET_STEP": "32"}
@@ -38,7 +38,7 @@ vllm serve $MODEL \
 def read(tmp_path):
     def saved_and_read(content):
         (tmp_path / "env").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_env_file(tmp_path / "env")
+        return read_config_file(tmp_path / "env")
 
     return saved_and_read
 

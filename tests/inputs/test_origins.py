@@ -24,7 +24,8 @@ spec:
         (f"cat <<E\n\xe9\nE\nsetenv {STEP} 8\nMAX_NUM_SEQS=64\n", f"setenv {STEP} 8", "MAX_NUM_SEQS=64"),
         (POD, "'8'", "64"),
         (
-            f"```\nservices:\n  a:\n    command: serve a/b --max-num-seqs 64\n    environment:\n      {STEP}: 8\n```",
+            "```\nservices:\n  a:\n    command: serve a/b --max-num-seqs 64\n"
+            f"    environment:\n      {STEP}: 8\n```",
             "8",
             "serve a/b --max-num-seqs 64",
         ),

@@ -1,6 +1,5 @@
 """Rewriting the other ways of saving variables as shell assignments, line for line."""
 
-import json
 import re
 import shlex
 from bisect import bisect_right
@@ -11,7 +10,7 @@ from autotune.core.origin import Origin
 
 _NAME = r"(?P<name>[A-Za-z_][\w.-]*)"
 _UPPER = r"(?P<name>[A-Z][A-Z0-9_]*|(?i:vllm|pt_hpu)_\w+)"
-_TYPOGRAPHY = str.maketrans(
+TYPOGRAPHY = str.maketrans(
     {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u00a0": " ", "\u200b": "", "\ufeff": ""}
 )
 # The value of each of these runs to the end of the line.
@@ -46,8 +45,6 @@ def places_in(text: str, path: object, script: str | None = None) -> Callable[[i
     )
 
     def place(start: int, end: int) -> Origin:
-        if len(lines) != len(rewritten):
-            return Origin("file", str(path))
         first, last = (min(bisect_right(rewritten_starts, at), len(lines)) - 1 for at in (start, end))
         start = starts[first] + (start - rewritten_starts[first] if lines[first] == rewritten[first] else 0)
         end = starts[last] + (
@@ -59,9 +56,7 @@ def places_in(text: str, path: object, script: str | None = None) -> Callable[[i
 
 
 def as_shell(text: str) -> str:
-    text = re.sub(r"\r\n?|\x00", "\n", text.translate(_TYPOGRAPHY))
-    if text.lstrip().startswith("{") and (flat := _from_json(text)) is not None:
-        return flat
+    text = text.translate(TYPOGRAPHY).replace("\0", "\n")
     lines: list[str] = []
     pod_name, named_at = None, 0
     for raw in text.split("\n"):
@@ -85,16 +80,3 @@ def as_shell(text: str) -> str:
 def _assignment(name: str, value: str) -> str:
     quoted = re.fullmatch(r"""(["'])(.*?)\1;?\s*(?:#.*)?""", value)
     return f"{name}={shlex.quote(quoted[2] if quoted else _COMMENT.sub('', value).strip())}"
-
-
-def _from_json(text: str) -> str | None:
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    values = document.get("env") if isinstance(document.get("env"), dict) else document
-    return "\n".join(
-        f"{name}={shlex.quote(value if isinstance(value, str) else json.dumps(value))}"
-        for name, value in values.items()
-        if re.fullmatch(_NAME, name) and isinstance(value, str | int | float)
-    )

@@ -6,7 +6,7 @@ from pathlib import Path
 from autotune.core.errors import InputError
 from autotune.core.files import read_text
 from autotune.engine.baseline_inputs import BaselineInputs
-from autotune.engine.variables import FROM_FILE
+from autotune.engine.variables import FROM_FILE, is_engine_variable
 from autotune.inputs.files.command import server_inputs, without
 from autotune.inputs.files.documents import as_text, load_documents
 from autotune.inputs.files.env_file import read_env_file
@@ -69,9 +69,12 @@ def _read(text: str, path: Path, *, is_preset: bool) -> BaselineInputs:
 def _read_structured(text: str, path: Path, *, as_json: bool) -> BaselineInputs:
     documents = load_documents(text, path, as_json=as_json)
     try:
-        if not (as_json and ("engine_args" in documents[0] or "env" in documents[0])):
+        preset = documents[0] if as_json else {}
+        if any(map(is_engine_variable, preset)):
+            variables = {name: as_text(value) for name, value in preset.items() if is_engine_variable(name)}
+            return server_inputs([], variables, None, path)
+        if not preset.keys() & {"engine_args", "env"}:
             return read_manifests(documents, path)
-        preset = documents[0]
         env = {name: as_text(value) for name, value in without(preset.get("env", {}), FROM_FILE).items()}
         args = [*filter(None, [preset.get("model")]), *map(as_text, preset.get("engine_args", ()))]
         buckets = preset.get("bucket_file")
