@@ -5,8 +5,8 @@ No other module names a release or compares versions: it asks for a field of the
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from autotune.core.candidate import Strategy
 from autotune.core.errors import InputError
@@ -17,7 +17,6 @@ from autotune.core.messages.message import Message
 class Release:
     id: str
     vllm: str  # the vLLM version that it runs on
-    # These two are never taken over from the row above.
     image: str | None = None  # Intel's, below its registry, where vllm-gaudi's own quick start names one
     finished_at_line: int | None = None  # the source line that logs "Warmup finished", at the release's tag
 
@@ -105,12 +104,19 @@ class Release:
         return "file" in self.strategies
 
 
+class _Tag(NamedTuple):
+    """The fields of a `Release` that are its own, and never taken over from the row above."""
+
+    id: str
+    vllm: str
+    finished_at_line: int | None = None
+    image: str | None = None
+
+
 _SHARED_IMAGE = "1.23.0/ubuntu24.04/habanalabs/vllm-plugin-2.9.0"
-_CHANGES: tuple[dict[str, Any], ...] = (
-    {"id": "fork-1.17", "vllm": "0.5.3.post1", "finished_at_line": 1206},
-    {
-        "id": "fork-1.18",
-        "finished_at_line": 1635,
+_CHANGES: dict[_Tag, dict[str, Any]] = {
+    _Tag("fork-1.17", "0.5.3.post1", 1206): {},
+    _Tag("fork-1.18", "0.5.3.post1", 1635): {
         "decode_in_tokens": False,
         "lin_defaults": "aligned",
         "lin_keeps_below_min": False,
@@ -120,10 +126,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "logs_misses": True,
         "graphs_keep_activations": False,
     },
-    {
-        "id": "fork-1.19",
-        "vllm": "0.6.4",
-        "finished_at_line": 1670,
+    _Tag("fork-1.19", "0.6.4", 1670): {
         "runner": "hpu_runner",
         "padding_aware": "opt_in",
         "prompt_batch": "flag",
@@ -136,19 +139,13 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "profile": "longest",
         "latency_takes_all_flags": True,
     },
-    {
-        "id": "fork-1.20",
-        "vllm": "0.6.6",
-        "finished_at_line": 1927,
+    _Tag("fork-1.20", "0.6.6", 1927): {
         "padding_aware": "default",
         "padding": "scaled_from_min",
         "needs_lazy_collectives": False,
         "negates_prefix_caching": True,
     },
-    {
-        "id": "fork-1.21",
-        "vllm": "0.7.2",
-        "finished_at_line": 2403,
+    _Tag("fork-1.21", "0.7.2", 2403): {
         "strategies": ("lin", "exp"),
         "contiguous_pa": "on_strictly_without_caching",
         "lin_defaults": "model",
@@ -156,11 +153,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "second_walk": ("prompt",),
         "lazy_default": False,
     },
-    {
-        "id": "fork-1.22",
-        "vllm": "0.9.0.1",
-        "finished_at_line": 3288,
-        "image": "1.22.0/ubuntu22.04/habanalabs/vllm-installer-2.7.1",
+    _Tag("fork-1.22", "0.9.0.1", 3288, "1.22.0/ubuntu22.04/habanalabs/vllm-installer-2.7.1"): {
         "bucketing": "whole_prompt",
         "strategies": ("exp", "lin"),
         "strategy_variable": "checked",
@@ -175,10 +168,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "second_walk": (),
         "bench_command": True,
     },
-    {
-        "id": "plugin-0.10",
-        "vllm": "0.10.1",
-        "finished_at_line": 2417,
+    _Tag("plugin-0.10", "0.10.1", 2417): {
         "v1": True,
         "query_fills_block": False,
         "batch_lookup_sees_blocks": True,
@@ -190,11 +180,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "profile": "none",
         "dummy_blocks": 1,
     },
-    {
-        "id": "plugin-0.11",
-        "vllm": "0.11.2",
-        "finished_at_line": 4436,
-        "image": "1.22.2/ubuntu24.04/habanalabs/vllm-plugin-2.7.1",
+    _Tag("plugin-0.11", "0.11.2", 4436, "1.22.2/ubuntu24.04/habanalabs/vllm-plugin-2.7.1"): {
         "bucketing": "chunked",
         "warms_sampler": True,
         "strategies": ("exp", "lin", "file"),
@@ -206,18 +192,8 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "exp_seeds": (0,),
         "file_arithmetic": True,
     },
-    {
-        "id": "plugin-0.13",
-        "vllm": "0.13.0",
-        "finished_at_line": 4844,
-        "image": _SHARED_IMAGE,
-        "exp_seeds": (0, 1),
-    },
-    {
-        "id": "plugin-0.14",
-        "vllm": "0.14.1",
-        "finished_at_line": 5123,
-        "image": _SHARED_IMAGE,
+    _Tag("plugin-0.13", "0.13.0", 4844, _SHARED_IMAGE): {"exp_seeds": (0, 1)},
+    _Tag("plugin-0.14", "0.14.1", 5123, _SHARED_IMAGE): {
         "context_runs_alone": True,
         "contiguous_at_least_sum": False,
         "exp_clamps": True,
@@ -225,28 +201,14 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "long_context_edge": True,
         "fallback_batch_capped": True,
     },
-    {
-        "id": "plugin-0.15",
-        "vllm": "0.15.1",
-        "finished_at_line": 5238,
-        "image": _SHARED_IMAGE,
-        "edge_obeys_context_max": True,
-    },
-    {"id": "plugin-0.16", "vllm": "0.16.0", "finished_at_line": 5373, "image": _SHARED_IMAGE},
-    {
-        "id": "plugin-0.17",
-        "vllm": "0.17.1",
-        "finished_at_line": 5948,
-        "image": _SHARED_IMAGE,
+    _Tag("plugin-0.15", "0.15.1", 5238, _SHARED_IMAGE): {"edge_obeys_context_max": True},
+    _Tag("plugin-0.16", "0.16.0", 5373, _SHARED_IMAGE): {},
+    _Tag("plugin-0.17", "0.17.1", 5948, _SHARED_IMAGE): {
         "exp_blocks": "triple",
         "file_arithmetic": False,
         "fallback_blocks": "top_decode",
     },
-    {
-        "id": "plugin-0.19",
-        "vllm": "0.19.1",
-        "finished_at_line": 5513,
-        "image": "1.24.0/ubuntu24.04/habanalabs/vllm-0.19.1-ptupstream-2.10.0",
+    _Tag("plugin-0.19", "0.19.1", 5513, "1.24.0/ubuntu24.04/habanalabs/vllm-0.19.1-ptupstream-2.10.0"): {
         "reserves_whole_prompt": True,
         "defragmenter": "with_contiguous_pa",
         "exp_blocks": "third_or_triple",
@@ -254,11 +216,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "fallback_blocks": "by_phase",
         "decode_overflow": "rounded",
     },
-    {
-        "id": "plugin-0.21",
-        "vllm": "0.21.0",
-        "finished_at_line": 5705,
-        "image": "1.24.0/ubuntu24.04/habanalabs/vllm-0.21.0-ptupstream-2.10.0",
+    _Tag("plugin-0.21", "0.21.0", 5705, "1.24.0/ubuntu24.04/habanalabs/vllm-0.21.0-ptupstream-2.10.0"): {
         "strategies": ("exp", "lin", "pad", "file"),
         "strategy_variable": "obeyed",
         "lin_blocks_capped": False,
@@ -267,28 +225,21 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "decode_overflow": "raw",
         "gpu_memory_utilization": 0.92,
     },
-    {
-        "id": "plugin-0.24",
-        "vllm": "0.24.0",
-        "finished_at_line": 5976,
-        "image": "1.24.1/ubuntu24.04/habanalabs/vllm-0.24.0-ptupstream-2.11.0",
+    _Tag("plugin-0.24", "0.24.0", 5976, "1.24.1/ubuntu24.04/habanalabs/vllm-0.24.0-ptupstream-2.11.0"): {
         "allocation": "queue_front",
         "exp_blocks": "all_denser",
     },
-    {
-        "id": "plugin-0.26",
-        "vllm": "0.26.0",
-        "finished_at_line": 6233,
-        "image": "1.24.1/ubuntu24.04/habanalabs/vllm-0.26.0-ptupstream-2.11.0",
-    },
-)
+    _Tag("plugin-0.26", "0.26.0", 6233, "1.24.1/ubuntu24.04/habanalabs/vllm-0.26.0-ptupstream-2.11.0"): {},
+}
 
 
 def _table() -> dict[str, Release]:
-    rows = [Release(**_CHANGES[0])]
-    for changes in _CHANGES[1:]:
-        rows.append(replace(replace(rows[-1], image=None, finished_at_line=None), **changes))
-    return {row.id: row for row in rows}
+    rules: dict[str, Any] = {}
+    table = {}
+    for tag, changes in _CHANGES.items():
+        rules |= changes
+        table[tag.id] = Release(**tag._asdict(), **rules)
+    return table
 
 
 RELEASES = _table()

@@ -55,9 +55,10 @@ def release_of(start):
 
 
 def replanned(setup):
-    settings = default_settings(setup.engine, **setup.stated, extra_args=setup.extra_args)
+    stated = dict(setup.settings)
+    settings = default_settings(stated.pop("engine"), **stated)
     return plan_buckets(
-        Candidate(settings=settings, env=setup.env, bucket_list=setup.bucket_list), setup.kv_blocks
+        Candidate(settings=settings, env=setup.env, bucket_list=setup.bucket_list), settings.kv_blocks
     )
 
 
@@ -68,7 +69,7 @@ def test_a_setup_from_any_releases_log_gives_the_logged_buckets(engine, strategy
     )
     start = only_start(log_of(plan))
     setup = setup_from_start(start)
-    assert (setup.engine, setup.notes) == (engine, ())
+    assert (setup.settings["engine"], setup.notes) == (engine, [])
     assert (replanned(setup).prompt, replanned(setup).decode) == (plan.prompt, plan.decode)
     assert not explain_starts([start]).findings
 
