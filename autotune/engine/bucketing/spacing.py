@@ -41,7 +41,7 @@ def linear(low: int, step: int, high: int, keep_below_min: bool = False) -> list
     return [*_ramp(low, step, high), *range(_first_multiple(low, step, keep_below_min), high + 1, step)]
 
 
-def linear_count(low: int, step: int, high: int, keep_below_min: bool = False) -> int:
+def linear_count(low: int, step: int, high: int, keep_below_min: bool) -> int:
     multiples = (high - _first_multiple(low, step, keep_below_min)) // step + 1
     return len(_ramp(low, step, high)) + max(0, multiples)
 

@@ -13,20 +13,6 @@ from autotune.core.candidate import Phase
 from autotune.engine.bucketing.lookup import Ints, Mask, fallback_value, triples
 from autotune.engine.bucketing.plan import BucketPlan, distinct
 from autotune.engine.coverage import reach
-from autotune.engine.coverage.guards import can_warm, complete_bucket_list, guard_buckets
-from autotune.engine.coverage.safe_ranges import covering_ranges
-
-__all__ = [
-    "Gaps",
-    "can_warm",
-    "complete_bucket_list",
-    "covering_ranges",
-    "gaps",
-    "guard_buckets",
-    "reachable_corners",
-    "uncovered",
-    "worst_prompt_padding",
-]
 
 
 class Gaps(NamedTuple):

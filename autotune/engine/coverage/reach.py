@@ -5,8 +5,7 @@ import numpy as np
 from autotune.core.candidate import Phase
 from autotune.engine.bucketing.families import family_of
 from autotune.engine.bucketing.inputs import BucketInputs
-from autotune.engine.bucketing.limits import CACHES_THAT_FIT as CACHES_THAT_FIT
-from autotune.engine.bucketing.limits import UNFILTERED_TOKENS_THAT_FIT as UNFILTERED_TOKENS_THAT_FIT
+from autotune.engine.bucketing.limits import CACHES_THAT_FIT
 from autotune.engine.bucketing.lookup import Ints, Mask, columns, triples
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.bucketing.spacing import ceil_div, round_up
