@@ -1,6 +1,5 @@
 """What a preset holds for, where its figures come from, and how it was checked."""
 
-import re
 import textwrap
 from collections.abc import Iterable, Iterator
 
@@ -20,7 +19,6 @@ from autotune.study.study import Study
 
 VERSION = 1  # of the presets' layout
 MARK = "autotune preset"
-ENGINE_LINE = re.compile(r"^# Engine: +((?:fork|plugin)-[\d.]+) on (gaudi\d|cpu),", re.MULTILINE)
 _SOURCES = {"predicted": "predicted", "measured": "measured", "cpu": "on a CPU, not a Gaudi"}
 _LABEL_WIDTH = 10  # "Workload: "
 _WIDTH = 106  # with the comment mark, within 110 columns
