@@ -1,7 +1,5 @@
 """`autotune buckets`"""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autotune.core.messages.finding import Finding, ranked
+from autotune.core.messages.finding import Finding, finding, ranked
 from autotune.core.units import format_seconds
 from autotune.logs.findings import failures, memory, settings, traffic, warmup
-from autotune.logs.findings.context import SWEEP, CheckContext, WeightedFinding, weighted
+from autotune.logs.findings.context import SWEEP, CheckContext
 from autotune.logs.release import identify
 from autotune.logs.start import LoggedStart
 
@@ -29,8 +29,10 @@ def explain_starts(starts: Sequence[LoggedStart]) -> Explanation:
         documents.append(_document(context))
         by_start.append((start.number, [each for check in _CHECKS for each in check(context)]))
     of_starts = by_start[0][1] if len(starts) == 1 else _merged(by_start)
-    heaviest_first = sorted([*of_starts, *_of_the_whole_log(starts)], key=lambda each: -each.weight)
-    return Explanation(documents, ranked(each.finding for each in heaviest_first))
+    heaviest_first = sorted(
+        [*of_starts, *_of_the_whole_log(starts)], key=lambda each: -(each.weight or each.kind.weight)
+    )
+    return Explanation(documents, ranked(heaviest_first))
 
 
 def _document(context: CheckContext) -> dict[str, Any]:
@@ -44,19 +46,17 @@ def _document(context: CheckContext) -> dict[str, Any]:
     } | start.model_dump(mode="json")
 
 
-def _merged(by_start: list[tuple[int, list[WeightedFinding]]]) -> list[WeightedFinding]:
+def _merged(by_start: list[tuple[int, list[Finding]]]) -> list[Finding]:
     """One finding for all the starts that share it."""
-    groups: dict[tuple[str, str], tuple[WeightedFinding, list[int]]] = {}
+    groups: dict[tuple[str, str], tuple[Finding, list[int]]] = {}
     for number, findings in reversed(by_start):
         for each in findings:
-            groups.setdefault((each.finding.code, each.finding.message), (each, []))[1].insert(0, number)
+            groups.setdefault((each.code, each.message), (each, []))[1].insert(0, number)
     merged, seen = [], Counter[str]()
-    for (weight, finding), numbers in groups.values():
-        seen[finding.code] += 1
-        if seen[finding.code] <= _MOST_OF_A_KIND:
-            merged.append(
-                WeightedFinding(weight, finding.but(message=f"{_name(numbers)}: {finding.message}"))
-            )
+    for found, numbers in groups.values():
+        seen[found.code] += 1
+        if seen[found.code] <= _MOST_OF_A_KIND:
+            merged.append(found.but(message=f"{_name(numbers)}: {found.message}"))
     return merged
 
 
@@ -66,10 +66,9 @@ def _name(numbers: list[int]) -> str:
     return f"Start{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 
-def _of_the_whole_log(starts: Sequence[LoggedStart]) -> Iterator[WeightedFinding]:
+def _of_the_whole_log(starts: Sequence[LoggedStart]) -> Iterator[Finding]:
     if not starts:
-        yield weighted(
-            1,
+        yield finding(
             "nothing_recognised",
             "The text holds nothing that vLLM prints at start-up, under traffic or in a benchmark.",
             "Give the server's log from its first line, with both streams, at log level INFO. For a pod that "
@@ -77,7 +76,7 @@ def _of_the_whole_log(starts: Sequence[LoggedStart]) -> Iterator[WeightedFinding
         )
     elif (left_out := starts[-1].number - len(starts)) > 0:
         message = f"{left_out:,} of the log's {starts[-1].number:,} starts, from its middle, are left out."
-        yield weighted(0, "starts_left_out", message, "Cut the log to see them.")
+        yield finding("starts_left_out", message, "Cut the log to see them.")
     cut = [start for start in starts if start.cut_off_in_warmup and not start.failure]
     # Replicas that are all still warming up are no loop: it takes two starts of one pod.
     pods = Counter(start.pod for start in cut)
@@ -85,7 +84,7 @@ def _of_the_whole_log(starts: Sequence[LoggedStart]) -> Iterator[WeightedFinding
         yield _restart_loop(looping)
 
 
-def _restart_loop(cut: list[LoggedStart]) -> WeightedFinding:
+def _restart_loop(cut: list[LoggedStart]) -> Finding:
     needed, longest = max(
         ((warmup.projected_seconds(start) or 0, start) for start in cut), key=lambda pair: pair[0]
     )
@@ -99,4 +98,4 @@ def _restart_loop(cut: list[LoggedStart]) -> WeightedFinding:
         allow = f"{warmup.probe_for(longest, needed)} s (failureThreshold x periodSeconds)"
     fix = f"Let the start-up probe allow {allow}, or fit warm-up to the probe: {SWEEP} with --max-warmup."
     evidence = [line for start in cut[-2:] for line in start.evidence("progress")]
-    return weighted(0.9, "restart_loop", message, fix, evidence)
+    return finding("restart_loop", message, fix, evidence)

@@ -9,9 +9,6 @@ from autotune.core.messages.finding_kinds import KIND_OF, KINDS
 from autotune.core.result import Status
 from tests.support import ROOT
 
-CODE_POSITION = {"finding": 0, "weighted": 1, "Finding": None}
-PASS_A_CODE_ON = ("finding", "weighted")
-
 
 def values_of(node, function, module):
     """Every code that an expression can be. One that cannot be followed fails the test."""
@@ -42,11 +39,11 @@ def values_of(node, function, module):
 
 def codes_made(text):
     module = ast.parse(text)
-    for function in (node for node in module.body if getattr(node, "name", "") not in PASS_A_CODE_ON):
+    for function in (node for node in module.body if getattr(node, "name", "") != "finding"):
         for call in ast.walk(function):
-            if isinstance(call, ast.Call) and (name := getattr(call.func, "id", "")) in CODE_POSITION:
+            if isinstance(call, ast.Call) and getattr(call.func, "id", "") in ("finding", "Finding"):
                 named = [keyword.value for keyword in call.keywords if keyword.arg == "code"]
-                yield from values_of(named[0] if named else call.args[CODE_POSITION[name]], function, module)
+                yield from values_of(named[0] if named else call.args[0], function, module)
 
 
 def test_every_code_that_is_made_has_a_row_and_every_row_is_made():

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import get_args
 
+from pydantic import Field
+
 from autotune.core.messages.finding_kinds import KIND_OF, FindingKind, Severity
 from autotune.core.record import Record
 
@@ -14,6 +16,7 @@ class Finding(Record):
     fix: str = ""
     evidence: tuple[str, ...] = ()
     trigger: str = ""  # a request that would meet it, in words
+    weight: float = Field(default=0, exclude=True)  # where a log tells more than the kind's weight
 
     @property
     def kind(self) -> FindingKind:
@@ -22,10 +25,15 @@ class Finding(Record):
 
 
 def finding(
-    code: str, message: str, fix: str = "", evidence: Iterable[str] = (), severity: Severity | None = None
+    code: str,
+    message: str,
+    fix: str = "",
+    evidence: Iterable[str] = (),
+    severity: Severity | None = None,
+    weight: float = 0,
 ) -> Finding:
-    severity = severity or KIND_OF[code].severity
-    return Finding(code=code, severity=severity, message=message, fix=fix, evidence=tuple(evidence))
+    severity, lines = severity or KIND_OF[code].severity, tuple(evidence)
+    return Finding(code=code, severity=severity, message=message, fix=fix, evidence=lines, weight=weight)
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:

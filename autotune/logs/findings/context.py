@@ -1,12 +1,8 @@
 """What every check is given, and what it returns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from autotune.core.candidate import Bucket, Phase
-from autotune.core.messages.finding import Finding, finding
-from autotune.core.messages.finding_kinds import Severity
 from autotune.engine.bucketing.effects import linear_switch
 from autotune.engine.bucketing.families import family_of
 from autotune.engine.releases import Release
@@ -16,22 +12,6 @@ from autotune.logs.start import LoggedStart
 
 SWEEP = "`autotune sweep --from-log LOG`"
 USUAL_BLOCK = 128  # Gaudi's default, for a log that states none
-
-
-class WeightedFinding(NamedTuple):
-    weight: float  # roughly the share of the service that is lost; it only orders findings of one severity
-    finding: Finding
-
-
-def weighted(
-    weight: float,
-    code: str,
-    message: str,
-    fix: str,
-    evidence: Iterable[str] = (),
-    severity: Severity | None = None,
-) -> WeightedFinding:
-    return WeightedFinding(weight, finding(code, message, fix, evidence, severity))
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ import math
 import re
 from collections.abc import Iterator
 
+from autotune.core.messages.finding import Finding, finding
 from autotune.core.units import format_gib
 from autotune.engine.bucketing.effects import linear_switch
 from autotune.engine.variables import FROM_FILE, GRAPH_RESERVE, SLICING, range_variable
 from autotune.logs.config import logged_kv_blocks
-from autotune.logs.findings.context import USUAL_BLOCK, CheckContext, WeightedFinding, weighted
+from autotune.logs.findings.context import USUAL_BLOCK, CheckContext
 
 _WHILE = {
     "loading": " while loading the model",
@@ -22,7 +23,7 @@ _ROUNDING_GIB = 0.005  # vLLM prints the two sizes to two decimals
 _OF_THE_HOST = re.compile(r"(?i)OOMKilled|oom[-_]kill|host ?memory|bad_alloc|\bMemoryError|Errno 12\b")
 
 
-def failure(context: CheckContext) -> Iterator[WeightedFinding]:
+def failure(context: CheckContext) -> Iterator[Finding]:
     start = context.start
     if start.failure is None:
         return
@@ -40,7 +41,7 @@ def failure(context: CheckContext) -> Iterator[WeightedFinding]:
         for line in start.evidence("shortfall", "shapes_differ")
         if line[:25] not in (start.failure_line or "")
     ]
-    yield weighted(1, code, message, fix, (*last_step, start.failure_line or "", *figures))
+    yield finding(code, message, fix, (*last_step, start.failure_line or "", *figures), weight=1)
 
 
 def _where(context: CheckContext) -> str:
@@ -113,11 +114,8 @@ def _cache_too_small(context: CheckContext) -> tuple[str, str, str]:
 
 def _no_device(context: CheckContext) -> tuple[str, str, str]:
     if "mismatch" in (context.start.failure_line or "").lower():
-        return (
-            "device_unavailable",
-            "The engine could not acquire a card of the type that it expects.",
-            "Check with hl-smi that the card's generation and driver match the container's Gaudi software.",
-        )
+        fix = "Check with hl-smi that the card's generation and driver match the container's Gaudi software."
+        return "device_unavailable", "The engine could not acquire a card of the type that it expects.", fix
     return (
         "device_unavailable",
         "The engine could not acquire a card: none is visible to it, or all are busy.",
@@ -174,10 +172,9 @@ def _crash(context: CheckContext) -> tuple[str, str, str]:
     )
 
 
-def on_cpu(context: CheckContext) -> Iterator[WeightedFinding]:
+def on_cpu(context: CheckContext) -> Iterator[Finding]:
     if context.start.on_cpu:
-        yield weighted(
-            1,
+        yield finding(
             "ran_on_cpu",
             "The engine ran on the CPU. None of its times or sizes says anything about Gaudi.",
             "Unless that was meant: "

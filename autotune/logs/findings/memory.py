@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 
+from autotune.core.messages.finding import Finding, finding
 from autotune.core.units import format_gib
 from autotune.engine.checks.setup import LARGE_RESERVE
 from autotune.engine.variables import GRAPH_RESERVE
-from autotune.logs.findings.context import SWEEP, CheckContext, WeightedFinding, weighted
+from autotune.logs.findings.context import SWEEP, CheckContext
 from autotune.logs.start import LoggedStart
 
 _SHARE_STEP = 0.05  # a suggested reserve is a multiple of this, and never less
@@ -32,7 +33,7 @@ def _graph_use(start: LoggedStart) -> float | None:
     return used
 
 
-def reserve(context: CheckContext) -> Iterator[WeightedFinding]:
+def reserve(context: CheckContext) -> Iterator[Finding]:
     start = context.start
     reserved, usable, cache, used = (
         start.graph_reserved_gib,
@@ -53,13 +54,12 @@ def reserve(context: CheckContext) -> Iterator[WeightedFinding]:
                 'Compare it with the memory in the "Warmup finished" line, '
                 f"and lower {GRAPH_RESERVE} to match."
             )
-            yield weighted(0.05, "graph_reserve_large", message, fix, evidence)
+            yield finding("graph_reserve_large", message, fix, evidence)
         return
     share = _share_for(used, usable)
     freed = reserved - share * usable
     if freed / cache >= _WORTH_A_NOTE and all(part == 1 for part in start.captured_share.values()):
-        yield weighted(
-            freed / (cache + freed),
+        yield finding(
             "graph_reserve_unused",
             f"{format_gib(reserved)} is reserved for graphs and warm-up kept "
             f"{format_gib(start.warmup_memory_gib)}: "
@@ -68,11 +68,11 @@ def reserve(context: CheckContext) -> Iterator[WeightedFinding]:
             f"{format_gib(cache + freed)} (+{freed / cache:.0%}). {_MIND_THE_PEAK}",
             evidence,
             severity="warning" if freed / cache >= _WORTH_A_WARNING else "note",
+            weight=freed / (cache + freed),
         )
     elif used > reserved * _HEADROOM:
         margin = start.memory.margin or 0
-        yield weighted(
-            0.3,
+        yield finding(
             "graph_reserve_exceeded",
             f"Warm-up took {format_gib(used)} against a reserve of {format_gib(reserved)}. The rest came "
             f"out of the {format_gib(margin)} margin that running a step, or compiling one, also needs.",
@@ -82,7 +82,7 @@ def reserve(context: CheckContext) -> Iterator[WeightedFinding]:
         )
 
 
-def graphs_not_captured(context: CheckContext) -> Iterator[WeightedFinding]:
+def graphs_not_captured(context: CheckContext) -> Iterator[Finding]:
     start = context.start
     for phase, share in start.captured_share.items():
         count = getattr(start, f"{phase}_graphs_captured")
@@ -100,16 +100,15 @@ def graphs_not_captured(context: CheckContext) -> Iterator[WeightedFinding]:
             message += f" Meanwhile {format_gib(start.memory.margin)} of the card is never used."
             fix = f"Raise --gpu-memory-utilization from {utilization:g} to {_USUAL_UTILIZATION}."
         weight = (1 - share) * (0.5 if phase == "decode" else 0.2)
-        yield weighted(
-            weight, "graphs_not_captured", message, fix, start.evidence(f"{phase}_captured", "split")
+        yield finding(
+            "graphs_not_captured", message, fix, start.evidence(f"{phase}_captured", "split"), weight=weight
         )
 
 
-def little_free(context: CheckContext) -> Iterator[WeightedFinding]:
+def little_free(context: CheckContext) -> Iterator[Finding]:
     free = context.start.least_free_gib
     if free is not None and 0 < free < _LITTLE_FREE_GIB and not context.start.failure:
-        yield weighted(
-            0.25,
+        yield finding(
             "little_free_memory",
             f"Only {format_gib(free)} of the card was free during warm-up. "
             "A large step or a late compile may not fit.",
@@ -118,7 +117,7 @@ def little_free(context: CheckContext) -> Iterator[WeightedFinding]:
         )
 
 
-def crowded_card(context: CheckContext) -> Iterator[WeightedFinding]:
+def crowded_card(context: CheckContext) -> Iterator[Finding]:
     """Large weights are no fault in themselves, so this speaks only where memory ran short."""
     start = context.start
     weights, total = start.weights_gib, start.device_total_gib
@@ -129,8 +128,7 @@ def crowded_card(context: CheckContext) -> Iterator[WeightedFinding]:
     )
     if weights and total and weights / total > _CROWDED and short:
         cards = 2 * start.stated.get("tensor_parallel_size", 1)
-        yield weighted(
-            0.6,
+        yield finding(
             "weights_crowd_card",
             f"Weights take {format_gib(weights)} of the card's {format_gib(total)}, which leaves "
             f"{format_gib(total - weights)} for the KV cache, graphs and the compile peak together.",

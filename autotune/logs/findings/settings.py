@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from autotune.core.errors import InputError
+from autotune.core.messages.finding import Finding, finding
 from autotune.engine.bucketing.effects import EXP_IGNORES_RANGES, linear_switch
 from autotune.engine.checks.slicing import slicing_findings
 from autotune.engine.variables import PROMPT_BATCH, range_variable
-from autotune.logs.findings.context import USUAL_BLOCK, CheckContext, WeightedFinding, weighted
+from autotune.logs.findings.context import USUAL_BLOCK, CheckContext
 from autotune.logs.setup import unmodelled_in
 
 
-def ignored_variables(context: CheckContext) -> Iterator[WeightedFinding]:
+def ignored_variables(context: CheckContext) -> Iterator[Finding]:
     start, plan, release = context.start, context.identity.plan, context.release
     by_reason: dict[tuple[str, str], list[str]] = {}
     # A guessed release, or a strategy that the log does not show, must not accuse a variable.
@@ -32,14 +33,13 @@ def ignored_variables(context: CheckContext) -> Iterator[WeightedFinding]:
             by_reason.setdefault((EXP_IGNORES_RANGES, fix), []).append(name)
     for (reason, fix), names in by_reason.items():
         message = f"{', '.join(names)} had no effect: {reason}."
-        yield weighted(0.15, "ignored_variables", message, fix, start.evidence(*names[:3]))
+        yield finding("ignored_variables", message, fix, start.evidence(*names[:3]))
 
 
-def token_budget_ignored(context: CheckContext) -> Iterator[WeightedFinding]:
+def token_budget_ignored(context: CheckContext) -> Iterator[Finding]:
     start = context.start
     if tokens := int(start.numbers.get("smallest_bucket_tokens", 0)):
-        yield weighted(
-            0.3,
+        yield finding(
             "token_budget_ignored",
             f"The smallest bucket, {tokens:,} tokens, is above the token budget of "
             f"{start.stated['max_num_batched_tokens']:,}. "
@@ -51,7 +51,7 @@ def token_budget_ignored(context: CheckContext) -> Iterator[WeightedFinding]:
         )
 
 
-def buckets_never_used(context: CheckContext) -> Iterator[WeightedFinding]:
+def buckets_never_used(context: CheckContext) -> Iterator[Finding]:
     start = context.start
     longest, block = start.ranges.get("PROMPT_SEQ", (0, 0, 0))[2], start.stated.get("block_size", USUAL_BLOCK)
     if 0 < longest < block:
@@ -60,8 +60,7 @@ def buckets_never_used(context: CheckContext) -> Iterator[WeightedFinding]:
             if context.release and not context.release.logs_misses
             else ""
         )
-        yield weighted(
-            0.5,
+        yield finding(
             "prompt_buckets_unusable",
             f"The longest prompt bucket is {longest}, but a prompt runs at {block} tokens or more. "
             f"So no prompt is warmed, and every new batch size and length compiles under traffic.{silent}",
@@ -70,8 +69,7 @@ def buckets_never_used(context: CheckContext) -> Iterator[WeightedFinding]:
             start.evidence("prompt_config"),
         )
     if "file_omitted" in start.lines:
-        yield weighted(
-            0.1,
+        yield finding(
             "file_buckets_dropped",
             "The engine dropped some buckets of the bucket file.",
             "`autotune buckets --env-file FILE` shows which are left.",
@@ -79,7 +77,7 @@ def buckets_never_used(context: CheckContext) -> Iterator[WeightedFinding]:
         )
 
 
-def corrupting_slices(context: CheckContext) -> Iterator[WeightedFinding]:
+def corrupting_slices(context: CheckContext) -> Iterator[Finding]:
     """The engine says nothing of this, and the start looks healthy."""
     plan = context.identity.plan
     if (
@@ -92,10 +90,10 @@ def corrupting_slices(context: CheckContext) -> Iterator[WeightedFinding]:
             for found in slicing_findings(plan):
                 if found.kind.impact == "corrupts_output":
                     evidence = (*context.start.evidence("prompt_config"), *found.evidence)
-                    yield WeightedFinding(1, found.but(evidence=evidence))
+                    yield found.but(evidence=evidence)
 
 
-def release(context: CheckContext) -> Iterator[WeightedFinding]:
+def release(context: CheckContext) -> Iterator[Finding]:
     start, identity = context.start, context.identity
     if context.release is None:
         return
@@ -104,8 +102,7 @@ def release(context: CheckContext) -> Iterator[WeightedFinding]:
             f"Pass --engine {context.release.id} to the other commands. "
             "vLLM and its Gaudi code may be from different commits."
         )
-        yield weighted(
-            0.02,
+        yield finding(
             "release_mismatch",
             identity.note or "",
             fix,
@@ -118,8 +115,7 @@ def release(context: CheckContext) -> Iterator[WeightedFinding]:
         why = ""
         if stated and used and stated != used:
             why = f" The engine built them for a token budget of {used:,}, not the stated {stated:,}."
-        yield weighted(
-            0.02,
+        yield finding(
             "buckets_differ",
             f"No known release makes the logged {' and '.join(differing)} buckets from the logged settings."
             + why,
@@ -129,10 +125,9 @@ def release(context: CheckContext) -> Iterator[WeightedFinding]:
         )
 
 
-def unmodelled(context: CheckContext) -> Iterator[WeightedFinding]:
+def unmodelled(context: CheckContext) -> Iterator[Finding]:
     if features := unmodelled_in(context.start, context.identity):
-        yield weighted(
-            0.01,
+        yield finding(
             "unmodelled_features",
             "This start uses what autotune does not model, and what can change buckets: "
             f"{', '.join(features)}.",

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from autotune.core.messages.finding import Finding, finding
 from autotune.engine.variables import GRAPH_RESERVE, SKIP_WARMUP, range_variable
-from autotune.logs.findings.context import SWEEP, CheckContext, WeightedFinding, weighted
+from autotune.logs.findings.context import SWEEP, CheckContext
 from autotune.logs.rules.serving import MOST_COUNTED
 from autotune.logs.start import Unwarmed
 
@@ -92,7 +93,7 @@ def _inside_the_ranges(context: CheckContext, miss: Unwarmed) -> tuple[str, str]
     )
 
 
-def unwarmed(context: CheckContext) -> Iterator[WeightedFinding]:
+def unwarmed(context: CheckContext) -> Iterator[Finding]:
     start = context.start
     misses = [miss for miss in start.unwarmed if not miss.at_startup]
     if not (count := start.unwarmed_under_traffic) or not misses:
@@ -110,35 +111,34 @@ def unwarmed(context: CheckContext) -> Iterator[WeightedFinding]:
         f"{shown}{' and more' if count > _SHOWN else ''}."
     )
     message = " ".join(part for part in (message, cause, hidden) if part)
-    yield weighted(
-        min(0.7, 0.3 + count / 100),
+    yield finding(
         "unwarmed_shapes",
         message,
         fix,
         (miss.line for miss in misses[:_SHOWN]),
         severity="warning",
+        weight=min(0.7, 0.3 + count / 100),
     )
 
 
-def preemption(context: CheckContext) -> Iterator[WeightedFinding]:
+def preemption(context: CheckContext) -> Iterator[Finding]:
     if count := context.start.preemptions:
-        yield weighted(
-            min(0.6, 0.2 + count / 1000),
+        yield finding(
             "preemption",
             "The KV cache filled, and requests were preempted at least "
             f"{'once' if count == 1 else f'{count:,} times'}. Each is computed again.",
             f"Enlarge the cache (raise --gpu-memory-utilization, lower {GRAPH_RESERVE}, or use more "
             "cards), or lower --max-num-seqs.",
             context.start.evidence("preempted"),
+            weight=min(0.6, 0.2 + count / 1000),
         )
 
 
-def benchmark(context: CheckContext) -> Iterator[WeightedFinding]:
+def benchmark(context: CheckContext) -> Iterator[Finding]:
     figures = context.start.benchmarks[-1].figures if context.start.benchmarks else {}
     mean, median = figures.get("avg_latency"), figures.get("p50_latency")
     if mean and median and mean > _SKEWED * median:
-        yield weighted(
-            1 - median / mean,
+        yield finding(
             "latency_outliers",
             f"The mean latency is {mean:.4g} s against a median of {median:.4g} s: "
             "a few iterations stalled, as they do on a compile.",
@@ -146,11 +146,11 @@ def benchmark(context: CheckContext) -> Iterator[WeightedFinding]:
             "If there is none, PT_HPU_METRICS_GC_DETAILS=1 "
             "(in the fork, with VLLM_HPU_LOG_STEP_GRAPH_COMPILATION=1) shows what else compiles.",
             context.start.evidence("latency", "p50_latency", "p99_latency"),
+            weight=1 - median / mean,
         )
     failed, none_completed = int(figures.get("failed", 0)), figures.get("completed") == 0
     if failed or none_completed:
-        yield weighted(
-            0.9,
+        yield finding(
             "requests_failed",
             "No request of the benchmark succeeded, so its figures mean nothing."
             if none_completed

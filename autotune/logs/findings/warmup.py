@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from autotune.core.candidate import PHASES, Phase
+from autotune.core.messages.finding import Finding, finding
 from autotune.core.units import format_seconds
 from autotune.engine.checks.probe import probe_seconds
 from autotune.engine.variables import SKIP_WARMUP
-from autotune.logs.findings.context import SWEEP, CheckContext, WeightedFinding, weighted
+from autotune.logs.findings.context import SWEEP, CheckContext
 from autotune.logs.start import LoggedStart
 
 _LONG_SECONDS = 300  # half-way to the deadline below
@@ -47,10 +48,9 @@ def _fewer_buckets(context: CheckContext, phase: Phase) -> str:
     )
 
 
-def skipped(context: CheckContext) -> Iterator[WeightedFinding]:
+def skipped(context: CheckContext) -> Iterator[Finding]:
     if context.start.warmup_skipped:
-        yield weighted(
-            0.5,
+        yield finding(
             "warmup_skipped",
             "Warm-up was skipped, so requests wait while each new shape compiles, and nothing has shown "
             "that the largest fit.",
@@ -59,7 +59,7 @@ def skipped(context: CheckContext) -> Iterator[WeightedFinding]:
         )
 
 
-def cut_off(context: CheckContext) -> Iterator[WeightedFinding]:
+def cut_off(context: CheckContext) -> Iterator[Finding]:
     start, progress = context.start, context.start.progress
     if not (progress and start.cut_off_in_warmup) or start.failure:
         return
@@ -81,8 +81,7 @@ def cut_off(context: CheckContext) -> Iterator[WeightedFinding]:
     if progress.phase:
         fix += " " + _fewer_buckets(context, progress.phase)
     nearly_done = progress.phase == "decode" and progress.done + 1 >= progress.total and not start.stopped
-    yield weighted(
-        0.8,
+    yield finding(
         "warmup_cut_off",
         message,
         fix,
@@ -103,7 +102,7 @@ def _not_counted(context: CheckContext) -> str:
     return ", plus the capture of graphs" if two_passes and progress and "Graph" not in progress.label else ""
 
 
-def long_warmup(context: CheckContext) -> Iterator[WeightedFinding]:
+def long_warmup(context: CheckContext) -> Iterator[Finding]:
     start, seconds = context.start, context.start.warmup_seconds
     if seconds is None or seconds < _LONG_SECONDS or start.on_cpu:
         return
@@ -121,14 +120,14 @@ def long_warmup(context: CheckContext) -> Iterator[WeightedFinding]:
             " PT_HPU_RECIPE_CACHE_CONFIG=<local folder>,False,8192 keeps what was compiled for "
             "the next start."
         )
-    yield weighted(
-        min(0.4, seconds / 7200),
+    yield finding(
         "warmup_long",
         f"Warm-up took {format_seconds(seconds)}{', for ' if parts else ''}{' and '.join(parts)}. "
         "Every restart and scale-up waits that long.",
         f"{fix} Until then a start-up probe should allow {probe_for(start, seconds)} s.",
         start.evidence("finished"),
         severity="warning" if seconds >= _TOO_LONG_SECONDS else "note",
+        weight=min(0.4, seconds / 7200),
     )
 
 
