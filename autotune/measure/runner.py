@@ -3,16 +3,16 @@
 import socket
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 
 from autotune.core.spec import Spec
 from autotune.core.traffic import TrialLoad
 from autotune.core.trial_job import OnPhase, TrialJob, TrialRun, TrialRunner
 from autotune.measure.host.pool import open_pool
-from autotune.measure.host.sharing import HostLedger
 from autotune.measure.process.commands import require_launchable
 from autotune.measure.trial import Trial, TrialSettings
 
@@ -69,3 +69,31 @@ class LocalRunner(ThreadedRunner):
         with self._ledger.visit(socket.gethostname()) as visit:
             run = trial.run()
         return replace(run, shared_host=visit.shared)
+
+
+@dataclass(eq=False)
+class Visit:
+    host: str
+    shared: bool = False
+
+
+class HostLedger:
+    """Which trials ran beside another on one host, where compiling competes for the CPUs."""
+
+    def __init__(self) -> None:
+        self._present: list[Visit] = []
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def visit(self, host: str) -> Iterator[Visit]:
+        visit = Visit(host)
+        with self._lock:
+            for other in self._present:
+                if other.host == host:
+                    other.shared = visit.shared = True
+            self._present.append(visit)
+        try:
+            yield visit
+        finally:
+            with self._lock:
+                self._present.remove(visit)

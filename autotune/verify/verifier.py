@@ -11,10 +11,12 @@ from autotune.core.spec import BenchmarkSettings
 from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
 from autotune.engine.releases import get_release
 from autotune.engine.variables import is_fp8
-from autotune.measure.benchmarks.server import Server, serving
+from autotune.measure.benchmarks.server import Server, ready_server
 from autotune.measure.checks import failed, passed, skipped
 from autotune.measure.failure import EngineFailure
 from autotune.measure.host.pool import CardPool
+from autotune.measure.host.scratch import scratch_folder
+from autotune.measure.process.launch import Launch
 from autotune.measure.results import kv_blocks_of
 from autotune.verify.answers import ServerAnswers, collect_answers
 from autotune.verify.client import VerifyClient
@@ -117,11 +119,10 @@ class Verifier:
         # With this flag a server that returns no ids would score tokens that cannot be found in its text.
         kept = tuple(arg for arg in settings.extra_args if arg.replace("_", "-") != _IDS_FLAG)
         candidate = config.candidate.but(settings=settings.but(extra_args=kept))
-        with (
-            self.pool.lease(candidate.settings.tensor_parallel_size) as cards,
-            serving(candidate, self.bench, self.folder / role, cards, self.secrets, on_phase) as server,
-        ):
-            yield server
+        with self.pool.lease(settings.tensor_parallel_size) as cards, scratch_folder() as scratch:
+            launch = Launch(candidate, self.bench, self.folder / role, scratch, cards, self.secrets, on_phase)
+            with ready_server(launch) as server:
+                yield server
 
 
 def _engine_failed(name: str, role: str, failure: EngineFailure) -> Check:

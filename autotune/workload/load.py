@@ -11,7 +11,7 @@ from autotune.workload.assemble import assemble
 from autotune.workload.histograms import workload_from_scrapes
 from autotune.workload.profiles import PROFILE_NAMES, profile_workload
 from autotune.workload.readers.columns import Choices
-from autotune.workload.readers.json_values import looks_like_json
+from autotune.workload.readers.json_records import looks_like_json
 from autotune.workload.readers.records import read_records
 from autotune.workload.readers.rows import Reading, Rows
 from autotune.workload.readers.scrapes import Scrape, looks_like_scrape, read_scrapes

@@ -16,11 +16,10 @@ from hypothesis import strategies as st
 
 from autotune.core.errors import RunError
 from autotune.core.spec import BenchmarkSettings
-from autotune.measure.process.cleanup import stop_leftovers
+from autotune.measure.process.cleanup import EngineRecord, ProcessId, identify, stop_leftovers, this_machine
 from autotune.measure.process.engine_log import EngineLog
 from autotune.measure.process.engine_process import EngineProcess, running
 from autotune.measure.process.group import members, stop_group
-from autotune.measure.process.identity import EngineRecord, ProcessId, identify, this_machine
 from autotune.measure.process.launch import Launch
 from autotune.measure.process.watchdog import Watchdog, Work
 from tests.measure.support import candidate, wait_for

@@ -13,7 +13,8 @@ from autotune.core.candidate import Candidate
 from autotune.core.spec import BenchmarkSettings
 from autotune.core.traffic import Load, TrialLoad, Workload
 from autotune.engine.settings import default_settings
-from autotune.measure.benchmarks.server import serving
+from autotune.measure.benchmarks.server import ready_server
+from autotune.measure.process.launch import Launch
 from autotune.verify.client import VerifyClient
 from autotune.verify.comparison import NEAR_TIE
 from autotune.verify.tokens import Output
@@ -33,9 +34,8 @@ def server(vllm, tmp_path_factory):
         "plugin-0.26", model=vllm.model, device="cpu", extra_args=ENGINE_ARGS, **sizes
     )
     candidate = Candidate(settings=settings, env=ENGINE_ENV)
-    with serving(
-        candidate, BenchmarkSettings(benchmark="serve"), tmp_path_factory.mktemp("server")
-    ) as running:
+    folders = map(tmp_path_factory.mktemp, ("server", "scratch"))
+    with ready_server(Launch(candidate, BenchmarkSettings(benchmark="serve"), *folders)) as running:
         yield running
 
 

@@ -8,15 +8,12 @@ import re
 import socket
 import time
 from array import array
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Coroutine, Iterator
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
-from autotune.core.candidate import Candidate
 from autotune.core.errors import RunError
 from autotune.core.result import LoadPoint
-from autotune.core.spec import BenchmarkSettings
 from autotune.core.traffic import TrialLoad
 from autotune.logs.start import LoggedStart
 from autotune.measure.benchmarks.client import Client, RequestFailed, streaming_request
@@ -24,11 +21,9 @@ from autotune.measure.benchmarks.prompts import prompts_for
 from autotune.measure.benchmarks.timings import load_point, stall_seconds
 from autotune.measure.failure import EngineFailure, quote
 from autotune.measure.host.claims import claim
-from autotune.measure.host.pool import Cards
-from autotune.measure.host.scratch import scratch_folder
 from autotune.measure.process.commands import LOOPBACK, serve_command
 from autotune.measure.process.engine_process import POLL_SECONDS, EngineProcess, running
-from autotune.measure.process.launch import Launch, ignore_phase
+from autotune.measure.process.launch import Launch
 from autotune.measure.results import source_of
 from autotune.workload.arrivals import arrival_times
 
@@ -136,23 +131,6 @@ class Server:
             if (response := connection.getresponse()).status == 200:
                 return response.read().decode(errors="replace")
         return None
-
-
-@contextmanager
-def serving(
-    candidate: Candidate,
-    bench: BenchmarkSettings,
-    folder: Path,
-    cards: Cards = (),
-    secrets: Mapping[str, str] | None = None,
-    on_phase: Callable[[str], None] = ignore_phase,
-) -> Iterator[Server]:
-    """A ready server with a cold recipe cache, on cards leased from a pool. It logs to `folder`."""
-    with (
-        scratch_folder() as scratch,
-        ready_server(Launch(candidate, bench, folder, scratch, cards, secrets or {}, on_phase)) as server,
-    ):
-        yield server
 
 
 @contextmanager

@@ -15,9 +15,9 @@ from autotune.core.files import write_atomically
 from autotune.logs.start import LoggedStart
 from autotune.measure.failure import EngineFailure, Stopped, cpu_fallback, exit_failure, logged_failure
 from autotune.measure.host.cards import list_cards
+from autotune.measure.process.cleanup import MARK_VARIABLE, RECORD_NAME, EngineRecord, identify, this_machine
 from autotune.measure.process.engine_log import EngineLog
 from autotune.measure.process.group import stop_group
-from autotune.measure.process.identity import MARK_VARIABLE, RECORD_NAME, EngineRecord, identify, this_machine
 from autotune.measure.process.launch import Launch, engine_env
 from autotune.measure.process.watchdog import Watchdog, WorkMeter
 
