@@ -84,7 +84,7 @@ class TrialLoop:
         if left <= 0:
             return None
         if math.isfinite(self._deadline) and any(trial.result.ok for trial in self.trials):
-            typical = max(trial.seconds for trial in self.trials[-3:])
+            typical = max(trial.seconds for trial in self.trials[-3:])  # recent ones: picks start sooner
             affordable = max(1, slots * int((self._deadline - time.monotonic()) / max(typical, 1e-3)))
             most, left = most - max(0, left - affordable), min(left, affordable)
         evaluator, launcher = analysis.evaluator, self.request.spec.launcher

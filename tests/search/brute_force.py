@@ -38,6 +38,12 @@ def cells_of(mask):
 
 
 def least_seconds(grid, budget):
-    forced, free = cells_of(grid.forced), cells_of(grid.allowed & ~grid.forced)
-    sets = (itertools.combinations(free, extra) for extra in range(budget - len(forced) + 1))
-    return min(first_fit_seconds(grid, [*forced, *cells]) for cells in itertools.chain(*sets))
+    """`first_fit_seconds` of every set at once. Naming a guard again stands for a smaller set."""
+    cells = np.argwhere(np.ones(grid.weight.shape))
+    fits = (cells[:, None] >= cells[None, :]).all(axis=2)  # bucket, shape
+    offers = np.where(fits, np.arange(len(cells))[:, None], len(cells))
+    forced, free = np.flatnonzero(grid.forced), np.flatnonzero(grid.allowed & ~grid.forced)
+    extra = budget - len(forced)
+    sets = [(*forced, *more) for more in itertools.combinations_with_replacement((forced[0], *free), extra)]
+    landing = offers[np.array(sets)].min(axis=1)
+    return (grid.seconds.ravel()[landing] @ grid.weight.ravel()).min()

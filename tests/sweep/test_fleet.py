@@ -43,7 +43,7 @@ def test_twenty_kills_lose_and_repeat_no_trial_and_leave_no_engine(host):
 
 
 def test_trials_share_the_jobs_cards_and_finalists_are_confirmed_alone(host, monkeypatch):
-    rig = host(cards=8, sleep=6.0)
+    rig = host(cards=8, sleep=2.0)
     monkeypatch.setenv("HABANA_VISIBLE_MODULES", "2,3,5,6")
     assert autotune("sweep", *SMALL, "--strategies", "lin,file", "--study", STUDY, "--trials", 10).code == 0
     study = store.load_study(STUDY)

@@ -11,22 +11,11 @@ from autotune.study import store
 from tests.measure.support import wait_for
 from tests.standin.rig import Fault
 from tests.support import autotune
-from tests.sweep.support import MODEL, QUICK, TRACE, finished_trials, in_background
+from tests.sweep.support import MODEL, QUICK, finished_trials, in_background, write_short_trace
 
 STUDY = Path("study")
 SWEEP = ("sweep", *QUICK, "--study", STUDY)
-ON_TRACE = (
-    "sweep",
-    *MODEL,
-    "--workload",
-    TRACE,
-    "--max-num-seqs",
-    16,
-    "--strategies",
-    "file",
-    "--study",
-    STUDY,
-)
+ON_TRACE = ("sweep", *MODEL, "--max-num-seqs", 16, "--strategies", "file", "--study", STUDY, "--workload")
 
 
 def test_a_card_is_measured_and_a_resume_repeats_nothing(host):
@@ -107,7 +96,7 @@ def test_secrets_reach_the_engine_and_no_file(host, monkeypatch):
 @pytest.mark.slow
 def test_a_trace_is_served_at_several_loads(host):
     rig = host()
-    result = autotune(*ON_TRACE, "--trials", 3, "--load-duration", "20s", "--json").json
+    result = autotune(*ON_TRACE, write_short_trace(), "--trials", 3, "--load-duration", "5s", "--json").json
     assert {start.command for start in rig.starts()} == {"serve"}
     pick = result["picks"]["recommended"]
     assert [(each["load"]["value"], each["source"]) for each in pick["loads"]] == [
@@ -119,7 +108,7 @@ def test_a_trace_is_served_at_several_loads(host):
 @pytest.mark.slow
 def test_under_the_latency_benchmark_a_traces_throughput_stays_predicted(host):
     host()
-    ran = autotune(*ON_TRACE, "--trials", 2, "--benchmark", "latency")
+    ran = autotune(*ON_TRACE, write_short_trace(), "--trials", 2, "--benchmark", "latency")
     assert "* predicted" in ran.stdout
     pick = store.load_study(STUDY).config("recommended")
     assert pick.result.source_of("output_tokens_per_second") == pick.gain.source == "predicted"

@@ -8,7 +8,7 @@ import pytest
 from autotune import api
 from autotune.core.outcome import PICK_NAMES
 from tests.support import ROOT, autotune
-from tests.sweep.support import MODEL, QUICK, SMALL, TRACE
+from tests.sweep.support import MODEL, QUICK, SMALL, TRACE, write_short_trace
 
 FIGURES = (
     *("buckets", "output_tokens_per_second", "warmup_seconds", "startup_seconds", "graph_memory_gib"),
@@ -80,6 +80,7 @@ def test_a_manifest_takes_the_planned_replicas_and_states_its_length_limit(demo)
 def test_knobs_say_what_they_shift(demo):
     knobs = {knob.name: knob for knob in api.load_study(demo["study"]).outcome.knobs}
     assert knobs["placed prompt buckets"].throughput > 0.01
+    assert knobs["VLLM_PROMPT_BS_BUCKET_MAX"].code == "fixed_by_cover"
     assert "Nothing to tune" in knobs["VLLM_PROMPT_BS_BUCKET_MAX"].summary
 
 
@@ -184,7 +185,7 @@ def test_the_august_2024_configs_are_judged_by_general_rules():
 @pytest.mark.slow
 def test_the_same_seed_gives_the_same_picks():
     first, second = (
-        swept(*MODEL, "--workload", TRACE, "--max-num-seqs", 16, "--seed", 5, "--study", name)
+        swept(*MODEL, "--workload", write_short_trace(), "--max-num-seqs", 8, "--seed", 5, "--study", name)
         for name in "ab"
     )
     assert first["picks"] == second["picks"]
@@ -193,7 +194,8 @@ def test_the_same_seed_gives_the_same_picks():
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ONE_OF_EACH_KIND)
 def test_older_releases_get_a_preset_in_their_own_variables(engine):
-    result = swept(*MODEL, "--workload", TRACE, "--max-num-seqs", 32, "--engine", engine, "--study", "study")
+    traffic = ("--workload", write_short_trace(), "--max-num-seqs", 8)
+    result = swept(*MODEL, *traffic, "--engine", engine, "--study", "study")
     for pick in ("recommended", "ranges"):
         lists = warmed_by_the_preset("study", pick, pick)
         assert sum(map(len, lists.values())) == result["picks"][pick]["buckets"]

@@ -43,15 +43,11 @@ def test_starts_stay_within_the_cap_and_every_pick_was_started(trials, slots):
 
 
 @pytest.mark.slow
-def test_it_stops_when_more_starts_would_change_nothing():
+def test_each_start_recalibrates_until_more_would_change_nothing():
     loop = study(trials=40)
     assert loop.used < 20
     assert set(outcome_of(loop).picks) == {"recommended", "fastest-start", "max-throughput", "ranges"}
-
-
-@pytest.mark.slow
-def test_each_start_recalibrates():
-    errors = [abs(each.predicted.warmup_seconds / each.result.warmup_seconds - 1) for each in study().trials]
+    errors = [abs(each.predicted.warmup_seconds / each.result.warmup_seconds - 1) for each in loop.trials]
     assert errors[-1] < 0.1 < errors[0]
 
 
@@ -113,7 +109,7 @@ def test_a_baseline_that_fails_is_shown_and_not_recommended():
     assert outcome.baseline.result.status == "out_of_memory"
     assert outcome.picks["recommended"].result.ok
     assert outcome.picks["recommended"].gain.value is None
-    assert "the baseline fails" in outcome.verdict
+    assert outcome.verdict.code == "baseline_fails" and "the baseline fails" in outcome.verdict
 
 
 @pytest.mark.parametrize(("status", "starts"), [("not_applied", 1), ("cpu_fallback", 3), ("crash", 3)])
@@ -150,8 +146,8 @@ def test_the_time_limit_starts_no_trial_that_cannot_finish():
 @pytest.mark.slow
 @pytest.mark.parametrize("stress_works", [True, False])
 def test_the_reserve_is_lowered_only_after_a_run_with_the_cache_full(stress_works):
-    batch = {"input_len": 1500, "output_len": 300, "batch_size": 64, "max_num_seqs": 64}
-    small_cache = {"gpu_memory_utilization": 0.2, "env": {"VLLM_GRAPH_RESERVED_MEM": "0.6"}}
+    batch = {"input_len": 1500, "output_len": 20, "batch_size": 16, "max_num_seqs": 16}
+    small_cache = {"gpu_memory_utilization": 0.06, "env": {"VLLM_GRAPH_RESERVED_MEM": "0.6"}}
     request = request_for(**batch, **small_cache, strategies="file", trials=12)
 
     def alter(job, result):

@@ -12,7 +12,7 @@ from autotune.engine.coverage.guards import can_warm
 from autotune.predict.cost.prices import BucketPrices
 from autotune.search.placement.first_fit import Choice, Grid, Mask
 
-QUERY_MULTIPLE = 32  # finer sizes would save little padding, and sizes that no one has run are a risk
+QUERY_MULTIPLE = 32  # finer sizes would save little padding, and make the grid larger
 _AXIS_VALUES = 64  # enough for every query size up to the usual token budget
 
 

@@ -129,11 +129,13 @@ def _length_fields(top: int, unit: int, *, exact: bool, may_cut: bool) -> Choice
     steps = {ceil_div(top, parts * unit) * unit for parts in _PARTS} | set(_doublings(unit, top))
     kept = sorted({step for step in steps if top % step == 0} | {top} if exact else steps)
     cuts = {ceil_div(top * eighths, 8 * unit) * unit for eighths in range(1, 8)} if may_cut else set()
-    return {"MIN": _doublings(unit, min(top, 16 * unit)), "STEP": kept, "MAX": sorted({top, *cuts})}
+    lows = _doublings(unit, min(top, 16 * unit))  # a higher minimum only pads the short requests
+    return {"MIN": lows, "STEP": kept, "MAX": sorted({top, *cuts})}
 
 
 def _block_fields(top: int, *, from_zero: bool) -> Choices:
     unit = 1 if top < 512 else 8  # under 2% of the top, and gives rounder numbers
     steps = {ceil_div(top, parts * unit) * unit for parts in _PARTS} | set(_doublings(unit, top))
+    # Minima about half a doubling apart, up to where a light load would be mostly padding.
     lows = sorted({*_doublings(1, min(top, 1024)), *_doublings(3, min(top, 1024))})
     return {"MIN": [0] if from_zero else lows, "STEP": sorted(steps), "MAX": [top]}

@@ -94,7 +94,7 @@ def thinned(shapes: PhaseShapes, most: int) -> PhaseShapes:
 
 
 def extremes(shapes: Ints) -> Ints:
-    """The shapes that are longest for their batch size, or have the most context for their length."""
+    """The longest shapes for each batch size, and those with most context for their length in blocks."""
     if not len(shapes):
         return shapes
     picked = []
