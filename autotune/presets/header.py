@@ -34,7 +34,7 @@ def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
         ("Engine", f"{settings.engine} on {settings.device}, {cards}, up to {settings.max_model_len} tokens"),
         ("Workload", f"{workload.name} ({workload.requests:,} requests; {study.spec.load})"),
         ("Figures", _figures(config.result)),
-        ("Checked", config.checked or _default_check(config)),
+        ("Checked", config.checked),
         ("Verify", _verification(study, pick, config)),
         *(("UNSAFE", f"{finding.message} {finding.fix}".strip()) for finding in config.unsafe),
         *(("Note", remark) for remark in dict.fromkeys((*config.remarks, *config.result.caveats))),
@@ -57,13 +57,6 @@ def _figures(result: Result) -> str:
     parts += [f"{result.buckets} buckets"] if result.buckets is not None else []
     parts += [] if result.ok else [f"it does not start ({_SOURCES[result.source]}: {result.status})"]
     return "; ".join(parts) or "none"
-
-
-def _default_check(config: ConfigSummary) -> str:
-    if config.result.source == "predicted":
-        return "By prediction only. It has not been started on a card."
-    where = "a Gaudi card" if config.result.source == "measured" else "a CPU, never on a Gaudi card"
-    return f"Started on {where}."
 
 
 def _verification(study: Study, pick: str, config: ConfigSummary) -> str:

@@ -74,14 +74,11 @@ def entries_of(study: Study) -> Entries:
         return _entries_so_far(study)
     outcome = study.outcome
     order = [name for name in PICK_NAMES if name in outcome.picks]
-    order += [name for name in outcome.picks if name not in order]
     leading: dict[str, Entry] = {}
     for name, config in [("baseline", outcome.baseline), *((name, outcome.picks[name]) for name in order)]:
         known = leading.get(config.candidate.id)
         leading[config.candidate.id] = (
-            known.but(aliases=(*known.aliases, name))
-            if known
-            else _from_config(config, name, LOOKS.get(name, TRIAL_LOOK))
+            known.but(aliases=(*known.aliases, name)) if known else _from_config(config, name, LOOKS[name])
         )
     named = [config for config in outcome.others if config.name in study.spec.configs]
     tried = [config for config in outcome.others if config.name not in study.spec.configs]

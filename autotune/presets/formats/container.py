@@ -46,6 +46,26 @@ class Container:
     cold_start: ColdStart
     notes: Header
 
+    @property
+    def named_volumes(self) -> dict[str, str]:
+        caches = {"autotune-recipes": self.recipe_root, "autotune-models": self.model_cache}
+        return {name: path for name, path in caches.items() if path}
+
+    @property
+    def health_check(self) -> list[str]:
+        """Python is in every vLLM image; curl is not. A proxy that the host hands down is not asked."""
+        context = ", context=ssl._create_unverified_context()" if self.tls else ""
+        connection = f"{'HTTPS' if self.tls else 'HTTP'}Connection('localhost', {self.port}{context})"
+        script = (
+            f"import http.client as h{', ssl' * self.tls}; c = h.{connection}; c.request('GET', '/health'); "
+            "assert c.getresponse().status == 200"
+        )
+        return ["python3", "-c", script]
+
+    def docker_notes(self) -> Header:
+        note = "It replaces the entrypoint of Intel's image, which would set its own buckets."
+        return [*self.notes, ("Note", note)]
+
 
 def container_of(preset: Preset) -> Container:
     image, caveat = image_of(preset)
@@ -135,14 +155,3 @@ def _scales_folder(config: str) -> str | None:
             "Make it an absolute path, then export again.",
         )
     return posixpath.dirname(str(stats))
-
-
-def health_check(container: Container) -> list[str]:
-    """Python is in every vLLM image; curl is not. The proxy that a host hands down must not be asked."""
-    context = ", context=ssl._create_unverified_context()" if container.tls else ""
-    connection = f"{'HTTPS' if container.tls else 'HTTP'}Connection('localhost', {container.port}{context})"
-    script = (
-        f"import http.client as h{', ssl' * container.tls}; c = h.{connection}; c.request('GET', '/health'); "
-        "assert c.getresponse().status == 200"
-    )
-    return ["python3", "-c", script]

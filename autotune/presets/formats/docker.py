@@ -4,14 +4,7 @@ import csv
 import io
 
 from autotune.presets.cold_start import PROBE_PERIOD_SECONDS
-from autotune.presets.formats.container import (
-    BUCKET_PATH,
-    CARD_CHOICE,
-    SECRETS,
-    Container,
-    container_of,
-    health_check,
-)
+from autotune.presets.formats.container import BUCKET_PATH, CARD_CHOICE, SECRETS, Container, container_of
 from autotune.presets.preset import Preset
 from autotune.presets.quoting import shell_line, shell_lines, shell_word
 
@@ -25,24 +18,18 @@ def render(preset: Preset) -> dict[str, str]:
         " ".join(f"--env {name}" for name in SECRETS),
         *(shell_line(["--env", f"{name}={value}"]) for name, value in container.env.items()),
         *(shell_line(["--mount", mount]) for mount in _mounts(preset, container)),
-        f'--health-cmd "python3 -c \\"{health_check(container)[-1]}\\""',
+        f'--health-cmd "python3 -c \\"{container.health_check[-1]}\\""',
         f"--health-interval {PROBE_PERIOD_SECONDS}s --health-start-period {container.cold_start.seconds}s",
         f"--entrypoint vllm {container.image}",
         f"serve {shell_word(preset.model)}",
         *shell_lines(container.args),
     ]
-    heading = preset.heading(
-        *container.notes,
-        ("Note", "It replaces the entrypoint of Intel's image, which would set its own buckets."),
-        ("Use", "bash docker-run.sh"),
-    )
+    heading = preset.heading(*container.docker_notes(), ("Use", "bash docker-run.sh"))
     return {"docker-run.sh": heading + " \\\n  ".join(lines) + "\n", **preset.bucket_files()}
 
 
 def _mounts(preset: Preset, container: Container) -> list[str]:
-    mounts = [_mount("volume", "autotune-recipes", container.recipe_root)]
-    if container.model_cache:
-        mounts.append(_mount("volume", "autotune-models", container.model_cache))
+    mounts = [_mount("volume", name, path) for name, path in container.named_volumes.items()]
     if preset.bucket_text is not None:
         mounts.append(_mount("bind", preset.bucket_path("docker"), BUCKET_PATH, writable=False))
     return mounts + [_mount("bind", path, path, writable) for path, writable in container.host_paths.items()]

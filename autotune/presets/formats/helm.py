@@ -20,7 +20,7 @@ def render(preset: Preset) -> dict[str, str]:
     engine = {
         "runtimeClassName": "",  # the chart's default is nvidia
         "containerPort": container.port,
-        "containerSecurityContext": {"capabilities": {"add": ["SYS_NICE"]}},
+        "containerSecurityContext": pod.SECURITY_CONTEXT,
         "startupProbe": pod.probe(container, container.cold_start.probe_failures),
         "readinessProbe": health,
         "livenessProbe": health,
@@ -28,7 +28,7 @@ def render(preset: Preset) -> dict[str, str]:
     }
     unreachable = {
         "progressDeadlineSeconds": container.cold_start.deadline_seconds,
-        "template": {"spec": {"hostIPC": True, "enableServiceLinks": False}},
+        "template": {"spec": pod.SWITCHES},
     }
     patch = shell_word(json.dumps({"spec": unreachable}, separators=(",", ":")))
     heading = preset.heading(

@@ -16,7 +16,6 @@ _PRIVILEGES = (
     "The pod uses hostIPC, host paths and SYS_NICE, which a restricted namespace refuses. It requests no CPU "
     "or memory. Pin the image with --image."
 )
-_POD_SWITCHES = {"hostIPC": True, "enableServiceLinks": False}  # a Service named vllm would inject VLLM_PORT
 _READY_FAILURES = 3  # Kubernetes' own default
 _LIVE_FAILURES = 30  # an unwarmed shape can stall a healthy server for minutes
 
@@ -79,7 +78,7 @@ def _deployment(preset: Preset, container: Container, volumes: list[Volume]) -> 
         "ports": [{"name": "http", "containerPort": container.port}],
         "readinessProbe": pod.probe(container, _READY_FAILURES),
         "livenessProbe": pod.probe(container, _LIVE_FAILURES),
-        "securityContext": {"capabilities": {"add": ["SYS_NICE"]}},
+        "securityContext": pod.SECURITY_CONTEXT,
     }
     return {
         "replicas": preset.target.replicas,
@@ -87,7 +86,7 @@ def _deployment(preset: Preset, container: Container, volumes: list[Volume]) -> 
         "selector": {"matchLabels": {"app": name}},
         "template": {
             "metadata": {"labels": {"app": name}},
-            "spec": {**_POD_SWITCHES, "containers": [engine], "volumes": [source for source, _ in volumes]},
+            "spec": {**pod.SWITCHES, "containers": [engine], "volumes": [source for source, _ in volumes]},
         },
     }
 
@@ -107,7 +106,7 @@ def render_patch(preset: Preset) -> dict[str, str]:
     engine["resources"].pop("requests", None)
     template = {
         "metadata": {"annotations": annotations or {pod.BUCKETS_ANNOTATION: None}},
-        "spec": {**_POD_SWITCHES, "containers": [engine], "volumes": [source for source, _ in volumes]},
+        "spec": {**pod.SWITCHES, "containers": [engine], "volumes": [source for source, _ in volumes]},
     }
     port = "" if flag_value(container.args, "--port") else f" It serves on port {container.port}."
     heading = preset.heading(

@@ -14,6 +14,8 @@ Yaml = dict[str, Any]
 Volume = tuple[Yaml, Yaml]  # the pod's volume, and the container's mount of it
 
 BUCKETS_ANNOTATION = "autotune/buckets"
+SWITCHES = {"hostIPC": True, "enableServiceLinks": False}  # a Service named vllm would inject VLLM_PORT
+SECURITY_CONTEXT = {"capabilities": {"add": ["SYS_NICE"]}}
 _LARGEST_ANNOTATIONS = 250_000  # Kubernetes allows 256 KiB in all
 
 

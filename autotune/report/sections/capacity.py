@@ -37,7 +37,6 @@ class Capacity:
     table: Table
     needs: tuple[Need, ...]  # the plan's own config, then the baseline if that is another
     notes: tuple[str, ...]
-    price: float | None
     inputs: list[dict[str, float | None]]  # for each row, what the script computes from
 
 
@@ -58,7 +57,6 @@ def capacity_of(plan: CapacityPlan | None, entries: Entries) -> Capacity | None:
         table(_COLUMNS, [_row(config, entry, plan) for config, entry in shown]),
         tuple(dict.fromkeys(needs)),
         tuple(note for note in plan.notes if note.code != "unsafe_config"),  # its row says so
-        plan.main.card_price,
         [_inputs(config, plan) for config, _ in shown],
     )
 
