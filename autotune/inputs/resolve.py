@@ -78,9 +78,6 @@ class Setup:
         return _checked_cache(_candidate(inputs, self.model, None), self, f"config {name}")
 
 
-EngineSetup = Setup
-
-
 def resolve(options: Options, *, measuring: bool = False) -> Setup:
     from autotune.predict.calibration.calibrate import calibration_from_files
     from autotune.predict.predictor import Predictor

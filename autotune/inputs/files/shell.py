@@ -59,7 +59,6 @@ class Command:
 def commands(script: str, place: Place = lambda *_: None) -> Iterator[Command]:
     command, word, redirect, position, line = Command(), None, None, 0, 1
     for kind, raw, node in _pieces(script + "\n\n"):
-        end = position + len(raw)
         if kind == "quote":
             raise InputError(f"Line {line} of the script opens a quote and never closes it.", "Close it.")
         if kind in ("bare", *_QUOTES, *_VARIABLES, *_OPAQUE):
@@ -82,7 +81,7 @@ def commands(script: str, place: Place = lambda *_: None) -> Iterator[Command]:
             if command.words:
                 yield command
             command, redirect = Command(), None
-        position, line = end, line + raw.count("\n")
+        position, line = position + len(raw), line + raw.count("\n")
 
 
 def shell_commands(script: str, place: Place = lambda *_: None) -> list[list[str]]:
@@ -145,9 +144,7 @@ def _decoded(data: bytes | None) -> str:
 def _text(part: Node | str, values: Mapping[str, str] | None) -> str:
     if isinstance(part, str):
         return re.sub(r"\\([^\w.])", r"\1", part)  # a Windows path keeps its backslashes
-    raw = _decoded(part.text)
-    if part.type in (*_VARIABLES, *_OPAQUE):
-        raw = raw.lstrip()  # inside a string, the node may take in the blanks before it
+    raw = _decoded(part.text).lstrip()  # inside a string, a node may take in the blanks before it
     if part.type == "raw_string":
         return raw[1:-1]
     if part.type == "ansi_c_string":
