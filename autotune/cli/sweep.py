@@ -13,7 +13,35 @@ from autotune.cli.output import JsonFlag, print_json, print_notes
 from autotune.inputs.options import SEARCHED, Options
 
 
+@contextmanager
+def _stopping_on_signals() -> Iterator[None]:
+    """The first signal unwinds the sweep, which stops its engines. Later ones must not cut that short."""
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    before = {number: signal.getsignal(number) for number in numbers}
+    # nohup has its reasons for ignoring a signal.
+    before = {
+        number: each for number, each in before.items() if each != signal.SIG_IGN or number == signal.SIGINT
+    }
+
+    def stop(number: int, _: object) -> None:
+        for each in before:
+            signal.signal(each, signal.SIG_IGN)
+        raise KeyboardInterrupt(number)
+
+    for number in before:
+        signal.signal(number, stop)
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        print_notes(["Stopped. Every finished trial is kept, and the same command resumes the study."])
+        sys.exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT))
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
 @with_options({name: kind for name, kind in ENGINE.items() if name not in SEARCHED}, WORKLOAD, SWEEP)
+@_stopping_on_signals()
 def sweep(
     options: Options,
     study_file: Annotated[
@@ -23,11 +51,6 @@ def sweep(
     as_json: JsonFlag = False,
 ) -> None:
     """Find the bucket configs that best trade throughput, warm-up and memory; write a report."""
-    with _stopping_on_signals():
-        _run(study_file, options, dry_run, as_json)
-
-
-def _run(study_file: str | None, options: Options, dry_run: bool, as_json: bool) -> None:
     from autotune.sweep.request import make_request
 
     request = make_request(study_file, options)
@@ -54,30 +77,3 @@ def _run(study_file: str | None, options: Options, dry_run: bool, as_json: bool)
     if swept.error:
         print_notes([f"Error: {swept.error}"])
         raise typer.Exit(swept.error.exit_code)
-
-
-@contextmanager
-def _stopping_on_signals() -> Iterator[None]:
-    """The first signal unwinds the sweep, which stops its engines. Later ones must not cut that short."""
-    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    before = {number: signal.getsignal(number) for number in numbers}
-    # nohup has its reasons for ignoring a signal.
-    before = {
-        number: each for number, each in before.items() if each != signal.SIG_IGN or number == signal.SIGINT
-    }
-
-    def stop(number: int, _: object) -> None:
-        for each in before:
-            signal.signal(each, signal.SIG_IGN)
-        raise KeyboardInterrupt(number)
-
-    for number in before:
-        signal.signal(number, stop)
-    try:
-        yield
-    except KeyboardInterrupt as interrupt:
-        print_notes(["Stopped. Every finished trial is kept, and the same command resumes the study."])
-        sys.exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT))
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -26,15 +26,6 @@ class BaselineInputs:
     notes: list[str] = field(default_factory=list)
     origins: dict[str, Origin] = field(default_factory=dict)  # by setting, variable or extra flag
 
-    # To go once the callers have switched to `settings`.
-    engine = property(lambda self: self.settings.get("engine"))
-    kv_blocks = property(lambda self: self.settings.get("kv_blocks"))
-    extra_args = property(lambda self: self.settings.get("extra_args", ()))
-
-    @property
-    def stated(self) -> dict[str, Any]:
-        return {k: v for k, v in self.settings.items() if k not in ("engine", "kv_blocks", "extra_args")}
-
     def origin(self, name: str) -> Origin:
         return self.origins.get(name, Origin("default"))
 
