@@ -8,7 +8,7 @@ from autotune.logs.parsing.builder import Stage, StartBuilder
 from autotune.logs.parsing.prefix import pod_in
 from autotune.logs.parsing.scan import Hit, Scanner
 from autotune.logs.parsing.summary import progress_of, summarize
-from autotune.logs.parsing.text import CHUNK_BYTES, plain, read_chunks
+from autotune.logs.parsing.text import plain, read_chunks
 from autotune.logs.rules import benchmark, buckets, errors, launch, memory, serving, warmup
 from autotune.logs.rules.rule import Rule
 from autotune.logs.start import LoggedStart
@@ -41,16 +41,8 @@ _DOING = {
 
 def read_log(path: str | Path) -> list[LoggedStart]:
     """The starts in a file, a packed file or standard input ("-")."""
-    return _parse(read_chunks(path))
-
-
-def parse_log(text: str) -> list[LoggedStart]:
-    return _parse(text[at : at + CHUNK_BYTES] for at in range(0, len(text), CHUNK_BYTES))
-
-
-def _parse(chunks: Iterable[str]) -> list[LoggedStart]:
     parser = LogParser()
-    parser.feed_all(chunks)
+    parser.feed_all(read_chunks(path))
     return parser.starts()
 
 

@@ -13,7 +13,7 @@ from autotune.verify.prompts import PromptSet, TokenizedSentences, choose_prompt
 from autotune.verify.text import flaw_of
 from autotune.verify.tokens import Divergence, Output, Scores
 
-PHRASEBOOK = TokenizedSentences((1,), tuple(tuple(range(start, start + 9)) for start in range(10, 400, 10)))
+SENTENCES = TokenizedSentences((1,), tuple(tuple(range(start, start + 9)) for start in range(10, 400, 10)))
 
 
 def plan(engine="plugin-0.26", bucket_list=None, **stated):
@@ -83,7 +83,7 @@ def test_edges_are_where_the_query_the_context_or_the_decode_bucket_changes():
     buckets = [(1, query, context) for query in (256, 1024) for context in (0, 8)] + [(1, 1, 5), (8, 1, 128)]
     listed = plan(bucket_list=tuple(buckets), max_model_len=2048, max_num_batched_tokens=1024, max_num_seqs=8)
     assert length_edges(listed, 2000) == [256, 640, 1024, 1280, 2000]
-    lengths = {len(prompt) for prompt in choose_prompts(listed, PHRASEBOOK).edge_prompts}
+    lengths = {len(prompt) for prompt in choose_prompts(listed, SENTENCES).edge_prompts}
     assert {255, 256, 257, 1279, 1280, 1281, 2032} <= lengths
 
 
@@ -94,7 +94,7 @@ def test_edges_are_where_the_query_the_context_or_the_decode_bucket_changes():
     st.integers(1, 9),
 )
 def test_every_prompt_leaves_room_for_an_answer_and_the_last_batch_is_full(engine, length, seqs, edges):
-    prompt_set = choose_prompts(plan(engine, max_model_len=length, max_num_seqs=seqs), PHRASEBOOK, edges)
+    prompt_set = choose_prompts(plan(engine, max_model_len=length, max_num_seqs=seqs), SENTENCES, edges)
     prompts = [*prompt_set.edge_prompts, *prompt_set.mixed_prompts, *prompt_set.slot_prompts]
     assert all(prompt[0] == 1 and prompt_set.room(prompt) >= 16 for prompt in prompts)
     assert prompt_set.batch_sizes[-1] == seqs
@@ -102,7 +102,7 @@ def test_every_prompt_leaves_room_for_an_answer_and_the_last_batch_is_full(engin
 
 
 def test_a_long_context_stays_affordable_and_still_reaches_its_end():
-    lengths = np.array([len(p) for p in choose_prompts(plan(max_model_len=131072), PHRASEBOOK).edge_prompts])
+    lengths = np.array([len(p) for p in choose_prompts(plan(max_model_len=131072), SENTENCES).edge_prompts])
     assert lengths.sum() < 1_100_000
     assert lengths.max() == 131072 - 16
     assert (lengths <= 2048).sum() > 20
