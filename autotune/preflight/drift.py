@@ -11,7 +11,6 @@ from autotune.inputs.resolve import Setup
 from autotune.sweep.analysis import Screener
 from autotune.sweep.configs import gain_over_baseline
 from autotune.sweep.request import search_predictor
-from autotune.workload.select import too_long
 from autotune.workload.summary import summarize
 
 _EFFORT = 0.3  # of a sweep's range search: this is an estimate, and comes with every such prediction
@@ -41,7 +40,7 @@ def drift_of(setup: Setup) -> Drift:
     analysis = screener.analyze()
     evaluator = analysis.evaluator
     problems = [Message(found.code, found.message) for found in evaluator.baseline.unsafe]
-    if refused := setup.workload.skipped.get(too_long(length)):
+    if refused := sum(count for why, count in setup.workload.skipped.items() if why.code == "too_long"):
         text = f"The traffic passes --max-model-len {length:,} in {refused:,} of its requests."
         problems.insert(0, Message("too_long", text, requests=refused))
     state = "no longer fits" if problems else "still fits"
