@@ -13,7 +13,7 @@ import optuna
 
 from autotune.engine.coverage.configure import with_ranges
 from tests.standin.truth import Truth
-from tests.sweep.in_process import Cards, campaign_on, request_for, scout_for
+from tests.sweep.in_process import Cards, request_for, run_trials, screener_for
 
 SETTINGS = {"max_num_seqs": 128, "max_num_batched_tokens": 2048, "max_model_len": 8192}
 SEEDS, NOISE, TPE_STARTS = range(5), 0.02, 60
@@ -66,7 +66,7 @@ def main(trace):
     for seed in SEEDS:
         stated = {"strategies": "lin,pad,exp", "max_warmup": budget, "seed": seed, "trials": 8}
         request = request_for(workload=trace, **SETTINGS, **stated)
-        loop = campaign_on(request, Cards(request, NOISE, seed, truth=truth), scout_for(request))
+        loop = run_trials(request, Cards(request, NOISE, seed, truth=truth), screener_for(request))
         ours.append(best(truth, [trial.candidate for trial in loop.trials if trial.result.ok], budget))
         theirs.append(best(truth, tpe_starts(request, truth, budget, seed), budget))
         print(f"seed {seed}: autotune {ours[-1]:,.0f} in {loop.used} starts, TPE {theirs[-1]:,.0f}")

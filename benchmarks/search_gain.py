@@ -20,7 +20,7 @@ from autotune.workload.load import load_workload
 from autotune.workload.select import take, within_length
 from tests.standin.launch import Launch
 from tests.standin.truth import Truth
-from tests.sweep.in_process import Cards, campaign_on, request_for
+from tests.sweep.in_process import Cards, request_for, run_trials
 
 # The model length, and the share of the default's padding time that has to go.
 TRACES = {
@@ -82,7 +82,7 @@ def calibrated(request, predictor):
     """On the first part of the trace, by the starts of one measured study with 2% noise."""
     spec = request.spec.but(mode="measure", launcher=BenchmarkSettings(benchmark="serve"))
     measured = replace(request, spec=spec, workload=predictor.workload)
-    return campaign_on(measured, Cards(measured, noise=0.02)).analysis.predictor
+    return run_trials(measured, Cards(measured, noise=0.02)).analysis.predictor
 
 
 def main(folder):

@@ -12,7 +12,7 @@ import random
 import sys
 
 from autotune.sweep.configs import gain_over_baseline
-from tests.sweep.in_process import SMALL, Cards, at_speed, campaign_on, request_for, scout_for
+from tests.sweep.in_process import SMALL, Cards, at_speed, request_for, run_trials, screener_for
 
 NOISE, SPEED = 0.02, 600.0
 
@@ -24,14 +24,14 @@ def claims(request, screener, truth, true_gain, seed):
         gain = 0 if job.candidate == request.spec.baseline else true_gain
         return at_speed(result, SPEED * (1 + gain) * math.exp(dice.gauss(0, NOISE)))
 
-    analysis = campaign_on(request, Cards(request, NOISE, seed, alter=alter, truth=truth), screener).analysis
+    analysis = run_trials(request, Cards(request, NOISE, seed, alter=alter, truth=truth), screener).analysis
     picks = analysis.picked.picks.values()
     return any(gain_over_baseline(analysis.evaluator, pick.candidate).significant for pick in picks)
 
 
 def main(studies):
     request = request_for(**SMALL, trials=8)
-    screener, truth = scout_for(request), Cards(request).truth
+    screener, truth = screener_for(request), Cards(request).truth
     false, found = (
         sum(claims(request, screener, truth, gain, seed) for seed in range(studies)) for gain in (0, 0.1)
     )

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from autotune.search.screening.fronts import placed_fronts
 from tests.support import LLAMA_8B
-from tests.sweep.in_process import request_for, scout_for
+from tests.sweep.in_process import request_for, screener_for
 
 
 def run(*args, **env):
@@ -31,7 +31,7 @@ def run(*args, **env):
 
 def placement_seconds(trace):
     request = request_for(workload=trace, mode="predict", max_model_len=131072, max_num_seqs=128)
-    variant = scout_for(request).analyze().variant
+    variant = screener_for(request).analyze().variant
     began = time.perf_counter()
     fronts = placed_fronts(variant, headroom=1.0)
     return time.perf_counter() - began, len(fronts.prompt) + len(fronts.decode)

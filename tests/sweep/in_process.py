@@ -19,7 +19,7 @@ def request_for(**options):
     return make_request(None, options_from(SETUP | options, "the test"))
 
 
-def scout_for(request, effort=1.0):
+def screener_for(request, effort=1.0):
     return Screener(request.spec, request.predictor(), request.trial_loads, effort=effort)
 
 
@@ -44,10 +44,10 @@ class Cards:
         pass
 
 
-def campaign_on(request, cards, scout=None):
-    campaign = TrialLoop(request, scout or scout_for(request, effort=0), (), lambda trial: None, Progress())
-    campaign.run(cards)
-    return campaign
+def run_trials(request, cards, screener=None):
+    loop = TrialLoop(request, screener or screener_for(request, effort=0), (), lambda trial: None, Progress())
+    loop.run(cards)
+    return loop
 
 
 def at_speed(result, tokens_per_second):

@@ -10,18 +10,18 @@ from autotune.engine.variables import graph_reserve_share
 from autotune.sweep.conclude import conclude
 from autotune.sweep.progress import Progress
 from autotune.sweep.trial_loop import TrialLoop
-from tests.sweep.in_process import SMALL, Cards, at_speed, campaign_on, request_for, scout_for
+from tests.sweep.in_process import SMALL, Cards, at_speed, request_for, run_trials, screener_for
 
 
 @cache
 def shared_screener():
-    return scout_for(request_for(**SMALL, strategies="lin,file"), effort=0)
+    return screener_for(request_for(**SMALL, strategies="lin,file"), effort=0)
 
 
 def study(alter=None, noise=0.005, slots=1, **options):
     request = request_for(**SMALL, strategies="lin,file", **options)
     cards = Cards(request, noise, slots=slots, alter=alter)
-    return campaign_on(request, cards, shared_screener())
+    return run_trials(request, cards, shared_screener())
 
 
 def outcome_of(loop):
@@ -117,7 +117,7 @@ def test_a_fault_that_will_not_pass_stops_the_study_with_its_cause(status, start
     request = request_for(**SMALL, strategies="lin,file", trials=20)
     cards = Cards(request, alter=lambda job, result: failure(status))
     with pytest.raises(RunError, match=f"{status}.*It broke"):
-        campaign_on(request, cards, shared_screener())
+        run_trials(request, cards, shared_screener())
     assert len(cards.jobs) == starts
 
 
@@ -154,6 +154,6 @@ def test_the_reserve_is_lowered_only_after_a_run_with_the_cache_full(stress_work
         return failure("out_of_memory") if job.stress and not stress_works else result
 
     cards = Cards(request, alter=alter)
-    pick = outcome_of(campaign_on(request, cards)).picks["max-throughput"]
+    pick = outcome_of(run_trials(request, cards)).picks["max-throughput"]
     assert any(job.stress for job in cards.jobs)
     assert (graph_reserve_share(pick.candidate) < 0.6) == pick.result.stressed == stress_works
