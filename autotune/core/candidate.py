@@ -4,6 +4,7 @@ import hashlib
 import json
 from typing import Any, Literal
 
+from autotune.core.model.shape import ModelShape
 from autotune.core.record import Record
 
 Device = Literal["gaudi2", "gaudi3", "cpu"]
@@ -52,6 +53,8 @@ class EngineSettings(Record):
     enable_prefix_caching: bool = False
     kv_blocks: int | None = None  # pins the cache size in predictions
     extra_args: tuple[str, ...] = ()  # what followed `--`, less the flags above
+    # What `model` is. Without it, as in studies of format 1, the engine is taken to run a plain model.
+    model_shape: ModelShape | None = None
 
 
 class Candidate(Record):
@@ -67,7 +70,7 @@ class Candidate(Record):
     @property
     def id(self) -> str:
         """A short digest that is the same for equal candidates, in any process or release."""
-        stated = _changed(self.model_dump(mode="json"))
+        stated = _changed(self.model_dump(mode="json", exclude={"settings": {"model_shape"}}))
         stated["settings"] = _changed(stated["settings"])
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()[:10]
 

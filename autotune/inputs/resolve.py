@@ -167,7 +167,9 @@ def _candidate(inputs: BaselineInputs, model: ModelShape | None, workload: Workl
         listed = parse_bucket_file(inputs.bucket_text, release)
     if listed is not None:
         env.pop(FROM_FILE, None)
-    return Candidate(settings=default_settings(release.id, **settings), env=env, bucket_list=listed)
+    return Candidate(
+        settings=default_settings(release.id, model_shape=model, **settings), env=env, bucket_list=listed
+    )
 
 
 def _checked_cache(candidate: Candidate, setup: Setup, name: str) -> Candidate:
@@ -206,7 +208,9 @@ def _default_length(workload: Workload, model: ModelShape | None, notes: list[st
 
 def _defaults_note(candidate: Candidate, inputs: BaselineInputs) -> Message:
     settings = candidate.settings
-    values = settings.model_dump(exclude={"model", "extra_args", *inputs.settings}, exclude_none=True)
+    values = settings.model_dump(
+        exclude={"model", "model_shape", "extra_args", *inputs.settings}, exclude_none=True
+    )
     defaults = ", ".join(f"{name.replace('_', '-')} {value}" for name, value in values.items())
     where = f"Engine {settings.engine} on {settings.device}."
     return Message("defaults", f"{where} Defaults: {defaults}." if defaults else where, **values)

@@ -11,6 +11,9 @@ _FREE_TO_CHANGE = {"launcher": {"stall_timeout_seconds"}}
 
 def spec_changes(stored: Spec, wanted: Spec) -> list[str]:
     before, after = (spec.model_dump(mode="json", exclude=_FREE_TO_CHANGE) for spec in (stored, wanted))
+    for spec in (before, after):
+        for candidate in (spec["baseline"], *spec["configs"].values()):
+            del candidate["settings"]["model_shape"]  # the spec's own `model` is compared
     same_requests = stored.workload.digest == wanted.workload.digest
     del before["workload"], after["workload"], before["model"]["name"], after["model"]["name"]
     if stored.baseline.settings.model != wanted.baseline.settings.model:

@@ -13,4 +13,7 @@ def test_ids_are_those_of_format_1():
 
 def test_every_optional_field_says_which_value_an_id_omits():
     fields = EngineSettings.model_fields | Candidate.model_fields
-    assert {name for name, field in fields.items() if not field.is_required()} == set(OMITTED_FROM_ID)
+    assert {name for name, field in fields.items() if not field.is_required()} == {
+        *OMITTED_FROM_ID,
+        "model_shape",
+    }

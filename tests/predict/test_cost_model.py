@@ -88,10 +88,9 @@ def test_every_kind_of_layer_must_divide_over_the_cards():
         mixed.cache(candidate_for(tensor_parallel_size=4))
 
 
-def test_a_plain_model_is_stored_as_in_format_1_and_a_mixed_one_whole():
+def test_a_model_is_stored_whole():
     plain = predictor_for().model
     mixed = with_layers(FullAttention(count=2, heads=32, kv_heads=4, head_dim=512)).model
-    assert list(plain.model_dump())[-1] == "unmodelled"
     for model in (plain, mixed):
         assert ModelShape.model_validate_json(model.model_dump_json()) == model
 

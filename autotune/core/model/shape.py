@@ -1,9 +1,5 @@
 """What the cost model needs of a model's config.json."""
 
-from typing import Any
-
-from pydantic import SerializerFunctionWrapHandler, model_serializer
-
 from autotune.core.model.full_attention import FullAttention
 from autotune.core.model.layers import LayerGroup
 from autotune.core.record import Record
@@ -31,14 +27,10 @@ class ModelShape(Record):
     fp8_checkpoint: bool = False
     unmodelled: tuple[str, ...] = ()  # features that change buckets, such as "multimodal"
     other_layers: tuple[LayerKind, ...] = ()
+    model_type: str = ""  # the config's own; some of the engine's rules and faults go by it
 
     @property
     def layer_groups(self) -> tuple[LayerGroup, ...]:
         count = self.layers - sum(group.count for group in self.other_layers)
         usual = FullAttention(count=count, heads=self.heads, kv_heads=self.kv_heads, head_dim=self.head_dim)
         return (usual, *self.other_layers) if count else self.other_layers
-
-    @model_serializer(mode="wrap")
-    def _dump(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A study's default folder is named by a digest of this, so a plain model dumps as in format 1."""
-        return {name: value for name, value in handler(self).items() if value or name != "other_layers"}

@@ -63,7 +63,7 @@ def _learn(
 def _logged_candidate(start: LoggedStart, wanted: Candidate) -> Candidate:
     """What the log states, and for the rest what the user stated."""
     setup = setup_from_start(start)
-    stated: dict[str, Any] = wanted.settings.model_dump() | setup.settings | {"kv_blocks": None}
+    stated: dict[str, Any] = dict(wanted.settings) | setup.settings | {"kv_blocks": None}
     engine = stated.pop("engine")
     same_family = get_release(engine).bucketing == get_release(wanted.settings.engine).bucketing
     if not same_family and "max_num_batched_tokens" not in setup.settings:
