@@ -40,7 +40,8 @@ ENGINE: Group = {
     ),
     "kv_blocks": option(int, "Pin the KV cache size in predictions."),
     "env": option(list[str], "A variable of today's config. Repeatable.", metavar="NAME=VALUE"),
-    "env_file": option(str, "Today's config, which is the baseline.", metavar="FILE"),
+    "env_file": option(list[str], "Today's deployment, which is the baseline; - is stdin.", metavar="FILE"),
+    "select": option(str, "The server to read, where that file has several.", metavar="NAME"),
     "from_log": option(str, "Take release, settings, env and cache size from a server's log.", metavar="LOG"),
     "engine_python": option(str, "The Python of the engine's environment.", metavar="PATH"),
     "benchmark_script": option(str, "The fork's benchmark_latency.py.", metavar="PATH"),
@@ -106,6 +107,10 @@ def _parsed(name: str, value: Any) -> Any:
     flag = flag_of(name)
     if name in ("env", "columns"):
         return parse_pairs(value, flag)
+    if name == "env_file":
+        if len(value) > 1:
+            raise InputError(f"{flag} was given {len(value)} times.", "Give one; only `buckets` takes more.")
+        return value[0]
     if name == "ranges":
         return {key.upper(): _numbers(ends, flag) for key, ends in parse_pairs(value, flag).items()}
     if name in (*SEARCHED, "prompt_batch_size"):

@@ -21,6 +21,7 @@ class Options:
     kv_blocks: int | None = None
     env: dict[str, str] = field(default_factory=dict)
     env_file: str | None = None
+    select: str | None = None
     from_log: str | None = None
     engine_python: str | None = None
     benchmark_script: str | None = None

@@ -132,7 +132,7 @@ def _variables(table: Any) -> Any:
 
 def _located(key: str, value: Any, folder: Path) -> Any:
     """A path counts from the study file's folder, unless it exists only from the current one."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or value == "-":
         return value
     if re.search(r"[\x00-\x1f]", value) and not Path(value).exists():
         raise InputError(

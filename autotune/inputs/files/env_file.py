@@ -19,6 +19,7 @@ from autotune.engine.variables import FROM_FILE, is_engine_variable
 from autotune.inputs.files.command import arguments_start, server_inputs, without
 from autotune.inputs.files.env_dialects import as_shell, places_in
 from autotune.inputs.files.shell import Command, Word, commands
+from autotune.inputs.files.text import deployment_text
 
 MAX_ENV_FILE_BYTES = 2**20  # real start scripts are a few KiB
 _ASSIGNMENT = re.compile(r"([A-Za-z_][\w.-]*)(\+?)=(.*)", re.DOTALL)
@@ -180,7 +181,7 @@ def read_env_file(path: Path, preset_args: list[str] | None = None) -> BaselineI
 
     A preset has its arguments in its header. All of its variables count: they are what the engine was given.
     """
-    text = read_text(path, "env file", MAX_ENV_FILE_BYTES)
+    text = deployment_text(path)
     script = _read_script(text, path)
     if not script.values and script.serve_args is None and re.search(r"^[ \t]*[^#\s]", text, re.MULTILINE):
         raise InputError(f"The env file {path} sets no variable.", "Write one NAME=VALUE on each line.")

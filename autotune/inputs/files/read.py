@@ -15,6 +15,7 @@ from autotune.inputs.files.env_dialects import places_in
 from autotune.inputs.files.env_file import read_env_file
 from autotune.inputs.files.manifests import read_manifests
 from autotune.inputs.files.shell import commands, shell_commands
+from autotune.inputs.files.text import deployment_text
 from autotune.presets.formats.shell import ARGUMENTS
 from autotune.presets.header import MARK, VERSION
 
@@ -32,7 +33,7 @@ _FENCE = re.compile(r"^```.*$", re.MULTILINE)
 def read_config_file(path: str | Path) -> BaselineInputs:
     """A preset in any format, a manifest of the user's own, or an env file."""
     # A fence is blanked, not cut, so that places hold.
-    text = _FENCE.sub(lambda fence: " " * len(fence[0]), read_text(path, "env file"))
+    text = _FENCE.sub(lambda fence: " " * len(fence[0]), deployment_text(path))
     title = _TITLE.search(text)
     if title and int(title[1] or title[2]) > VERSION:
         raise InputError(f"{path} was written by a newer autotune.", "Upgrade autotune to read it.")
@@ -47,7 +48,7 @@ def read_config_file(path: str | Path) -> BaselineInputs:
 
 def preset_engine(path: str | Path) -> tuple[str, str] | None:
     """The release and the device that a preset was made for. None for any other file."""
-    return _made_for(read_text(path, "env file"))
+    return _made_for(deployment_text(path))
 
 
 def _made_for(text: str) -> tuple[str, str] | None:
