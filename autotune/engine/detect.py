@@ -33,7 +33,7 @@ def release_from_versions(versions: Mapping[str, str]) -> tuple[str | None, Mess
 
 def _plugin(version: tuple[int, int]) -> tuple[str, Message | None]:
     wanted = "plugin-{}.{}".format(*version)
-    return get_release(wanted).id, nearest_note(wanted)
+    return get_release(wanted).id, None if wanted in RELEASES else nearest_note(wanted)
 
 
 def _fork(named: Mapping[str, str], vllm: tuple[int, int] | None) -> tuple[str | None, Message | None]:

@@ -1,11 +1,12 @@
 """The known engine releases. Each row states only what changed since the row above.
 
-No other module names a release or compares versions: it asks for a field of the row.
+No other module names a release or compares versions: it asks for a field of the row. Only the table of
+faults names some, as a `ReleaseSpan`.
 """
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from autotune.core.candidate import Strategy
@@ -19,6 +20,8 @@ class Release:
     vllm: str  # the vLLM version that it runs on
     image: str | None = None  # Intel's, below its registry, where vllm-gaudi's own quick start names one
     finished_at_line: int | None = None  # the source line that logs "Warmup finished", at the release's tag
+    image_inferred: bool = False  # the name follows Intel's pattern, and has been seen nowhere
+    inferred: bool = False  # its rules come from release notes and later code, not from its own source
 
     # Strategies and variables
     bucketing: Literal["per_dimension", "whole_prompt", "chunked"] = "per_dimension"  # bucketing/families/
@@ -36,12 +39,19 @@ class Release:
     context_runs_alone: bool = False
     # stack: highest id first, last freed reused first. queue_*: where freed blocks rejoin the queue.
     allocation: Literal["stack", "lowest", "queue_back", "queue_front"] = "stack"
+    frees_to_back_without_caching: bool = False  # the plugin patches vLLM's order when nothing is cached
+    async_scheduling: bool = False  # by default, a step is scheduled before the last one's tokens are known
     reserves_whole_prompt: bool = False  # a request is admitted only if all of it fits the cache
     contiguous_pa: Literal["absent", "on", "on_strictly_without_caching", "on_without_caching", "off"] = (
         "absent"
     )
     contiguous_at_least_sum: bool = True  # the contiguous block count is never below the blocks held
     defragmenter: Literal["absent", "opt_in", "with_contiguous_pa"] = "absent"
+
+    # Model families
+    caches_hybrid_prefixes: bool = False  # by default
+    hybrids_run_alone: bool = False  # one prompt a forward, whatever the prompt batch limit
+    warms_pooling: bool = False
 
     # Lists
     decode_in_tokens: bool = True  # a decode bucket holds the longest sequence, not the batch's blocks
@@ -53,13 +63,16 @@ class Release:
     exp_seeds: tuple[int, ...] = ()
     exp_clamps: bool = False
     exp_blocks: Literal["cache", "quarter", "triple", "third_or_triple", "all", "all_denser"] = "cache"
+    exp_blocks_capped: bool = False  # at three caches, except for hybrids and interleaved windows
     long_context_edge: bool = False
     edge_obeys_context_max: bool = False
     prompt_overhang: bool = False  # query plus context may pass the model length; warm-up cuts it
     file_arithmetic: bool = False  # bucket file lines are expressions, and bad ones are skipped
     attention_slicing: bool = False
+    query_tiling: bool = False  # has VLLM_HPU_FSDPA_Q_TILE_ENABLE
 
     # Lookup
+    window_list_by_id: bool = False  # under contiguous PA too, the window's list is as long as its blocks
     padding: Literal["power", "scaled", "scaled_from_min", "doubling"] = "power"  # per_dimension only
     query_fills_block: bool = True  # a prompt never runs shorter than one block
     batch_lookup_sees_blocks: bool = False  # a decode's first lookup does, even without prefix caching
@@ -84,11 +97,13 @@ class Release:
     runner: Literal["habana_runner", "hpu_runner"] = "habana_runner"  # the module that prints its lines
     dimensions: int = 2  # how many numbers it prints for a bucket
     logs_misses: bool = False
+    logs_cache_in_one_line: bool = False  # "HPU KV cache size: ..., Maximum concurrency for ..."
 
     # Command line
     bench_command: bool = False  # has `vllm bench`; otherwise benchmarks/benchmark_latency.py
     latency_takes_all_flags: bool = False
     negates_prefix_caching: bool = False  # knows --no-enable-prefix-caching
+    limits_active_seqs: bool = False  # knows --max-num-active-seqs
 
     @property
     def is_plugin(self) -> bool:
@@ -111,6 +126,7 @@ class _Tag(NamedTuple):
     vllm: str
     finished_at_line: int | None = None
     image: str | None = None
+    image_inferred: bool = False
 
 
 _SHARED_IMAGE = "1.23.0/ubuntu24.04/habanalabs/vllm-plugin-2.9.0"
@@ -194,6 +210,7 @@ _CHANGES: dict[_Tag, dict[str, Any]] = {
     },
     _Tag("plugin-0.13", "0.13.0", 4844, _SHARED_IMAGE): {"exp_seeds": (0, 1)},
     _Tag("plugin-0.14", "0.14.1", 5123, _SHARED_IMAGE): {
+        "async_scheduling": True,
         "context_runs_alone": True,
         "contiguous_at_least_sum": False,
         "exp_clamps": True,
@@ -227,9 +244,25 @@ _CHANGES: dict[_Tag, dict[str, Any]] = {
     },
     _Tag("plugin-0.24", "0.24.0", 5976, "1.24.1/ubuntu24.04/habanalabs/vllm-0.24.0-ptupstream-2.11.0"): {
         "allocation": "queue_front",
+        "frees_to_back_without_caching": True,
         "exp_blocks": "all_denser",
     },
     _Tag("plugin-0.26", "0.26.0", 6233, "1.24.1/ubuntu24.04/habanalabs/vllm-0.26.0-ptupstream-2.11.0"): {},
+    _Tag("plugin-0.30", "0.30.0", None, "1.24.2/ubuntu24.04/habanalabs/vllm-0.30.0-ptupstream-2.13.0"): {
+        "inferred": True,
+        "exp_blocks_capped": True,
+        "caches_hybrid_prefixes": True,
+        "hybrids_run_alone": True,
+        "window_list_by_id": True,
+        "query_tiling": True,
+        "logs_cache_in_one_line": True,
+    },
+    _Tag(
+        "plugin-0.33",
+        "0.33.0",
+        image="1.24.3/ubuntu24.04/habanalabs/vllm-0.33.0-ptupstream-2.14.1",
+        image_inferred=True,
+    ): {"warms_pooling": True, "limits_active_seqs": True},
 }
 
 
@@ -243,7 +276,9 @@ def _table() -> dict[str, Release]:
 
 
 RELEASES = _table()
-NEWEST = next(reversed(RELEASES))
+# Assumed when nothing names a release: the newest whose own source was read. It also has the faults that
+# later ones mend, so a config that is safe on it is safe on those.
+DEFAULT_RELEASE = NEWEST = next(row.id for row in reversed(RELEASES.values()) if not row.inferred)
 _ID = re.compile(r"(fork|plugin)-v?(\d{1,4})\.(\d{1,4})(?:\.[\w.+]*)?")
 
 
@@ -261,12 +296,17 @@ _VERSIONS = {name: parts for name in RELEASES if (parts := _parts(name))}
 
 
 def get_release(release_id: str) -> Release:
-    """The release of that id. An unknown one gives the last known release before it."""
+    """The release of that id. An unknown one gives the last known release before it.
+
+    One that is newer than any known has that release's rules under its own name, and no image.
+    """
     if release_id in RELEASES:
         return RELEASES[release_id]
     if wanted := _parts(release_id):
-        earlier = [name for name, parts in _VERSIONS.items() if parts[0] == wanted[0] and parts <= wanted]
-        if earlier:
+        line = [name for name, parts in _VERSIONS.items() if parts[0] == wanted[0]]
+        if wanted > _VERSIONS[line[-1]]:
+            return _successor(RELEASES[line[-1]], *wanted)
+        if earlier := [name for name in line if _VERSIONS[name] <= wanted]:
             return RELEASES[earlier[-1]]
     version = re.search(r"\d+\.\d+", release_id)
     meant = [name for name in RELEASES if version and name.endswith(f"-{version[0]}")]
@@ -278,15 +318,54 @@ def get_release(release_id: str) -> Release:
     )
 
 
+def _successor(last: Release, line: str, version: tuple[int, int]) -> Release:
+    number = "{}.{}".format(*version)
+    tag = _Tag(f"{line}-{number}", f"{number}.0" if last.is_plugin else last.vllm)
+    return replace(last, **tag._asdict(), inferred=True)
+
+
+def known_release(release_id: str) -> Release:
+    """The row of `RELEASES` whose rules that release follows."""
+    wanted = _parts(get_release(release_id).id)
+    return RELEASES[[name for name, parts in _VERSIONS.items() if wanted and parts <= wanted][-1]]
+
+
+@dataclass(frozen=True)
+class ReleaseSpan:
+    """The releases from `first` up to the one that mends a fault. None is an open end."""
+
+    first: str | None = None
+    fixed_in: str | None = None
+
+    def __contains__(self, release: Release) -> bool:
+        return known_release(release.id).id in self.ids
+
+    @property
+    def ids(self) -> list[str]:
+        names = list(RELEASES)
+        start, end = (name and names.index(name) for name in (self.first, self.fixed_in))
+        return names[start or None : end or None]
+
+    def __str__(self) -> str:
+        first, last = self.ids[0], self.ids[-1]
+        if self.fixed_in is None:
+            return f"from {first}" if self.first else "every release"
+        return first if first == last else f"{first} to {last}" if self.first else f"up to {last}"
+
+
 def first_release(has: Callable[[Release], bool]) -> str:
     """The id of the earliest release with a capability, for advice to upgrade."""
     return next(release.id for release in RELEASES.values() if has(release))
 
 
 def nearest_note(release_id: str) -> Message | None:
-    """What to tell the user when `get_release` stands in for an unknown release."""
-    nearest = get_release(release_id).id
+    """What to tell the user when a release's rules were not read from its own source."""
+    nearest = known_release(release_id).id
     if _parts(release_id) == _VERSIONS[nearest]:
-        return None
+        text = (
+            f"The rules of {nearest} are inferred from its release notes and from the plugin's code before "
+            "and after it. Compare the buckets with those in its log."
+        )
+        return Message("release_inferred", text, engine=nearest) if RELEASES[nearest].inferred else None
     text = f"{release_id} is not a known release: using the nearest, {nearest}. Its buckets may differ."
     return Message("release_unknown", text, nearest=nearest)

@@ -15,6 +15,8 @@ FROM_FILE = "VLLM_BUCKETING_FROM_FILE"
 CONTIGUOUS_PA = "VLLM_CONTIGUOUS_PA"
 SKIP_WARMUP = "VLLM_SKIP_WARMUP"
 SLICING = "VLLM_HPU_FSDPA_SLICE_ENABLED"
+QUERY_TILING = "VLLM_HPU_FSDPA_Q_TILE_ENABLE"
+COMPACT_GDN = "VLLM_COMPACT_GDN"
 GRAPH_RESERVE = "VLLM_GRAPH_RESERVED_MEM"
 LAZY_MODE = "PT_HPU_LAZY_MODE"
 PROMPT_BATCH = "VLLM_PROMPT_BS_BUCKET_MAX"
@@ -121,6 +123,10 @@ def uses_defragmenter(candidate: Candidate) -> bool:
     if rule != "absent" and "VLLM_DEFRAG" in candidate.env:
         return truthy(candidate.env["VLLM_DEFRAG"])
     return rule == "with_contiguous_pa" and uses_contiguous_pa(candidate)
+
+
+def tiles_queries(candidate: Candidate) -> bool:
+    return get_release(candidate.settings.engine).query_tiling and truthy(candidate.env.get(QUERY_TILING))
 
 
 def is_padding_aware(candidate: Candidate) -> bool:

@@ -22,7 +22,7 @@ def arguments(case, folder):
 
 
 @needs_shared
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", [name for name, row in RELEASES.items() if not row.inferred])
 def test_the_command_matches_every_golden_case(release, tmp_path):
     lines = (SHARED / "engine" / "golden" / f"{release}.jsonl").read_text().splitlines()
     assert len(lines) == 40

@@ -7,7 +7,7 @@ import pytest
 
 from autotune.engine.detect import release_from_versions
 from autotune.engine.memory import captured_graphs, profile_shape, split_memory
-from autotune.engine.releases import RELEASES
+from autotune.engine.releases import RELEASES, ReleaseSpan, get_release, known_release, nearest_note
 from tests.engine.helpers import candidate, plan, ranges
 from tests.support import LLAMA_8B, ROOT, autotune
 
@@ -24,7 +24,8 @@ from tests.support import LLAMA_8B, ROOT, autotune
         ({"vllm_gaudi": "0.14.1", "vllm": "0.15.0"}, "plugin-0.14", True),
         ({"vllm_gaudi": "0.0.1.dev5", "vllm": "0.17.1"}, "plugin-0.17", False),
         ({"vllm_gaudi": "0.20.0"}, "plugin-0.19", True),
-        ({"vllm_gaudi": "1.2.0"}, "plugin-0.26", True),
+        ({"vllm_gaudi": "0.30.0", "vllm": "0.30.0+empty"}, "plugin-0.30", False),
+        ({"vllm_gaudi": "1.2.0"}, "plugin-1.2", True),
         ({}, None, False),
     ],
 )
@@ -62,6 +63,29 @@ def test_the_fork_captures_the_smallest_prompts_within_its_budget():
     ]
 
 
+def test_a_release_newer_than_any_known_keeps_its_name_and_has_no_image():
+    newer = get_release(candidate("plugin-v0.35.1").settings.engine)
+    assert (newer.id, newer.image, newer.warms_pooling) == ("plugin-0.35", None, True)
+    assert known_release(newer.id).id == "plugin-0.33"
+    notes = [nearest_note(name) for name in ("plugin-0.26", "plugin-0.30", "plugin-0.35")]
+    assert [note and note.code for note in notes] == [None, "release_inferred", "release_unknown"]
+
+
+def test_a_span_ends_before_the_release_that_mends_it():
+    span = ReleaseSpan("plugin-0.24", fixed_in="plugin-0.33")
+    assert (span.ids[1], str(span)) == ("plugin-0.26", "plugin-0.24 to plugin-0.30")
+    assert get_release("plugin-0.35") not in span
+    assert get_release("plugin-0.35") in ReleaseSpan("plugin-0.11")
+
+
+@pytest.mark.parametrize(("length", "before", "after"), [(8192, 63, 58), (32768, 99, 87), (131072, 148, 111)])
+def test_exp_stops_at_three_caches_from_0_30(length, before, after):
+    """The counts are those of the plugin's own code, before and after its pull request 1700."""
+    stated = {"cache": 4100, "length": length, "max_num_seqs": 256, "max_num_batched_tokens": 2048}
+    old, new = (plan(engine, **stated) for engine in ("plugin-0.26", "plugin-0.30"))
+    assert (len(old.decode), len(new.decode), new.top_decode_blocks) == (before, after, 12300)
+
+
 _RELEASE_ID = re.compile(r"(?<!such as )\b(fork|plugin)-v?\d")
 _IDENTITY = {"id", "engine", "vllm", "bucketing", "release", "version"}
 
@@ -94,14 +118,17 @@ def test_only_the_table_names_a_release_or_compares_a_version():
     found = [
         f"{path.relative_to(ROOT)}:{line}"
         for path in (ROOT / "autotune").rglob("*.py")
-        if path.name != "releases.py" and re.search("release|fork|plugin|vllm", source := path.read_text())
+        if path.name not in ("releases.py", "table.py")
+        and re.search("release|fork|plugin|vllm", source := path.read_text())
         for line in release_tests(source)
     ]
     assert found == []
 
 
 def test_a_row_never_takes_its_image_or_log_line_from_the_row_above():
-    assert len({release.finished_at_line for release in RELEASES.values()}) == len(RELEASES)
+    lines = [release.finished_at_line for release in RELEASES.values() if not release.inferred]
+    assert len(set(lines)) == len(lines)
+    assert RELEASES["plugin-0.30"].finished_at_line is None
     assert RELEASES["fork-1.22"].image
     assert RELEASES["plugin-0.10"].image is None
 

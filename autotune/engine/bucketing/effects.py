@@ -44,6 +44,8 @@ _KNOWN = (
     *_GRAPH_BUDGET,
     *_ALWAYS_READ,
     names.SLICING,
+    names.QUERY_TILING,
+    names.COMPACT_GDN,
     names.LAZY_MODE,
     "VLLM_DEFRAG",
     "VLLM_DEFRAG_THRESHOLD",
@@ -196,6 +198,7 @@ def _mode_verdict(candidate: Candidate, inputs: BucketInputs, name: str) -> _Ver
     lacking = {
         names.CONTIGUOUS_PA: release.contiguous_pa == "absent" and "contiguous PA",
         names.SLICING: not release.attention_slicing and "attention slicing",
+        names.QUERY_TILING: not release.query_tiling and "query tiling",
         **dict.fromkeys(_GRAPH_BUDGET, release.graph_prompt_ratio is None and "graph budget"),
         **dict.fromkeys(("VLLM_DEFRAG", "VLLM_DEFRAG_THRESHOLD"), not release.is_plugin and "defragmenter"),
     }.get(name)
@@ -211,6 +214,7 @@ def _mode_verdict(candidate: Candidate, inputs: BucketInputs, name: str) -> _Ver
         names.CONTIGUOUS_PA: f"turns contiguous PA {'on' if inputs.contiguous_pa else 'off'}",
         names.SKIP_WARMUP: "skips warm-up" if names.skips_warmup(candidate) else "leaves warm-up on",
         names.SLICING: f"{'allows' if names.truthy(inputs.env[name]) else 'turns off'} attention slicing",
+        names.QUERY_TILING: f"turns query tiling {'on' if names.tiles_queries(candidate) else 'off'}",
         names.LAZY_MODE: "picks lazy mode" if names.is_lazy(candidate) else "picks torch.compile",
     }
     return _used("sets_mode", texts[name]) if name in texts else _used("passed_on", "passed to the engine")

@@ -185,6 +185,8 @@ def _exp_blocks(inputs: BucketInputs) -> tuple[int, int]:
             "triple": 3 * kv_blocks,
             "third_or_triple": max(min(every, kv_blocks * max_num_seqs // 3), 3 * kv_blocks),
         }.get(rule, every)
+        if inputs.release.exp_blocks_capped:
+            high = min(high, 3 * kv_blocks)
     if rule in ("cache", "quarter"):
         return high, doublings(kv_blocks) + 1
     denser = rule == "all_denser" and not inputs.contiguous_pa and high > 3 * kv_blocks
