@@ -3,6 +3,7 @@
 import gc
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -12,18 +13,9 @@ from autotune.cli.options import PassThroughCommand
 from autotune.cli.output import print_error
 from autotune.core.errors import AutotuneError
 
-COMMANDS = (
-    "sweep",
-    "predict",
-    "buckets",
-    "explain",
-    "workload",
-    "export",
-    "report",
-    "plan",
-    "verify",
-    "doctor",
-)
+# In the order of `--help`. A command is the function of its name in the module of its name.
+_ORDER = "sweep predict buckets explain workload apply export compare report plan probe verify doctor"
+COMMANDS = tuple(name for name in _ORDER.split() if find_spec(f"autotune.cli.{name}"))
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # the default, 700, rescans the large libraries again and again
 
 

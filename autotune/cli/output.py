@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autotune.core.errors import AutotuneError
+from autotune.core.secrets import redact
 from autotune.core.text import one_line
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def print_json(document: Any) -> None:
 
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        print(one_line(note), file=sys.stderr)
+        print(one_line(redact(note)), file=sys.stderr)
 
 
 def print_findings(findings: Iterable[Finding]) -> None:
@@ -54,4 +55,4 @@ def print_findings(findings: Iterable[Finding]) -> None:
 def print_error(error: AutotuneError, *, as_json: bool) -> None:
     print_notes([f"Error: {error}"])
     if as_json:
-        print_json({"error": error.cause, "fix": error.fix})
+        print_json({"error": redact(error.cause), "fix": redact(error.fix)})

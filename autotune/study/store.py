@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
@@ -34,6 +34,7 @@ class Header(Record):
     checkup: DoctorReport | None = None
     probe_loads: tuple[Load, ...] = ()
     max_starts: int | None = None
+    secret_names: tuple[str, ...] = ()
 
 
 def is_study(folder: Path) -> bool:
@@ -63,7 +64,12 @@ def save_header(folder: Path, header: Header) -> None:
 
 
 def create_study(
-    folder: Path, spec: Spec, workload: Workload, trial_loads: Sequence[TrialLoad], command: Sequence[str]
+    folder: Path,
+    spec: Spec,
+    workload: Workload,
+    trial_loads: Sequence[TrialLoad],
+    command: Sequence[str],
+    secret_names: Iterable[str] = (),
 ) -> Header:
     """The header goes last, so a folder with one is complete."""
     write_atomically(folder / "workload.npz", workload_bytes(workload))
@@ -74,6 +80,7 @@ def create_study(
         created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         autotune_version=__version__,
         command=tuple(command),
+        secret_names=tuple(sorted(secret_names)),
         probe_loads=tuple(trial_load.load for trial_load in trial_loads),
     )
     save_header(folder, header)
@@ -89,6 +96,7 @@ def load_study(path: str | Path) -> Study:
         spec=header.spec,
         created=header.created,
         command=header.command,
+        secret_names=header.secret_names,
         checkup=header.checkup,
         trials=load_trials(folder),
         outcome=read_if_present(folder / "outcome.json", Outcome),

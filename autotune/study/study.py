@@ -21,6 +21,7 @@ class Study:
     outcome: Outcome | None = None
     verifications: tuple[Verification, ...] = ()
     capacity: CapacityPlan | None = None
+    secret_names: tuple[str, ...] = ()  # the baseline's, whose values are never stored
 
     def config(self, pick: str) -> ConfigSummary:
         """A pick, or the baseline."""
