@@ -93,9 +93,10 @@ def test_deepseek_has_experts_a_latent_cache_and_fp8_weights():
     assert (shape.fp8_checkpoint, shape.max_positions) == (True, 163840)
 
 
-def test_a_multimodal_model_is_read_from_its_text_part_and_flagged():
+def test_a_multimodal_model_is_read_from_its_text_part_and_has_a_tower():
     shape = shape_from_config("vision", {"text_config": LLAMA, "vision_config": {"hidden_size": 1280}})
-    assert (shape.hidden, shape.unmodelled) == (4096, ("multimodal",))
+    assert (shape.hidden, shape.unmodelled) == (4096, ())
+    assert shape.tower.parameters > 0
 
 
 @pytest.mark.parametrize(
