@@ -53,6 +53,37 @@ class Gain(Record):
         return "gain" if self.value >= SMALLEST_GAIN and self.low is not None and self.low > 0 else "none"
 
 
+class SteadyTraffic(Record):
+    """Equal requests, with a fixed number in flight."""
+
+    concurrency: int
+    prompt_tokens: int
+    output_tokens: int
+    shared_prefix_tokens: int = 0
+
+    def __str__(self) -> str:
+        shared = f" ({self.shared_prefix_tokens:,} shared)" if self.shared_prefix_tokens else ""
+        lengths = f"{self.prompt_tokens:,} tokens in{shared} and {self.output_tokens:,} out"
+        return f"{self.concurrency:,} at a time with {lengths}"
+
+
+class WorstCase(Record):
+    """Shares of the baseline's speed that a config loses on other traffic, once nothing compiles."""
+
+    slowdown: float  # no steady traffic within the server's limits loses more
+    traffic: SteadyTraffic  # the worst that was replayed
+    traffic_slowdown: float  # what that traffic loses
+    within_bound: bool  # of the study's --max-slowdown
+    source: Source = "predicted"
+
+    def __str__(self) -> str:
+        bound = "" if self.within_bound else ", which is past --max-slowdown"
+        return (
+            f"On other traffic it is at most {self.slowdown:.1%} slower than the baseline{bound}. "
+            f"The worst found, {self.traffic}, is {self.traffic_slowdown:.1%} slower ({self.source})."
+        )
+
+
 class ConfigSummary(Record):
     """A candidate with the best figures known for it."""
 
@@ -66,6 +97,7 @@ class ConfigSummary(Record):
     remarks: tuple[Message, ...] = ()
     starts: int = 0
     checked: Message = Message("unchecked", "")  # how it was checked, in a sentence
+    worst_case: WorstCase | None = None  # None for the baseline, and where either cannot be predicted
 
 
 class Screened(Record):

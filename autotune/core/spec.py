@@ -11,6 +11,7 @@ from autotune.core.traffic import Load, WorkloadSummary, is_one_batch
 
 Mode = Literal["predict", "measure"]
 Benchmark = Literal["latency", "serve"]
+DEFAULT_MAX_SLOWDOWN = 0.1
 
 
 class Budgets(Record):
@@ -59,6 +60,8 @@ class Spec(Record):
     launcher: BenchmarkSettings = BenchmarkSettings()
     seed: int = 0
     unmodelled: tuple[str, ...] = ()
+    # The share of the baseline's speed that `recommended` and `ranges` may lose on any steady traffic.
+    max_slowdown: float = DEFAULT_MAX_SLOWDOWN
 
     @property
     def source(self) -> Source:
