@@ -32,6 +32,7 @@ spec:
   template:
     spec:
       restartPolicy: Never
+      # runtimeClassName: habana # where that is not the default, no card can be acquired without it
       hostIPC: true
       enableServiceLinks: false # a service named vllm would set VLLM_PORT
       terminationGracePeriodSeconds: 90
@@ -55,9 +56,11 @@ spec:
           securityContext:
             capabilities:
               add: [SYS_NICE]
+          # The device plugin picks the cards, and autotune binds each trial to one of them.
+          # Set none of HABANA_VISIBLE_DEVICES, HABANA_VISIBLE_MODULES and HLS_MODULE_ID.
           resources:
             limits:
-              habana.ai/gaudi: 2 # one trial runs on each; the device plugin picks which
+              habana.ai/gaudi: 2 # one trial runs on each
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: recipes, mountPath: /tmp}

@@ -18,6 +18,8 @@ shift
 
 # Without --exclusive an idle card can be another job's. Then give this job's module ids, as in
 #   HABANA_VISIBLE_MODULES=2,3 sbatch ...      (hl-smi -Q index,module_id -f csv lists them)
+# autotune keeps to those, binds each engine to its own (HLS_MODULE_ID), and stops if one takes another.
+# A `vllm serve` of your own needs HLS_MODULE_ID too: the list alone does not pick its card.
 # Some sites' prologs export HABANA_VISIBLE_DEVICES, whose indexes are translated here.
 if [[ -z ${HABANA_VISIBLE_MODULES+set} && ${HABANA_VISIBLE_DEVICES:-all} != all ]]; then
     HABANA_VISIBLE_MODULES=$(hl-smi -Q index,module_id -f csv |

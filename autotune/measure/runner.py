@@ -12,7 +12,7 @@ from functools import partial
 from autotune.core.spec import Spec
 from autotune.core.traffic import TrialLoad
 from autotune.core.trial_job import OnPhase, TrialJob, TrialRun, TrialRunner
-from autotune.measure.host.pool import open_pool
+from autotune.measure.host.pool import cards_needed, open_pool
 from autotune.measure.process.commands import require_launchable
 from autotune.measure.trial import Trial, TrialSettings
 
@@ -61,7 +61,7 @@ class LocalRunner(ThreadedRunner):
     def __init__(self, spec: Spec, settings: TrialSettings, on_phase: OnPhase, most: int | None) -> None:
         self._pool = open_pool(spec.baseline, spec.launcher)
         require_launchable(spec.baseline, spec.launcher)
-        groups = self._pool.slots(spec.baseline.settings.tensor_parallel_size)
+        groups = self._pool.slots(cards_needed(spec.baseline))
         super().__init__(settings, on_phase, groups, most)
 
     def _run(self, job: TrialJob) -> TrialRun:

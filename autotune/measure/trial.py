@@ -14,7 +14,7 @@ from autotune.core.trial_job import TrialJob, TrialRun
 from autotune.measure.benchmarks import latency as latency_trial
 from autotune.measure.benchmarks import serve as serve_trial
 from autotune.measure.failure import EngineFailure
-from autotune.measure.host.pool import CardPool
+from autotune.measure.host.pool import CardPool, cards_needed
 from autotune.measure.host.scratch import scratch_folder
 from autotune.measure.process.launch import Launch
 from autotune.measure.results import failed_result
@@ -58,7 +58,7 @@ class Trial:
         job, settings = self.job, self.settings
         bench, secrets = settings.bench, settings.secrets
         self.on_phase("waiting for a free card")
-        size = job.candidate.settings.tensor_parallel_size
+        size = cards_needed(job.candidate)
         with self.pool.lease(size, self.stop) as cards, scratch_folder() as scratch:
             self.cards = tuple(card.id for card in cards)
             self.starts += 1

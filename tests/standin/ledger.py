@@ -28,6 +28,16 @@ class Start:
     worker_pid: int | None = None
 
 
+def _modules_asked_for(env, ranks):
+    """None for any free card: HABANA_VISIBLE_MODULES means nothing to a lone rank."""
+    if "HLS_MODULE_ID" in env:
+        return [int(env["HLS_MODULE_ID"])] * ranks
+    if ranks == 1:
+        return None
+    listed = env.get("HABANA_VISIBLE_MODULES")
+    return [int(module) for module in listed.split(",")][:ranks] if listed else range(ranks)
+
+
 class Ledger:
     def __init__(self, home: Path):
         self.folder = home / "starts"
@@ -54,17 +64,16 @@ class Ledger:
         return start, alive
 
     def acquire(self, start, count, options):
-        """Give the start the first free cards that it can see. False if there are too few."""
-        listed = start.env.get("HABANA_VISIBLE_MODULES", "")
-        visible = [int(module) for module in listed.split(",")] if listed else range(options.cards)
-        visible = [module for module in visible if module < options.cards]
+        """Give the start its cards by the bridge's rule. False if it cannot have them."""
+        asked = None if "ignores_lease" in start.faults else _modules_asked_for(start.env, count)
         with self._locked():
             held = self._held(self._read(), options)
-            free = [module for module in visible if module not in held]
-            if len(free) >= count:
+            wanted = range(options.cards) if asked is None else asked
+            free = [module for module in wanted if module < options.cards and module not in held]
+            if len(set(free)) >= count:
                 start.cards = free[:count]
             else:
-                start.clashed = [module for module in visible if module in held]
+                start.clashed = [module for module in wanted if module in held]
             self._write(start)
         return bool(start.cards)
 

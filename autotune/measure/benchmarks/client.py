@@ -1,4 +1,4 @@
-"""Requests to the completions API of a server on this host."""
+"""Requests to a server's OpenAI API."""
 
 import asyncio
 import contextlib
@@ -11,12 +11,18 @@ from typing import Any
 
 import aiohttp
 
+COMPLETIONS = "/v1/completions"
+_REFUSALS = (400, 404, 405, 422, 501)
 _SPARE_FILES = 256  # for logs, pipes and the study's files
 _MOST_FILES = 65536  # there are no more ports to connect from
 
 
 class RequestFailed(Exception):
     """One request was refused, cut off or answered with the wrong number of tokens."""
+
+
+class RequestRefused(RequestFailed):
+    """The server is well, but does not take this kind of request."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +53,12 @@ def streaming_request(model: str, prompt: list[int], output_tokens: int) -> Comp
 
 
 class Client:
-    """`on_token` is told the time of every chunk that arrives."""
+    """`on_token` is told the time of every chunk that arrives. Nothing here times out: callers do."""
 
-    def __init__(self, url: str, headers: Mapping[str, str], on_token: Callable[[float], None]) -> None:
-        self._url = f"{url}/v1/completions"
+    def __init__(
+        self, url: str, headers: Mapping[str, str], on_token: Callable[[float], None] = lambda now: None
+    ) -> None:
+        self._url = url
         self._headers = {**headers, "Content-Type": "application/json"}
         self._on_token = on_token
         self.answers: list[Answer] = []
@@ -77,9 +85,10 @@ class Client:
         async with self._session() as session:
             await all_of(arrive(session, *pair) for pair in zip(requests, arrivals, strict=True))
 
-    async def whole(self, payload: Mapping[str, Any]) -> dict[str, Any]:
+    async def whole(self, payload: Mapping[str, Any], path: str = COMPLETIONS) -> dict[str, Any]:
         """One request, without streaming."""
-        async with self._session() as session, self._post(session, json.dumps(payload).encode()) as response:
+        body = json.dumps(payload).encode()
+        async with self._session() as session, self._post(session, body, path) as response:
             document = _decode(await response.read())
         self._on_token(time.perf_counter())
         return document
@@ -94,14 +103,15 @@ class Client:
 
     @contextlib.asynccontextmanager
     async def _post(
-        self, session: aiohttp.ClientSession, body: bytes
+        self, session: aiohttp.ClientSession, body: bytes, path: str = COMPLETIONS
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             async with session.post(
-                self._url, data=aiohttp.BytesPayload(body), allow_redirects=False
+                self._url + path, data=aiohttp.BytesPayload(body), allow_redirects=False
             ) as response:
                 if response.status != 200:
-                    raise RequestFailed(f"HTTP {response.status}: {await response.text(errors='replace')}")
+                    kind = RequestRefused if response.status in _REFUSALS else RequestFailed
+                    raise kind(f"HTTP {response.status}: {await response.text(errors='replace')}")
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             raise RequestFailed(f"the connection failed ({type(error).__name__}: {error})") from error

@@ -130,8 +130,12 @@ def _run(launch: Launch, batch: Batch, iterations: int) -> BenchmarkRun:
 def _wait_for_end(engine: EngineProcess, output: Path) -> None:
     """An engine that has written its result is done, even if it then hangs on the way out."""
     while engine.exit_code is None and not output.exists():
-        if engine.log.benchmark_began:
+        if engine.log.benchmark_began and not engine.activity:
             engine.activity = "benchmark"
+            # An engine that has ended meanwhile has rightly given its cards back.
+            if (failure := engine.strayed()) and not (output.exists() or engine.log.start().failure):
+                engine.require_running()
+                raise failure
         engine.watch()
         time.sleep(POLL_SECONDS)
     deadline = time.monotonic() + min(_EXIT_SECONDS, engine.launch.bench.stall_timeout_seconds)

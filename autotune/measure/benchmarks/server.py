@@ -142,6 +142,9 @@ def ready_server(launch: Launch) -> Iterator[Server]:
         server = Server(engine, port)
         server.wait_until_ready()
         engine.require_gaudi()
+        if failure := engine.strayed():
+            engine.require_running()
+            raise failure
         yield server
 
 

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from autotune.measure.host.programs import ask
 
 VISIBLE_MODULES = "HABANA_VISIBLE_MODULES"
+MODULE_ID = "HLS_MODULE_ID"
 Gaudi = Literal["gaudi2", "gaudi3"]
 
 # hl-smi refuses a whole query for one field that it does not know, so ask for less each time.
@@ -50,7 +51,7 @@ class Card:
 
 
 def list_cards(env: Mapping[str, str] | None = None) -> list[Card]:
-    """This job's cards, by id. `env` can narrow an inherited HABANA_VISIBLE_MODULES, never widen it."""
+    """This job's cards, by id. `env` can narrow what the inherited variables name, never widen it."""
     return [card for card in host_cards() if _is_visible(card, os.environ) and _is_visible(card, env or {})]
 
 
@@ -62,6 +63,10 @@ def host_cards() -> list[Card]:
         if ran.returncode == 0 and (cards := parse_cards(ran.stdout, query.split(","))):
             return cards
     return []
+
+
+def name_modules(cards: Sequence[Card]) -> str:
+    return f"module{'s' if len(cards) > 1 else ''} {', '.join(str(card.id) for card in cards)}"
 
 
 def detect_device() -> Gaudi | None:
@@ -98,5 +103,5 @@ def _mib(cell: str) -> float | None:
 
 
 def _is_visible(card: Card, env: Mapping[str, str]) -> bool:
-    given = env.get(VISIBLE_MODULES, "all").strip().lower()
-    return given == "all" or card.id in map(int, re.findall(r"(?<![-\d])\d+", given))
+    lists = (env.get(VISIBLE_MODULES, "all").strip().lower(), env.get(MODULE_ID, "").strip() or "all")
+    return all(given == "all" or card.id in map(int, re.findall(r"(?<![-\d])\d+", given)) for given in lists)

@@ -16,9 +16,9 @@ from autotune.core.wording import plural
 from autotune.engine.detect import release_from_versions
 from autotune.engine.releases import get_release
 from autotune.measure.checks import failed, passed, skipped, warned
-from autotune.measure.host.cards import VISIBLE_MODULES, Card, host_cards, list_cards
+from autotune.measure.host.cards import MODULE_ID, VISIBLE_MODULES, Card, host_cards, list_cards, name_modules
 from autotune.measure.host.model_checks import check_fp8, check_model
-from autotune.measure.host.pool import card_groups, too_few_cards
+from autotune.measure.host.pool import card_groups, cards_needed, too_few_cards
 from autotune.measure.host.scratch import is_local, scratch_root
 from autotune.measure.host.versions import engine_versions
 from autotune.measure.process.commands import require_launchable, vllm_command
@@ -40,7 +40,7 @@ def check_setup(
     versions = engine_versions(bench.engine_python)
     release, note = release_from_versions(versions)
     checks = [
-        *_check_cards(cards, device, candidate.settings.tensor_parallel_size if candidate else 1),
+        *_check_cards(cards, device, cards_needed(candidate) if candidate else 1),
         _check_program(candidate, bench),
         _check_versions(versions, release, note, candidate, on_gaudi=device != "cpu"),
         *([check_model(candidate)] if candidate and candidate.settings.model else []),
@@ -71,14 +71,14 @@ def _check_cards(cards: Sequence[Card], device: str | None, size: int) -> list[C
     if device and kinds and device not in kinds:
         fix = f"Pass --device {kinds[0]}, or leave it out."
         return [failed("cards", f"{found}, but the device is {device}.", fix)]
-    listed = passed("cards", f"{found}: {_ids(cards)}.", cards=len(cards))
+    listed = passed("cards", f"{found}: {name_modules(cards)}.", cards=len(cards))
     if len(cards) < size:
         return [listed, failed("free cards", *too_few_cards(len(cards), size))]
     groups = sum(all(card.free for card in group) for group in card_groups(cards, size))
     busy = [card for card in cards if not card.free]
     trials = plural(groups, "trial") if groups else "No trial"
     detail = f"{trials} of {plural(size, 'card')} can run"
-    detail += (" at once" if groups > 1 else "") + (f"; in use: {_ids(busy)}." if busy else ".")
+    detail += (" at once" if groups > 1 else "") + (f"; in use: {name_modules(busy)}." if busy else ".")
     fix = "Stop what holds them (hl-smi lists the processes), or wait for it."
     return [
         listed,
@@ -91,15 +91,11 @@ def _no_cards() -> Check:
     if shutil.which("hl-smi") is None:
         detail = "There is no hl-smi on PATH."
     elif others := host_cards():
-        detail = f"{VISIBLE_MODULES} names none of this host's cards ({_ids(others)})."
+        detail = f"{VISIBLE_MODULES} or {MODULE_ID} names none of this host's cards ({name_modules(others)})."
         fix = "Set it to module ids, which `hl-smi -Q index,module_id -f csv` lists, not to indexes."
     else:
         detail = "hl-smi lists no card, or does not answer."
     return failed("cards", detail, fix)
-
-
-def _ids(cards: Sequence[Card]) -> str:
-    return f"module{'s' if len(cards) > 1 else ''} {', '.join(str(card.id) for card in cards)}"
 
 
 def _check_program(candidate: Candidate | None, bench: BenchmarkSettings) -> Check:

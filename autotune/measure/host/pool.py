@@ -11,13 +11,23 @@ from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
 from autotune.core.spec import BenchmarkSettings
 from autotune.core.units import format_seconds
+from autotune.engine.flags import flag_value, parse_count
 from autotune.measure.failure import EngineFailure, Stopped
-from autotune.measure.host.cards import VISIBLE_MODULES, Card, list_cards
+from autotune.measure.host.cards import MODULE_ID, VISIBLE_MODULES, Card, list_cards
 from autotune.measure.host.claims import claim
 
 Cards = tuple[Card, ...]
 _POLL_SECONDS = 0.25  # each poll runs hl-smi
 _RELEASE_SECONDS = (30.0, 180.0)  # the stall timeout, kept within these
+
+
+def cards_needed(candidate: Candidate) -> int:
+    """Every data-parallel replica on this host has a tensor-parallel group of its own."""
+    settings = candidate.settings
+    for flag in ("--data-parallel-size-local", "--data-parallel-size"):
+        if replicas := flag_value(settings.extra_args, flag):
+            return settings.tensor_parallel_size * max(1, parse_count(replicas, flag))
+    return settings.tensor_parallel_size
 
 
 def card_groups(cards: Sequence[Card], size: int) -> list[Cards]:
@@ -109,8 +119,8 @@ def open_pool(candidate: Candidate, bench: BenchmarkSettings) -> CardPool:
     if candidate.settings.device == "cpu":
         return CardPool((), {}, release_seconds)
     cards = list_cards(candidate.env)
-    if len(cards) < candidate.settings.tensor_parallel_size:
-        raise InputError(*too_few_cards(len(cards), candidate.settings.tensor_parallel_size))
+    if len(cards) < (size := cards_needed(candidate)):
+        raise InputError(*too_few_cards(len(cards), size))
     return CardPool(cards, candidate.env, release_seconds)
 
 
@@ -121,6 +131,6 @@ def too_few_cards(found: int, size: int) -> tuple[str, str]:
             f"Run on a Gaudi host and check {VISIBLE_MODULES}, or use --mode predict or --device cpu.",
         )
     return (
-        f"Tensor parallelism {size} needs {size} cards, and this job has {found}.",
-        f"Lower --tensor-parallel-size, or give the job more cards ({VISIBLE_MODULES}).",
+        f"One engine needs {size} cards, and this job has {found}.",
+        f"Lower --tensor-parallel-size, or give the job more cards ({VISIBLE_MODULES}, and no {MODULE_ID}).",
     )

@@ -12,9 +12,11 @@ from pathlib import Path
 
 from autotune.core.errors import RunError
 from autotune.core.files import write_atomically
+from autotune.core.secrets import fill_secrets
 from autotune.logs.start import LoggedStart
 from autotune.measure.failure import EngineFailure, Stopped, cpu_fallback, exit_failure, logged_failure
-from autotune.measure.host.cards import list_cards
+from autotune.measure.host.cards import host_cards, list_cards
+from autotune.measure.host.lease import wrong_cards
 from autotune.measure.process.cleanup import MARK_VARIABLE, RECORD_NAME, EngineRecord, identify, this_machine
 from autotune.measure.process.engine_log import EngineLog
 from autotune.measure.process.group import stop_group
@@ -23,11 +25,13 @@ from autotune.measure.process.watchdog import Watchdog, WorkMeter
 
 POLL_SECONDS = 0.05  # also how exactly a short start is timed
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_DYING_SECONDS = 10.0  # an engine can lose its card this long before it says why
 _DRAIN_SECONDS = 5.0  # a process that left the group may keep the pipe open
 
 
 class EngineProcess:
     def __init__(self, launch: Launch, command: Sequence[str]) -> None:
+        command = fill_secrets(command, launch.secrets)
         self.launch = launch
         self.log = EngineLog(launch.folder / launch.log_name, launch.secret_values())
         self.answers = 0  # whoever talks to the engine counts its progress here
@@ -35,6 +39,8 @@ class EngineProcess:
         self._phase = ""
         self._exit_code: int | None = None
         self._stopped = False
+        self._lease_seen = not launch.cards
+        self._strayed_at: float | None = None
         self._mark = uuid.uuid4().hex
         env = engine_env(launch) | {MARK_VARIABLE: self._mark}
         self._status_fd, status_out = os.pipe()
@@ -96,8 +102,10 @@ class EngineProcess:
             self._phase = phase
             self.launch.on_phase(phase)
         if self._watchdog.is_due(now := time.monotonic()):
-            if self.launch.on_gaudi and self.log.start().on_cpu:
+            start = self.log.start()
+            if self.launch.on_gaudi and start.on_cpu:
                 raise cpu_fallback()
+            self._watch_lease(start, now)
             progress = self.log.progress_count + self.answers
             if reason := self._watchdog.judge(now, progress, self._meter.read()):
                 fix = "If it only needs longer, raise --stall-timeout."
@@ -113,6 +121,21 @@ class EngineProcess:
         start = self.log.start()
         if self.launch.on_gaudi and (start.on_cpu or not (_shows_gaudi(start) or self._holds_a_card())):
             raise cpu_fallback()
+
+    def strayed(self) -> EngineFailure | None:
+        """Whether it runs on other cards than its own. Ask while it is sure to hold them."""
+        if self._lease_seen or not _shows_gaudi(self.log.start()):
+            return None
+        failure = wrong_cards(self.launch.cards, host_cards())
+        self._lease_seen = failure is None
+        return failure
+
+    def _watch_lease(self, start: LoggedStart, now: float) -> None:
+        """So that an engine on another job's card does not keep it for a whole warm-up."""
+        if start.kv_blocks and not start.failure and not self.activity and (failure := self.strayed()):
+            self._strayed_at = self._strayed_at or now
+            if now - self._strayed_at >= _DYING_SECONDS and self.exit_code is None:
+                raise failure
 
     def _holds_a_card(self) -> bool:
         leased = {card.id for card in self.launch.cards}

@@ -13,7 +13,8 @@ from autotune.core.spec import BenchmarkSettings
 from autotune.engine.bucketing.bucket_file import format_bucket_file
 from autotune.engine.releases import get_release
 from autotune.engine.variables import FROM_FILE, is_engine_variable
-from autotune.measure.host.cards import VISIBLE_MODULES
+from autotune.measure.host.cards import MODULE_ID
+from autotune.measure.host.lease import lease_env
 from autotune.measure.host.pool import Cards
 
 LOG_NAME = "engine.log"
@@ -31,7 +32,7 @@ _DROPPED = (
     "VLLM_CONFIGURE_LOGGING",  # this and the next can hide the lines that hold the figures
     "VLLM_LOGGING_CONFIG_PATH",
     "VLLM_PORT",  # trials on one host would share it
-    "HLS_MODULE_ID",  # would pick a card past HABANA_VISIBLE_MODULES
+    MODULE_ID,  # the lease sets it; several ranks would all ask for the one card
 )
 
 
@@ -71,8 +72,7 @@ def engine_env(launch: Launch) -> dict[str, str]:
         env["VLLM_LOGGING_LEVEL"] = "INFO"
     # False means not to empty the folder: it is new for a cold start, and a warm restart reuses it.
     env["PT_HPU_RECIPE_CACHE_CONFIG"] = f"{launch.scratch / 'recipes'},False,{_RECIPE_CACHE_MB}"
-    if launch.cards and all(card.module_id is not None for card in launch.cards):
-        env[VISIBLE_MODULES] = ",".join(str(card.id) for card in launch.cards)
+    env |= lease_env(launch.cards)
     settings = launch.candidate.settings
     if settings.tensor_parallel_size > 1 and get_release(settings.engine).needs_lazy_collectives:
         env.setdefault("PT_HPU_ENABLE_LAZY_COLLECTIVES", "true")

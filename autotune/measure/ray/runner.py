@@ -14,6 +14,7 @@ from autotune.core.spec import Spec
 from autotune.core.trial_job import OnPhase, TrialJob, TrialRun
 from autotune.core.units import format_seconds
 from autotune.measure.failure import Stopped, cannot_write, quote
+from autotune.measure.host.pool import cards_needed
 from autotune.measure.process.launch import LOG_NAME
 from autotune.measure.ray.cluster import HPU, card_groups_in, join_cluster
 from autotune.measure.ray.worker import Report, run_on_worker
@@ -34,7 +35,7 @@ class RayRunner(ThreadedRunner):
         self, address: str, spec: Spec, settings: TrialSettings, on_phase: OnPhase, most: int | None
     ) -> None:
         self._ray = join_cluster(address)
-        size = spec.baseline.settings.tensor_parallel_size
+        size = cards_needed(spec.baseline)
         groups = card_groups_in(self._ray.nodes(), size)
         if not groups:
             self._ray.shutdown()
@@ -79,7 +80,7 @@ class RayRunner(ThreadedRunner):
         raise _WorkerLost
 
     def _reports(self, job: TrialJob) -> Iterator[Report]:
-        ray, size = self._ray, job.candidate.settings.tensor_parallel_size
+        ray, size = self._ray, cards_needed(job.candidate)
         task = self._task.options(resources={HPU: size}, scheduling_strategy="SPREAD")
         stream = task.remote(job, self._settings, __version__)
         self._on_phase(job.number, "waiting for a Ray worker")

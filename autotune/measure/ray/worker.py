@@ -13,6 +13,7 @@ from pathlib import Path
 from autotune import __version__
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.trial_job import TrialJob, TrialRun
+from autotune.measure.host.cards import MODULE_ID
 from autotune.measure.host.pool import open_pool
 from autotune.measure.process.commands import require_launchable
 from autotune.measure.trial import Trial, TrialSettings
@@ -32,11 +33,16 @@ class Report:
 
 
 def run_on_worker(job: TrialJob, settings: TrialSettings, version: str) -> Iterator[Report]:
-    """Ray has set HABANA_VISIBLE_MODULES to this task's cards. No folder is shared with the coordinator."""
+    """No folder is shared with the coordinator.
+
+    Ray names this task's cards in HABANA_VISIBLE_MODULES. That only bounds the pool, whose lease then
+    binds the engine and is checked as on any host.
+    """
     host = socket.gethostname()
     yield Report(host)
     # The fork runs tensor parallelism on Ray. In this cluster it would wait for the cards that we hold.
     os.environ["RAY_ADDRESS"] = "local"
+    os.environ.pop(MODULE_ID, None)  # from the shell that started the node; Ray chooses here
     phases: queue.SimpleQueue[str] = queue.SimpleQueue()
     stop = threading.Event()
     with tempfile.TemporaryDirectory(prefix="autotune-trial-") as name, ThreadPoolExecutor(1) as thread:
