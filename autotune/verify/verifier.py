@@ -14,13 +14,14 @@ from autotune.engine.variables import is_fp8
 from autotune.measure.benchmarks.server import Server, ready_server
 from autotune.measure.checks import failed, passed, skipped
 from autotune.measure.failure import EngineFailure
-from autotune.measure.host.pool import CardPool
+from autotune.measure.host.pool import CardPool, cards_needed
 from autotune.measure.host.scratch import scratch_folder
 from autotune.measure.process.launch import Launch
 from autotune.measure.results import kv_blocks_of
 from autotune.verify.answers import ServerAnswers, collect_answers
 from autotune.verify.client import VerifyClient
 from autotune.verify.comparison import NEAR_TIE, NEAR_TIE_FP8, Reference, check_answers
+from autotune.verify.copying import check_copying
 from autotune.verify.log import check_buckets, check_compiles
 from autotune.verify.prompts import PromptSet, choose_prompts
 
@@ -64,9 +65,10 @@ class Verifier:
             client = self._client(server)
             prompt_set = choose_prompts(plan, client.sentences(self.vocab), self.most_edges)
             answers = collect_answers(server, client, prompt_set)
+            coherence = self._check_coherence(server)
         detail = f"It started and answered {len(answers.replies)} requests."
         self.checks.insert(0, passed("engine", detail))
-        self.checks.append(check_compiles(plan, server.start()))
+        self.checks += [check_compiles(plan, server.start()), coherence]
         return prompt_set, answers
 
     def _ask_baseline(self, prompt_set: PromptSet, answers: ServerAnswers) -> Reference | None:
@@ -79,17 +81,22 @@ class Verifier:
         try:
             with self._serving(self.baseline, "baseline") as server:
                 own = collect_answers(server, self._client(server), prompt_set, answers.replies)
+                coherent = self._check_coherence(server).passed
         except EngineFailure as failure:
             if failure.status in _FAULTS_OF_THE_CONFIG:
                 return self._without_baseline(failure.status, f"the baseline ended as {failure.status}")
             self.checks.append(_engine_failed("baseline", "baseline", failure))
             return None
         reference = self._reference(own, "the baseline's")
-        if not reference.is_sound:
+        if not (coherent and reference.is_sound):
             why = "the baseline's own answers are broken or contradict each other"
             return self._without_baseline("unsound", why)
         self.checks.append(passed("baseline", "It answered the same prompts soundly."))
         return reference
+
+    def _check_coherence(self, server: Server) -> Check:
+        server.engine.activity = "repeated lists"
+        return server.run(check_copying(self._client(server), server.model))
 
     def _without_baseline(self, reason: str, why: str) -> Reference | None:
         instead = "The config is compared only with itself, one request at a time"
@@ -119,7 +126,7 @@ class Verifier:
         # With this flag a server that returns no ids would score tokens that cannot be found in its text.
         kept = tuple(arg for arg in settings.extra_args if arg.replace("_", "-") != _IDS_FLAG)
         candidate = config.candidate.but(settings=settings.but(extra_args=kept))
-        with self.pool.lease(settings.tensor_parallel_size) as cards, scratch_folder() as scratch:
+        with self.pool.lease(cards_needed(candidate)) as cards, scratch_folder() as scratch:
             launch = Launch(candidate, self.bench, self.folder / role, scratch, cards, self.secrets, on_phase)
             with ready_server(launch) as server:
                 yield server

@@ -53,7 +53,7 @@ def test_a_serve_sweep_gives_a_pick_that_passes_verify(vllm, tmp_path):
     print(details)
     assert (ran.code, ran.json["passed"], ran.json["source"]) == (0, True, "cpu"), details
     statuses = {check["code"]: check["status"] for check in ran.json["checks"]}
-    assert {statuses[code] for code in ("baseline", "bucket_edges", "text")} == {"passed"}
+    assert {statuses[code] for code in ("baseline", "coherence", "bucket_edges", "text")} == {"passed"}
 
 
 def test_a_cache_that_is_too_small_gets_its_kind_and_no_score(vllm, tmp_path):

@@ -17,6 +17,7 @@ from autotune.measure.benchmarks.server import ready_server
 from autotune.measure.process.launch import Launch
 from autotune.verify.client import VerifyClient
 from autotune.verify.comparison import NEAR_TIE
+from autotune.verify.copying import check_copying
 from autotune.verify.tokens import Output
 from tests.measure.support import wait_for
 from tests.realcpu.conftest import ENGINE_ARGS, ENGINE_ENV
@@ -100,6 +101,11 @@ def test_the_load_client_agrees_with_vllm_bench_serve(vllm, server, tmp_path):
     ours = over_the_servers_own(server, lambda: own_figures(server))
     theirs = over_the_servers_own(server, lambda: upstream_figures(vllm, server, tmp_path / "bench.json"))
     assert ours == pytest.approx(theirs, rel=0.07)
+
+
+def test_a_small_real_model_is_coherent_with_room_to_spare(server):
+    check = server.run(check_copying(VerifyClient(server, asks_for_ids=True), server.model))
+    assert check.status == "passed" and check.fields["right"] >= 5, check.detail
 
 
 @pytest.mark.parametrize("as_ids", [True, False], ids=["token ids", "text only, as on the fork"])

@@ -31,17 +31,21 @@ class Completion:
         self.prompt, self.logprobs, self.writer = prompt, logprobs, writer
         self.written = asyncio.Queue()
         self.count, self.slot = 0, None
+        self.sent_at, self.scheduled_at, self.first_at, self.last_at = time.monotonic(), None, None, None
 
-    def catch_up(self, generated):
+    def catch_up(self, generated, metrics):
         if generated > self.count:
+            now = time.monotonic()
+            metrics.count_tokens(self, generated - self.count, now)
+            self.first_at, self.last_at = self.first_at or now, now
             wanted = self.logprobs is not None
             self.written.put_nowait([self.writer.write(wanted) for _ in range(generated - self.count)])
             self.count = generated
 
 
 class Completions:
-    def __init__(self, engine):
-        self.engine, self.scheduler = engine, engine.card.scheduler
+    def __init__(self, engine, metrics):
+        self.engine, self.scheduler, self.metrics = engine, engine.card.scheduler, metrics
         self.dice = random.Random(engine.process.seed)
         self.open, self.slots = set(), {}
         self.arrived = asyncio.Event()
@@ -51,7 +55,7 @@ class Completions:
         engine = self.engine
         writer = Writer(prompt, engine.options.token_noise, self.dice)
         writer.flaw = next((flaw for kind, flaw in _ALWAYS_FLAWED.items() if kind in engine.faults), None)
-        completion = Completion(prompt, max_tokens, logprobs, engine.settings.block_size, writer)
+        completion = Completion(prompt, max_tokens, logprobs, engine.launch.rules.block_size, writer)
         self.open.add(completion)
         self.scheduler.add(completion.request)
         self.arrived.set()
@@ -86,8 +90,9 @@ class Completions:
         self.open.difference_update(finished)
         await asyncio.sleep(max(0.0, due - time.monotonic()))
         for completion in [*finished, *self.slots.values()]:
-            completion.catch_up(self.scheduler.generated(completion.request))
+            completion.catch_up(self.scheduler.generated(completion.request), self.metrics)
         for completion in finished:
+            self.metrics.count_request(completion)
             self._close(completion)
         self._log_stats()
         return due
@@ -103,6 +108,7 @@ class Completions:
             for chunk in chunks:
                 completion = chunk.request.owner
                 if completion.slot is None:
+                    completion.scheduled_at = time.monotonic()
                     completion.slot = next(slot for slot in itertools.count() if slot not in self.slots)
                     self.slots[completion.slot] = completion
                 if (

@@ -57,7 +57,7 @@ class Engine:
         if not self.process.on_cpu and not self.process.acquire_cards(self.settings.tensor_parallel_size):
             cause = "synStatus=8 [Device not found] Device acquire failed."
             raise EngineFailure("device_unavailable", f"RuntimeError: {cause}")
-        self.launch = launch = Launch(self.model, candidate)
+        self.launch = launch = Launch(self.model, candidate, self.options.staircase)
         self.slicing = Slicing(launch)
         slowness, warmup_slowness = start_factors(self.options.noise, self.process.seed)
         if self.process.on_cpu:

@@ -1,5 +1,9 @@
-"""The stand-in's language model: a hash of all tokens so far picks five candidates and their logits."""
+"""The stand-in's language model: a hash of all tokens so far picks five candidates and their logits.
 
+Like a real one, it carries on a prompt that only repeats itself.
+"""
+
+import itertools
 import math
 import re
 import zlib
@@ -14,23 +18,36 @@ warm distant
 _WORDS = _LEXICON.split()
 _DEBRIS = ("\ufffd", "ズ", "้", "щ", "\ufffd\ufffd", "뷁", "_{{", "ة", "Ġ", "\x07")
 _WORD_IDS = range(256, 1000)  # lower ids stand for odd bytes and fragments; 0 has no text
+_TEXT_IDS = range(1000, 30000)  # for the words of prompts
+_SPELLINGS = {}
+_PERIODS = range(4, 64)
 _MASK = 2**61 - 1
 CANDIDATES = 5
 
 
 def tokenize(text):
     pieces = re.findall(r"\w+|[^\w\s]", text)
-    return [_WORD_IDS[zlib.crc32(piece.encode()) % len(_WORD_IDS)] for piece in pieces]
+    tokens = [_TEXT_IDS[zlib.crc32(piece.encode()) % len(_TEXT_IDS)] for piece in pieces]
+    _SPELLINGS.update(zip(tokens, pieces, strict=True))
+    return tokens
 
 
 def token_text(token):
     if token >= _WORD_IDS.start:
-        return " " + _WORDS[token % len(_WORDS)]
+        return " " + _SPELLINGS.get(token, _WORDS[token % len(_WORDS)])
     return _DEBRIS[token % len(_DEBRIS)] if token else ""
 
 
 def _advance(state, token):
     return hash((state, token)) & _MASK
+
+
+def _refrain(prompt):
+    """What follows in a prompt that is one passage three times or more."""
+    for period in _PERIODS:
+        if len(prompt) >= 3 * period and prompt[0] == prompt[period] and prompt[period:] == prompt[:-period]:
+            return itertools.cycle(prompt[-period:])
+    return None
 
 
 class Writer:
@@ -40,11 +57,14 @@ class Writer:
         self.state, self.noise, self.dice = 1, noise, dice
         for token in prompt:
             self.state = _advance(self.state, token)
-        self.flaw = None
+        self.flaw, self.refrain = None, _refrain(prompt)
 
     def write(self, with_logprobs):
         """The next token, and (token, log-probability) pairs with the best first if they are wanted."""
-        if self.flaw in (None, "wrong_words"):
+        if self.refrain and not self.flaw:
+            others = [(_candidate(self.state, rank), -6.0 - rank) for rank in range(1, CANDIDATES)]
+            ranked = [(next(self.refrain), -0.01), *others]
+        elif self.flaw in (None, "wrong_words"):
             state = _advance(self.state, -1) if self.flaw else self.state
             ranked = self._rank(state) if with_logprobs or self.noise else [(_candidate(state, 0), 0.0)]
         else:

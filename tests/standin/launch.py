@@ -9,6 +9,7 @@ from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.variables import graph_reserve_share, truthy
 from tests.standin.law import GIB, Law
 from tests.standin.scheduler import Rules
+from tests.standin.staircase import StaircaseLaw
 
 _ROOMY_CACHE = 4096  # blocks; prompt buckets are needed to size the cache, and do not depend on it
 
@@ -30,13 +31,13 @@ def out_of_memory(gib):
 class Launch:
     """Raises InputError where the release refuses the buckets, and EngineFailure where nothing fits."""
 
-    def __init__(self, model, candidate):
+    def __init__(self, model, candidate, staircase=None):
         self.candidate, self.settings, self.env = candidate, candidate.settings, candidate.env
         self.is_plugin = self.settings.engine.startswith("plugin")
         self.minor = int(self.settings.engine.rpartition(".")[2])
         self.eager = "--enforce-eager" in self.settings.extra_args
         self.skips_warmup = truthy(self.env.get("VLLM_SKIP_WARMUP", ""))
-        self.law = Law(model, candidate)
+        self.law = Law(model, candidate) if staircase is None else StaircaseLaw(model, candidate, staircase)
         self._split_memory()
         self.plan = plan_buckets(candidate, self.kv_blocks)
         self.law.contiguous_pa = self.plan.contiguous_pa

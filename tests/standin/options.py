@@ -7,6 +7,7 @@ from pathlib import Path
 FAULT_KINDS = {
     # While starting
     "device_unavailable": "cannot acquire its card",
+    "ignores_lease": "takes the host's first free cards, whichever it was given",
     "cpu_fallback": "runs on the CPU without an error",
     "drop_env": "never sees the bucket variables, as behind `docker run`",
     "kv_cache_too_small": "has no room for one request",
@@ -19,6 +20,8 @@ FAULT_KINDS = {
     "hang_under_load": "stops after a few steps, while /health still answers",
     "crash_under_load": "dies after a few steps",
     "reject_requests": "answers every completion with status 400",
+    "server_error": "answers every request but /health with status 500",
+    "slow_answers": "waits `seconds` before it takes up any request but /health",
     "cold_buckets": "logs a full warm-up, yet compiles its decode buckets on first use",
     # In the output
     "garbage": "answers with random tokens",
@@ -65,6 +68,7 @@ class Options:
     release_seconds: float = 0.0  # a card stays busy for this long after its engine has gone
     time_scale: float = 0.02  # real seconds per virtual second while serving
     token_noise: float = 0.0  # deviation of each logit between runs, which flips near-ties
+    staircase: int | None = None  # the seed of a speed law in stairs, in place of the smooth one
     echo_secrets: bool = False
 
     @property

@@ -2,6 +2,7 @@
 
     rig = install(tmp_path, cards=2, faults=[Fault("hang", starts=(2,))])
     rig.activate(monkeypatch)
+    with install(tmp_path / "b", staircase=1, time_scale=1).serve(model, "--api-key", "key") as url: ...
 
 `Options` and `FAULT_KINDS` in options.py list what can be scripted. Logged times and the latency
 benchmark's figures are virtual, and of a real card's size. A server's wall times are those times
@@ -14,6 +15,8 @@ import os
 import shutil
 import signal
 import site
+import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -55,6 +58,24 @@ class Rig:
     def configure(self, **changes):
         """Change how later starts behave."""
         self._apply(dataclasses.replace(self.options, **changes))
+
+    @contextlib.contextmanager
+    def serve(self, model, *flags, **env):
+        """A server that is already running, as a user's is. Yields its URL; its log is in `home`."""
+        with socket.socket() as spare:
+            spare.bind(("127.0.0.1", 0))
+            port = spare.getsockname()[1]
+        command = [self.vllm, "serve", model, "--port", str(port), *map(str, flags)]
+        env, log = os.environ | {"PYTHONUNBUFFERED": "1"} | env, self.home / f"server-{port}.log"
+        with log.open("w") as out, subprocess.Popen(command, env=env, stdout=out, stderr=out) as server:
+            try:
+                deadline = time.monotonic() + 60
+                while "Application startup complete" not in (said := log.read_text(errors="replace")):
+                    assert server.poll() is None and time.monotonic() < deadline, said
+                    time.sleep(0.02)
+                yield f"http://127.0.0.1:{port}"
+            finally:
+                server.kill()
 
     def starts(self):
         return Ledger(self.home).starts()

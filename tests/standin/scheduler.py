@@ -61,6 +61,7 @@ class Scheduler:
         self.pool = BlockPool(rules.kv_blocks, rules.reuse)
         self.waiting, self.prefilling, self.decoding = deque(), [], {}
         self.tick = self.decode_blocks = self.preemptions = 0
+        self.queried = self.hit = 0  # tokens, in the prefix cache
         self._growing = [{} for _ in range(rules.block_size)]
         self._ending = defaultdict(dict)
         self._longest_offset = None
@@ -182,6 +183,9 @@ class Scheduler:
         request = self.waiting.popleft()
         self.pool.share(hits)
         request.table, request.computed = hits, len(hits) * self.rules.block_size
+        if self.rules.prefix_caching and not request.generated:
+            self.queried += request.prompt
+            self.hit += request.computed
         self.prefilling.append(request)
         return self._allocate(request, tokens)
 

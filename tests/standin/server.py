@@ -9,6 +9,8 @@ import time
 from tests.standin.completions import Completions
 from tests.standin.language import token_text, tokenize
 from tests.standin.launch import EngineFailure
+from tests.standin.metrics import Metrics
+from tests.standin.options import versions
 from tests.standin.wire import Refusal, listen
 
 _OLDEST_FIELDS = (  # of fork-1.17; up to 1.19 any other field is refused
@@ -30,6 +32,8 @@ class Server:
         self.ids = itertools.count(1)
         self.routes = {
             ("GET", "/health"): self._health,
+            ("GET", "/version"): self._version,
+            ("GET", "/metrics"): self._metrics,
             ("GET", "/v1/models"): self._models,
             ("POST", "/tokenize"): self._tokenize,
             ("POST", "/v1/completions"): self._complete,
@@ -37,7 +41,7 @@ class Server:
 
     async def run(self):
         args = self.engine.args
-        self.completions = Completions(self.engine)
+        self.completions = Completions(self.engine, Metrics(self.engine, self.names[0]))
         try:
             self.listener = await listen(self._handle, args.host, args.port)
         except OSError as error:
@@ -53,10 +57,15 @@ class Server:
             self.engine.die(str(failure))
 
     async def _handle(self, exchange):
+        faults = {} if exchange.path == "/health" else self.engine.faults
+        if "slow_answers" in faults:
+            await asyncio.sleep(faults["slow_answers"].seconds)
         try:
             authorised = exchange.headers.get("authorization") == f"Bearer {self.api_key}"
             if self.api_key and exchange.path.startswith("/v1") and not authorised:
                 exchange.answer({"error": "Unauthorized"}, 401)
+            elif "server_error" in faults:
+                raise Refusal(500, "Internal Server Error")
             elif route := self.routes.get((exchange.method, exchange.path)):
                 await route(exchange)
             else:
@@ -75,8 +84,16 @@ class Server:
     async def _health(self, exchange):
         exchange.answer()
 
+    async def _version(self, exchange):
+        exchange.answer({"version": versions(self.options)["vllm"]})
+
+    async def _metrics(self, exchange):
+        exchange.answer_text(self.completions.metrics.page(), "text/plain; version=0.0.4; charset=utf-8")
+
     async def _models(self, exchange):
-        facts = {"object": "model", "owned_by": "vllm", "max_model_len": self.engine.settings.max_model_len}
+        settings = self.engine.settings
+        facts = {"object": "model", "created": int(time.time()), "owned_by": "vllm", "root": settings.model}
+        facts |= {"parent": None, "max_model_len": settings.max_model_len, "permission": []}
         exchange.answer({"object": "list", "data": [{"id": name, **facts} for name in self.names]})
 
     async def _tokenize(self, exchange):

@@ -1,7 +1,5 @@
-import contextlib
 import json
 import os
-import socket
 import subprocess
 import time
 import urllib.error
@@ -24,22 +22,10 @@ def latency(rig, *flags, **env):
     return run(rig, "vllm", "bench", "latency", "--model", LLAMA_8B, *SMALL, *ONE_ITERATION, *flags, **env)
 
 
-@contextlib.contextmanager
-def served(rig, **env):
-    with socket.socket() as trial_load:
-        trial_load.bind(("127.0.0.1", 0))
-        port = trial_load.getsockname()[1]
-    command = [rig.vllm, "serve", LLAMA_8B, "--port", str(port), *SMALL]
-    with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert any("Application startup complete" in line for line in iter(server.stdout.readline, ""))
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            rig.stop_all()
-
-
 def post(url, key="", **body):
-    request = urllib.request.Request(url, json.dumps(body).encode(), {"Authorization": f"Bearer {key}"})
+    request = urllib.request.Request(
+        url, json.dumps(body).encode() if body else None, {"Authorization": f"Bearer {key}"}
+    )
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as answer:
         return answer.read().decode()
 
@@ -80,8 +66,8 @@ def test_a_card_is_busy_until_some_time_after_its_engine_is_killed(tmp_path):
         return {row.split(", ")[0] for row in rows.splitlines() if row.endswith(", 0")}
 
     assert full_modules() == {"0"}
-    with served(rig):
-        assert "Device acquire failed" in latency(rig, HABANA_VISIBLE_MODULES="1").stderr
+    with rig.serve(LLAMA_8B, *SMALL):
+        assert "Device acquire failed" in latency(rig, HLS_MODULE_ID="1").stderr
     assert [(start.number, start.clashed) for start in rig.clashes()] == [(2, [1])]
     assert not rig.running()
     assert full_modules() == {"0", "1"}
@@ -91,7 +77,7 @@ def test_a_card_is_busy_until_some_time_after_its_engine_is_killed(tmp_path):
 
 def test_the_server_wants_its_key_and_streams_what_it_would_answer_at_once(tmp_path):
     request = {"model": LLAMA_8B, "prompt": [300, 301, 302], "max_tokens": 20, "return_token_ids": True}
-    with served(install(tmp_path, time_scale=1), VLLM_API_KEY="sesame") as url:
+    with install(tmp_path, time_scale=1).serve(LLAMA_8B, *SMALL, VLLM_API_KEY="sesame") as url:
         with pytest.raises(urllib.error.HTTPError, match="401"):
             post(f"{url}/v1/completions", **request)
         began = time.monotonic()
@@ -103,3 +89,33 @@ def test_the_server_wants_its_key_and_streams_what_it_would_answer_at_once(tmp_p
     streamed = [token for event in events for token in json.loads(event)["choices"][0]["token_ids"]]
     assert streamed == whole["choices"][0]["token_ids"]
     assert len(streamed) == whole["usage"]["completion_tokens"] == 20
+
+
+def test_a_lone_rank_ignores_the_visible_modules(tmp_path):
+    rig = install(tmp_path, cards=4)
+    latency(rig, HABANA_VISIBLE_MODULES="2")
+    assert rig.starts()[0].cards == [0]
+
+
+def test_a_running_server_tells_its_version_its_model_and_its_traffic(tmp_path):
+    with install(tmp_path).serve(LLAMA_8B, *SMALL, "--served-model-name", "chat") as url:
+        for _ in range(2):
+            post(f"{url}/v1/completions", prompt=list(range(300, 600)), max_tokens=7)
+        version, models, page = (post(url + path) for path in ("/version", "/v1/models", "/metrics"))
+    assert json.loads(version) == {"version": "0.26.0"}
+    (model,) = json.loads(models)["data"]
+    assert (model["id"], model["root"], model["max_model_len"]) == ("chat", LLAMA_8B, 1024)
+    values = dict(
+        line.replace('{engine="0",model_name="chat"}', "").rsplit(" ", 1) for line in page.splitlines()
+    )
+    expected = {
+        "request_prompt_tokens_sum": 600,
+        "request_generation_tokens_sum": 14,
+        'request_prompt_tokens_bucket{engine="0",le="200.0",model_name="chat"}': 0,
+        'request_prompt_tokens_bucket{engine="0",le="500.0",model_name="chat"}': 2,
+        "prefix_cache_queries_total": 600,
+        "prefix_cache_hits_total": 256,
+        "num_requests_running": 0,
+    }
+    assert {name: float(values[f"vllm:{name}"]) for name in expected} == expected
+    assert 'vllm:cache_config_info{block_size="128"' in page

@@ -23,16 +23,17 @@ class Truth:
     """Figures are free of noise, at `load`, on all of the workload that fits the model's length.
 
     `result` gives a failure as a status; the other methods raise EngineFailure or InputError.
+    `staircase` is the option of that name.
     """
 
-    def __init__(self, model_shape, workload, load=_FULL):
-        self.model, self.workload, self.load = model_shape, workload, load
+    def __init__(self, model_shape, workload, load=_FULL, staircase=None):
+        self.model, self.workload, self.load, self.staircase = model_shape, workload, load, staircase
         self._recordings = deque(maxlen=_KEPT_RECORDINGS)
         self._last_launch = None
 
     def launch(self, candidate):
         if self._last_launch is None or self._last_launch.candidate != candidate:
-            launch = Launch(self.model, candidate)
+            launch = Launch(self.model, candidate, self.staircase)
             Slicing(launch).check_start()
             for phase in PHASES:
                 launch.check_warmup(phase)

@@ -33,6 +33,10 @@ class Exchange:
         body = b"" if document is None else json.dumps(document).encode()
         self._begin(status, f"content-type: application/json\r\ncontent-length: {len(body)}", body)
 
+    def answer_text(self, text, content_type):
+        body = text.encode()
+        self._begin(200, f"content-type: {content_type}\r\ncontent-length: {len(body)}", body)
+
     def begin_events(self):
         self._begin(200, "content-type: text/event-stream; charset=utf-8\r\ntransfer-encoding: chunked")
 

@@ -112,6 +112,11 @@ def test_garbage_in_the_slots_after_the_first_fails_and_is_stored(scene):
     assert scene.stored == [False]
 
 
+def test_fluent_nonsense_fails_although_the_baseline_writes_the_same(scene):
+    assert set(scene.prepare(Fault("wrong_words")).verify("--edges", 1)) == {"coherence"}
+    assert (scene.skipped, scene.stored) == ({"baseline": "unsound"}, [False])
+
+
 @pytest.mark.slow
 def test_garbage_only_in_padded_prompts_fails_at_the_edges(scene):
     failed = scene.prepare(Fault("garbage_padded", PICK)).verify()
