@@ -2,8 +2,6 @@
 
 from autotune.core.record import Record
 
-_INTEGER = ("gptq", "awq")
-
 
 class Quantization(Record):
     """Each figure is the bits of one parameter, with its share of the scales. 16 is not quantized."""
@@ -12,8 +10,9 @@ class Quantization(Record):
     attention_bits: float = 16
     mlp_bits: float = 16
     expert_bits: float = 16
+    integer: bool = False
 
     @property
     def is_fp8(self) -> bool:
         """Whether the bulk of it is in eight bits."""
-        return min(self.attention_bits, self.mlp_bits, self.expert_bits) == 8 and self.method not in _INTEGER
+        return min(self.attention_bits, self.mlp_bits, self.expert_bits) == 8 and not self.integer

@@ -51,6 +51,7 @@ class ModelShape(Record):
     tower: Tower | None = None
     quantization: Quantization | None = None
     attention_parameters: int = 0  # those of `parameters` in attention and recurrent layers
+    replicated_parameters: int = 0  # those that every card holds whole: routers, and MLA's down projections
     lookup_parameters: int = 0  # those in tables beside the token embeddings, which cost no work
 
     @property

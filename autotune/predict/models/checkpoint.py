@@ -10,7 +10,12 @@ from autotune.predict.models.config_keys import ConfigSection
 # What checkpoints call a matrix of each part. A late layer, since some leave the first ones unquantized.
 _MODULES = {
     "attention": ("self_attn.o_proj", "linear_attn.out_proj", "mixer.o_proj", "attention.wo"),
-    "mlp": ("mlp.down_proj", "mlp.shared_expert.down_proj", "feed_forward.down_proj"),
+    "mlp": (
+        "mlp.down_proj",
+        "mlp.shared_expert.down_proj",
+        "mlp.shared_experts.down_proj",
+        "feed_forward.down_proj",
+    ),
     "expert": ("mlp.experts.0.down_proj", "feed_forward.experts.0.down_proj", "mixer.experts.0.down_proj"),
 }
 _PREFIXES = ("model", "model.language_model", "language_model.model", "backbone")
@@ -38,22 +43,30 @@ def quantization_of(text: ConfigSection, layers: int) -> Quantization | None:
         attention_bits=bits("attention"),
         mlp_bits=bits("mlp"),
         expert_bits=bits("expert"),
+        integer=bool(section.size("bits", "w_bit"))
+        or any(w.values.get("type") == "int" for _, w in _groups(section)),
     )
 
 
 def _formats(section: ConfigSection, method: str) -> Iterator[tuple[list[str], float]]:
     """The modules that each format covers, where not all, and its bits."""
-    if groups := section.section("config_groups"):
-        for group in filter(None, map(groups.section, groups.values)):
-            if weights := group.section("weights"):
-                targets = [str(target) for target in group.listed("targets")]
-                scale = 8 if weights.values.get("type") == "float" else _SCALE_BITS
-                yield [] if "Linear" in targets else targets, _with_scales(weights, "num_bits", scale)
+    if groups := list(_groups(section)):
+        for targets, weights in groups:
+            scale = 8 if weights.values.get("type") == "float" else _SCALE_BITS
+            yield [] if "Linear" in targets else targets, _with_scales(weights, "num_bits", scale)
     elif bits := section.size("bits", "w_bit"):
         yield [], _with_scales(section, "bits" if section.size("bits") else "w_bit", _SCALE_BITS + bits)
     else:
         named = f"{method} {section.values.get('quant_algo')}".lower()
         yield from (([], size) for name, size in _NAMED_BITS.items() if name in named)
+
+
+def _groups(section: ConfigSection) -> Iterator[tuple[list[str], ConfigSection]]:
+    """The targets and the weights' format of each of `config_groups`."""
+    if groups := section.section("config_groups"):
+        for group in filter(None, map(groups.section, groups.values)):
+            if weights := group.section("weights"):
+                yield [str(target) for target in group.listed("targets")], weights
 
 
 def _with_scales(section: ConfigSection, key: str, scale_bits: int) -> float:

@@ -1,6 +1,7 @@
 """Which kind each layer of a config.json is, and the sizes of each kind."""
 
 from collections import Counter
+from itertools import cycle, islice
 from typing import Any
 
 from autotune.core.errors import InputError
@@ -23,8 +24,8 @@ _FULL, _WINDOW, _CHUNKED, _LINEAR = (
 )
 _LETTERS = {"M": "mamba", "*": _FULL, "E": "moe", "-": "mlp"}  # of Nemotron-H's pattern
 # Where a config lists no kinds, transformers makes every nth layer a full one.
-_FULL_EVERY = {"gemma2": 2, "gpt_oss": 2, "cohere2": 4, "gemma3": 6, "gemma3_text": 6, "gemma4_text": 6}
-_ENCODERS = ("bert", "roberta", "xlm-roberta", "modernbert", "nomic_bert", "new", "gte")
+_FULL_EVERY = {"gemma2": 2, "gpt_oss": 2, "cohere2": 4, "gemma3": 6, "gemma4": 6}
+_ENCODERS = ("bert", "roberta", "xlm-roberta", "modernbert", "distilbert", "nomic_bert", "new", "gte")
 _MOST_LAYERS = 4096
 
 
@@ -41,7 +42,7 @@ def layer_types(text: ConfigSection) -> list[str]:
             "Correct the file, or download it again.",
         )
     if listed:
-        return [_FULL if kind == "attention" else str(kind) for kind in (listed * count)[:count]]
+        return [_FULL if kind == "attention" else str(kind) for kind in islice(cycle(listed), count)]
     other, every = _interleaving(text)
     return [other if (index + 1) % every else _FULL for index in range(count)]
 
@@ -51,8 +52,8 @@ def _interleaving(text: ConfigSection) -> tuple[str, int]:
         return _LINEAR, text.size("full_attention_interval") or 4
     if text.size("attention_chunk_size"):
         return _CHUNKED, text.size("no_rope_layer_interval") or 4
-    if text.size("sliding_window") and text.model_type in _FULL_EVERY:
-        return _WINDOW, text.size("sliding_window_pattern") or _FULL_EVERY[text.model_type]
+    if text.size("sliding_window") and (every := _FULL_EVERY.get(text.model_type.removesuffix("_text"))):
+        return _WINDOW, text.size("sliding_window_pattern") or every
     return _FULL, 1
 
 

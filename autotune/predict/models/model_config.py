@@ -38,7 +38,7 @@ def shape_from_config(name: str, values: Config) -> ModelShape:
         tied_embeddings=bool(text.values.get("tie_word_embeddings", tied)),
         fp8_checkpoint=quantization is not None and quantization.is_fp8,
         model_type=config.model_type,
-        pooling=is_encoder(text) or _has_pooling_head(config),
+        pooling=is_encoder(text) or _has_pooling_head(config) or values.get("pooling") is True,
         tower=tower_of(config, hidden),
         quantization=quantization,
     )

@@ -37,6 +37,7 @@ def with_parameters(shape: ModelShape, text: ConfigSection) -> ModelShape:
         parameters=always_used + expert * shape.experts,
         active_parameters=always_used + expert * shape.active_experts,
         attention_parameters=attention,
+        replicated_parameters=hidden * (routed_layers * shape.experts + shape.layers * _latent_width(text)),
         lookup_parameters=lookup,
     )
 
@@ -57,6 +58,11 @@ def _mlp_layers(shape: ModelShape, text: ConfigSection) -> tuple[int, int]:
     if flags := text.listed("moe_layer_freq"):
         routed = sum(map(bool, flags[: shape.layers]))
     return shape.layers - routed, routed
+
+
+def _latent_width(text: ConfigSection) -> int:
+    rank = text.size("kv_lora_rank")
+    return rank and rank + text.size("q_lora_rank") + text.size("qk_rope_head_dim")
 
 
 def _shared_width(shape: ModelShape, text: ConfigSection) -> int:
