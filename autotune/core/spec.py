@@ -62,6 +62,9 @@ class Spec(Record):
     unmodelled: tuple[str, ...] = ()
     # The share of the baseline's speed that `recommended` and `ranges` may lose on any steady traffic.
     max_slowdown: float = DEFAULT_MAX_SLOWDOWN
+    secret_names: tuple[str, ...] = ()  # the baseline's, whose values are never stored
+    left_out: dict[str, str] = {}  # what its source stated and the baseline does not carry: name -> reason
+    probe_seconds: float | None = None  # the start that the deployment's probe allows today
 
     @property
     def source(self) -> Source:

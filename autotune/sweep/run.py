@@ -173,7 +173,7 @@ class _Run:
             if known := request.calibration:
                 store.save_calibration(folder, known.model_dump_json(), store.STARTING_CALIBRATION)
             header = store.create_study(
-                folder, request.spec, request.workload, request.trial_loads, request.command
+                folder, request.spec, request.workload, request.trial_loads, request.command, request.secrets
             )
         store.save_header(folder, header.but(checkup=report or header.checkup, max_starts=request.max_starts))
 
