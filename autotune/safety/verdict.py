@@ -37,6 +37,12 @@ def decide(
     return Verdict(standing, unsafe, bool(failure and not ran) or any(map(_predicts_out_of_memory, errors)))
 
 
+def hazards(findings: Iterable[Finding]) -> list[Finding]:
+    """The warnings that stand before any figure: what load may corrupt or kill, though no error is found."""
+    grave = ("corrupts_output", "may_corrupt_output", "crashes")
+    return [found for found in findings if found.severity == "warning" and found.kind.impact in grave]
+
+
 @dataclass
 class SafetyChecker:
     """Verdicts on configs under one predictor's traffic."""

@@ -2,6 +2,7 @@
 
 import pytest
 
+from autotune.engine.faults.table import FAULTS
 from autotune.engine.releases import RELEASES
 from tests.engine.helpers import buckets, linear, said
 from tests.logs.lines import at, banner, generated, memory
@@ -15,7 +16,8 @@ def test_the_example_has_each_of_its_mistakes_named():
     assert ran.code == 0
     assert ran.json["ignored"] == ["VLLM_BUCKETING_STRATEGY", "VLLM_DECODE_BATCH_BUCKET_STEP"]
     assert (ran.json["strategy"], ran.json["safe"]) == ("lin", False)
-    assert [(finding["severity"], finding["code"]) for finding in ran.json["findings"]] == [
+    own = [finding for finding in ran.json["findings"] if finding["code"] not in FAULTS]
+    assert [(finding["severity"], finding["code"]) for finding in own] == [
         ("error", "decode_blocks_above_top"),
         ("warning", "variables_ignored"),
         ("warning", "variable_misspelt"),
@@ -128,7 +130,7 @@ def test_bad_input_exits_with_2_and_names_cause_and_fix(args, words):
 
 def test_a_newer_release_uses_the_nearest_and_says_so():
     ran = buckets(engine="plugin-0.31")
-    assert ran.json["engine"] == "plugin-0.26"
+    assert ran.json["engine"] == "plugin-0.30"
     assert "plugin-0.31 is not a known release" in ran.stderr
 
 

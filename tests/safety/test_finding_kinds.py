@@ -7,6 +7,7 @@ from autotune.core.candidate import PHASES
 from autotune.core.messages.finding import Finding, finding, ranked
 from autotune.core.messages.finding_kinds import KIND_OF, KINDS
 from autotune.core.result import Status
+from autotune.engine.faults.table import FAULTS
 from tests.support import ROOT
 
 
@@ -19,6 +20,8 @@ def values_of(node, function, module):
             return {phase + rest for phase in PHASES}
         case ast.Attribute(attr="status"):
             return set(get_args(Status)) - {"ok"}
+        case ast.Attribute(value=ast.Name(id="fault"), attr="code"):
+            return set(FAULTS)
         case ast.IfExp():
             return values_of(node.body, function, module) | values_of(node.orelse, function, module)
         case ast.Name():

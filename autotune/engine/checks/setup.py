@@ -36,7 +36,8 @@ def _refused(plan: BucketPlan) -> Iterator[Finding]:
             f"vLLM refuses a token budget ({inputs.max_num_batched_tokens:,}) below {flag} ({least:,}).",
             f"Pass --max-num-batched-tokens {least} or more.",
         )
-    if inputs.kv_blocks < inputs.blocks_per_seq:
+    model = plan.candidate.settings.model_shape
+    if inputs.kv_blocks < inputs.blocks_per_seq and (model is None or model.cached_layers):
         yield finding(
             "kv_cache_too_small",
             f"One request of {inputs.max_model_len:,} tokens needs {inputs.blocks_per_seq:,} blocks and "

@@ -6,18 +6,16 @@ from autotune.core.messages.finding import Finding, finding
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.bucketing.spacing import ceil_div, round_up
 from autotune.engine.coverage.cover import worst_prompt_padding
-from autotune.engine.variables import EXPONENTIAL, SLICING, STRATEGY, read_integer, truthy
+from autotune.engine.faults.traits import Traits
+from autotune.engine.variables import EXPONENTIAL, SLICING, STRATEGY, read_integer
 
 _CHUNK_UNIT = 1024  # the engine rounds its chunk up to this, and refuses a lower threshold
 _FIX = f"Set {SLICING}=false."
 
 
 def slicing_findings(plan: BucketPlan) -> Iterator[Finding]:
-    env, inputs = plan.candidate.env, plan.inputs
-    # It follows the strategy variable alone, even where a file or the older variable picks the buckets.
-    if not (
-        plan.release.attention_slicing and env.get(STRATEGY) == "pad" and truthy(env.get(SLICING, "true"))
-    ):
+    inputs = plan.inputs
+    if not Traits(plan.candidate).slices_attention:
         return
 
     def setting(name: str, default: int) -> int:

@@ -1,0 +1,56 @@
+"""The changes of settings that avoid faults."""
+
+from collections.abc import Callable
+
+from autotune.core.candidate import Candidate
+from autotune.engine import variables as names
+from autotune.engine.faults.traits import Traits
+from autotune.engine.faults.triggers import MASK_LIMIT
+
+_BUDGET_STEPS = (1024, 256)  # multiples of every chunk size; attention slicing needs the first
+_LARGEST_CONTEXT_BLOCK = 1024  # a context is rounded up to whole blocks, which a hybrid makes larger
+
+
+def with_variable(name: str, value: str) -> Callable[[Candidate], Candidate]:
+    return lambda candidate: candidate.but(env=candidate.env | {name: value})
+
+
+def without_prefix_caching(candidate: Candidate) -> Candidate:
+    return candidate.but(settings=candidate.settings.but(enable_prefix_caching=False))
+
+
+def without_contiguous_pa(candidate: Candidate) -> Candidate:
+    """Prefix caching, which contiguous PA overruled, stays off."""
+    off = {names.CONTIGUOUS_PA: "false"} | {
+        name: "false" for name in ("VLLM_DEFRAG",) if name in candidate.env
+    }
+    return without_prefix_caching(candidate).but(env=candidate.env | off)
+
+
+def with_bf16_cache(candidate: Candidate) -> Candidate:
+    blocks = candidate.settings.kv_blocks
+    settings = candidate.settings.but(kv_cache_dtype="auto", kv_blocks=blocks and max(1, blocks // 2))
+    return candidate.but(settings=settings)
+
+
+def with_small_masks(candidate: Candidate) -> Candidate | None:
+    """Query tiling where the release has it, else a budget within which no bucket's mask overflows."""
+    traits = Traits(candidate)
+    if _largest_mask(traits, traits.budget) < MASK_LIMIT:
+        return candidate
+    if traits.release.query_tiling:
+        return with_variable(names.QUERY_TILING, "true")(candidate)
+    least = max(candidate.settings.max_num_seqs, 1 if traits.chunked_prefill else traits.length)
+    for step in _BUDGET_STEPS:
+        for budget in range(traits.budget // step * step, least - 1, -step):
+            if _largest_mask(traits, budget) < MASK_LIMIT:
+                return candidate.but(settings=candidate.settings.but(max_num_batched_tokens=budget))
+    return None
+
+
+def _largest_mask(traits: Traits, budget: int) -> int:
+    """Of any bucket that the engine's filters let through: query and context may both reach the length."""
+    block = max(traits.settings.block_size, _LARGEST_CONTEXT_BLOCK if traits.hybrid else 1)
+    length = -(-traits.length // block) * block
+    query = min(budget, length)
+    return max(budget * query, 0 if traits.pooling else query * (length + query))
