@@ -93,6 +93,8 @@ class Result(Record):
     kv_blocks: int | None = None
     padding_share: float | None = None
     unwarmed_shapes: int | None = None
+    # The first of those shapes, padded. A decode with a second block list has its length as a fourth number.
+    unwarmed: tuple[tuple[int, ...], ...] = ()
     ttft_ms: Percentiles | None = None
     tpot_ms: Percentiles | None = None
     prompt_warmup_seconds: float | None = None

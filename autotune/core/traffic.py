@@ -89,6 +89,8 @@ class Traffic:
     steps: int
     output_tokens: int
     fixed_seconds: float  # busy time that no bucket changes
+    # The decodes again, n x 4, with the blocks of the second list of a model with a window or a chunk.
+    windows: PhaseShapes | None = None
 
 
 class Spread(Record):

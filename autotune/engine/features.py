@@ -4,6 +4,7 @@ from autotune.core.candidate import Candidate
 from autotune.core.messages.message import Message
 from autotune.core.model.shape import ModelShape
 from autotune.engine.flags import flags, switched_on
+from autotune.engine.layout import chunks_prefill, is_pooling
 from autotune.engine.releases import get_release
 from autotune.engine.variables import truthy
 
@@ -22,12 +23,25 @@ _ABOVE_ONE = {
     "--data-parallel-size": Message("data_parallel", "data parallelism"),
     "--num-scheduler-steps": Message("multi_step", "multi-step scheduling"),
 }
-_POOLING = ("pooling", "embed", "embedding", "classify", "score", "reward")
 
 
 def unmodelled_features(candidate: Candidate, model: ModelShape | None = None) -> tuple[Message, ...]:
     kinds = [Message("model_kind", kind) for kind in (model.unmodelled if model else ())]
-    return tuple(dict.fromkeys((*kinds, *_from_env(candidate), *_from_args(candidate))))
+    found = (*kinds, *_in_the_fork(candidate), *_from_env(candidate), *_from_args(candidate))
+    return tuple(dict.fromkeys(found))
+
+
+def _in_the_fork(candidate: Candidate) -> list[Message]:
+    """The model families are followed as the plugin runs them."""
+    settings, model = candidate.settings, candidate.settings.model_shape
+    if get_release(settings.engine).v1:
+        return []
+    families = {
+        Message("model_kind", "hybrid model"): model and model.recurrent,
+        Message("multimodal", "multimodal"): model and model.tower,
+        Message("pooling", "pooling"): is_pooling(settings),
+    }
+    return [feature for feature, present in families.items() if present]
 
 
 def _from_env(candidate: Candidate) -> list[Message]:
@@ -51,12 +65,8 @@ def _from_args(candidate: Candidate) -> list[Message]:
             found.append(Message("speculative", "speculative decoding"))
         elif name in _ABOVE_ONE and value != "1":
             found.append(_ABOVE_ONE[name])
-        elif name in ("--runner", "--task", "--convert") and value in _POOLING:
-            found.append(Message("pooling", "pooling"))
-        elif name.startswith(("--limit-mm-per-prompt", "--mm-processor-kwargs")):
-            found.append(Message("multimodal", "multimodal"))
     if switched_on(args, "--enable-lora"):
         found.append(Message("lora", "LoRA"))
-    if switched_on(args, "--enable-chunked-prefill", v1) != v1:
-        found.append(Message("chunked_prefill", f"chunked prefill {'switched off' if v1 else 'in the fork'}"))
+    if not v1 and chunks_prefill(candidate.settings):
+        found.append(Message("chunked_prefill", "chunked prefill in the fork"))
     return found

@@ -49,6 +49,7 @@ class Release:
     defragmenter: Literal["absent", "opt_in", "with_contiguous_pa"] = "absent"
 
     # Model families
+    compact_gdn: bool = False  # Gated DeltaNet keeps one state for each running sequence
     caches_hybrid_prefixes: bool = False  # by default
     hybrids_run_alone: bool = False  # one prompt a forward, whatever the prompt batch limit
     warms_pooling: bool = False
@@ -226,6 +227,7 @@ _CHANGES: dict[_Tag, dict[str, Any]] = {
         "fallback_blocks": "top_decode",
     },
     _Tag("plugin-0.19", "0.19.1", 5513, "1.24.0/ubuntu24.04/habanalabs/vllm-0.19.1-ptupstream-2.10.0"): {
+        "compact_gdn": True,
         "reserves_whole_prompt": True,
         "defragmenter": "with_contiguous_pa",
         "exp_blocks": "third_or_triple",

@@ -5,12 +5,15 @@ from typing import Any, Literal
 
 from autotune.core.candidate import EngineSettings
 from autotune.core.errors import InputError
+from autotune.core.model.shape import ModelShape
 from autotune.engine.flags import flags, parse_count, switched_on
+from autotune.engine.layout import USUAL_BLOCK_SIZE, chunks_prefill, is_encoder
 from autotune.engine.releases import get_release
 
 # The defaults of `vllm serve` on a device that reports no memory, as Gaudi does.
 DEFAULT_MAX_NUM_SEQS = 256
 DEFAULT_TOKEN_BUDGET = 2048
+_GEMMA_4_VIDEO_TOKENS = 2496  # vLLM raises the default budget until one video fits a step
 _LARGEST = {  # far above any real server, and small enough for int64 products
     "tensor_parallel_size": 1024,
     "max_model_len": 2**24,
@@ -41,12 +44,32 @@ def default_settings(release_id: str, *, max_model_len: int, **stated: Any) -> E
     values = {name: value for name, value in stated.items() if value is not None}
     values |= {"engine": release.id, "max_model_len": max_model_len}
     _validate(values)
-    budget = DEFAULT_TOKEN_BUDGET if release.v1 else max(max_model_len, DEFAULT_TOKEN_BUDGET)
-    budget = values.setdefault("max_num_batched_tokens", budget)
+    so_far = EngineSettings(**{"max_num_seqs": DEFAULT_MAX_NUM_SEQS, "max_num_batched_tokens": 1} | values)
+    budget = values.setdefault("max_num_batched_tokens", _default_budget(so_far))
     values.setdefault("max_num_seqs", min(DEFAULT_MAX_NUM_SEQS, budget))
     values.setdefault("gpu_memory_utilization", release.gpu_memory_utilization)
-    values.setdefault("enable_prefix_caching", release.v1)
+    values.setdefault("enable_prefix_caching", _caches_prefixes(so_far))
     return EngineSettings(**values)
+
+
+def _default_budget(settings: EngineSettings) -> int:
+    v1, length, model = get_release(settings.engine).v1, settings.max_model_len, settings.model_shape
+    budget = DEFAULT_TOKEN_BUDGET if v1 and chunks_prefill(settings) else max(length, DEFAULT_TOKEN_BUDGET)
+    if model and _sees_whole_videos(model):
+        budget = max(budget, _GEMMA_4_VIDEO_TOKENS)
+    return min(budget, settings.max_num_seqs * length) if v1 else budget
+
+
+def _sees_whole_videos(model: ModelShape) -> bool:
+    """Gemma 4 attends to an item in both directions, except in the small models, whose layers share KV."""
+    return model.model_type == "gemma4" and model.tower is not None and model.cached_layers == model.layers
+
+
+def _caches_prefixes(settings: EngineSettings) -> bool:
+    release, model = get_release(settings.engine), settings.model_shape
+    if model and model.recurrent:
+        return release.caches_hybrid_prefixes
+    return release.v1 and not is_encoder(settings)
 
 
 def _validate(values: dict[str, Any]) -> None:
@@ -96,7 +119,10 @@ def engine_args(settings: EngineSettings, command: Literal["serve", "latency"] =
     fields = ["tensor_parallel_size", "dtype", "max_model_len", "max_num_seqs", "max_num_batched_tokens"]
     if command == "latency" and not release.latency_takes_all_flags:
         fields = fields[:3]
-    fields += ["block_size", "gpu_memory_utilization"]
+    hybrid = settings.model_shape is not None and settings.model_shape.recurrent is not None
+    # The engine works out a hybrid's block size, unless it is given one.
+    fields += [] if hybrid and settings.block_size == USUAL_BLOCK_SIZE else ["block_size"]
+    fields += ["gpu_memory_utilization"]
     fields += ["quantization"] if settings.quantization else []
     fields += ["kv_cache_dtype"] if settings.kv_cache_dtype != "auto" else []
     args = [word for field in fields for word in (_flag(field), str(getattr(settings, field)))]

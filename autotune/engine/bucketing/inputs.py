@@ -8,6 +8,7 @@ from autotune.core.errors import InputError
 from autotune.engine import variables
 from autotune.engine.bucketing.limits import MAX_VALUE
 from autotune.engine.bucketing.spacing import ceil_div
+from autotune.engine.layout import ModelLayout, layout_of
 from autotune.engine.releases import Release, get_release
 
 # (min, step, max), then the limit under exp, or PAD_MAX and PAD_PERCENT under pad.
@@ -26,20 +27,42 @@ class BucketInputs:
     max_num_seqs: int
     max_model_len: int
     max_num_batched_tokens: int
-    block_size: int
-    kv_blocks: int
+    layout: ModelLayout
+    kv_blocks: int  # the scheduler's; the engine's ranges take it as it is, also for a hybrid
     prompt_batch: int
     contiguous_pa: bool
     prefix_caching: bool
 
     @property
+    def block_size(self) -> int:
+        """Of prompt buckets. Only a hybrid's decode buckets can have another."""
+        return self.layout.prompt_block_size
+
+    @property
     def blocks_per_seq(self) -> int:
-        return ceil_div(self.max_model_len, self.block_size)
+        """In a decode bucket."""
+        return ceil_div(self.max_model_len, self.layout.decode_block_size)
+
+    @property
+    def cache_blocks(self) -> int:
+        """The whole cache, in the blocks that a decode bucket counts."""
+        return self.kv_blocks * self.layout.kernel_blocks
+
+    @property
+    def most_seqs(self) -> int:
+        """That the limit and the cache let run at once."""
+        return max(1, min(self.max_num_seqs, self.kv_blocks // self.layout.blocks_held(1)))
+
+    @property
+    def prompts_per_forward(self) -> int:
+        alone = self.layout.pooling or (self.layout.hybrid and self.release.hybrids_run_alone)
+        return 1 if alone else self.prompt_batch
 
     @property
     def full_batch_blocks(self) -> int:
         """Every sequence at the model length, as the engine's default ranges count it."""
-        return max(self.block_size, self.max_num_seqs * self.max_model_len // self.block_size)
+        size = self.layout.decode_block_size
+        return max(size, self.max_num_seqs * self.max_model_len // size)
 
     @property
     def most_context(self) -> int:
@@ -70,7 +93,8 @@ class BucketInputs:
 
     def query_within_budget(self, tokens: int) -> int:
         """The longest query of whole blocks that is above neither `tokens` nor the token budget."""
-        return max(1, min(tokens, self.max_num_batched_tokens) // self.block_size) * self.block_size
+        unit = self.layout.query_unit
+        return max(1, min(tokens, self.max_num_batched_tokens) // unit) * unit
 
     def with_whole_cache(self, axes: Axes) -> Axes:
         """Under contiguous PA the highest block id can be the last, so the cache size is listed too."""
@@ -87,7 +111,7 @@ def inputs_of(candidate: Candidate, kv_blocks: int) -> BucketInputs:
         max_num_seqs=settings.max_num_seqs,
         max_model_len=settings.max_model_len,
         max_num_batched_tokens=settings.max_num_batched_tokens,
-        block_size=settings.block_size,
+        layout=layout_of(candidate),
         kv_blocks=kv_blocks,
         prompt_batch=variables.max_prompt_batch(candidate),
         contiguous_pa=variables.uses_contiguous_pa(candidate),

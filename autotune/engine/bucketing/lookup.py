@@ -74,6 +74,10 @@ def fallback_value(values: Ints, base: int = _BASE) -> Ints:
     return np.where(values <= 1, values, round_up(values, steps))
 
 
+def query_base(inputs: BucketInputs) -> int:
+    return max(_BASE, inputs.layout.chunk_size)
+
+
 def fallback(inputs: BucketInputs, phase: Phase, shapes: Ints, top_decode_blocks: int) -> Ints:
     """The bucket that the engine makes up on a miss. Its caps can leave it below the shape."""
     batch = fallback_value(shapes[:, 0], _BATCH_BASE)
@@ -84,7 +88,7 @@ def fallback(inputs: BucketInputs, phase: Phase, shapes: Ints, top_decode_blocks
         "top_decode": top_decode_blocks,
         "by_phase": inputs.most_context if phase == "prompt" else top_decode_blocks,
     }[inputs.release.fallback_blocks]
-    query = np.minimum(fallback_value(shapes[:, 1]), inputs.max_num_batched_tokens)
+    query = np.minimum(fallback_value(shapes[:, 1], query_base(inputs)), inputs.max_num_batched_tokens)
     return triples(batch, query, np.minimum(fallback_value(shapes[:, 2]), most_blocks))
 
 

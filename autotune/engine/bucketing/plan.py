@@ -18,6 +18,8 @@ from autotune.engine.bucketing.inputs import BucketInputs, Ranges, inputs_of
 from autotune.engine.bucketing.limits import refuse_too_many
 from autotune.engine.bucketing.lookup import BucketTable, Ints, Mask
 from autotune.engine.bucketing.ranges import resolve_ranges
+from autotune.engine.bucketing.windows import dummy_windows, run_windows
+from autotune.engine.layout import ModelLayout
 from autotune.engine.releases import Release
 from autotune.engine.variables import FROM_FILE, skips_warmup
 
@@ -60,6 +62,10 @@ class BucketPlan:
         return family_of(self.release)
 
     @property
+    def layout(self) -> ModelLayout:
+        return self.inputs.layout
+
+    @property
     def kv_blocks(self) -> int:
         return self.inputs.kv_blocks
 
@@ -77,7 +83,17 @@ class BucketPlan:
 
     @property
     def max_prompt_batch(self) -> int:
-        return self.inputs.prompt_batch
+        return self.inputs.prompts_per_forward
+
+    @property
+    def warms_buckets(self) -> bool:
+        never = self.layout.pooling and self.release.v1 and not self.release.warms_pooling
+        return not never and not skips_warmup(self.candidate)
+
+    @property
+    def window_list_by_highest_id(self) -> bool:
+        """Whether contiguous PA also sizes a decode's second block list."""
+        return self.contiguous_pa and (self.layout.chunked_attention or not self.release.window_list_by_id)
 
     @property
     def count(self) -> int:
@@ -108,7 +124,7 @@ class BucketPlan:
     def _compiled(self) -> dict[Phase, BucketTable]:
         tables = {}
         for phase in PHASES:
-            shapes = self.warmup_shapes(phase)[: 0 if skips_warmup(self.candidate) else None]
+            shapes = self.warmup_shapes(phase)[: None if self.warms_buckets else 0]
             as_listed = np.array_equal(shapes, self.buckets(phase))
             tables[phase] = self.listed[phase] if as_listed else BucketTable(distinct(shapes))
         return tables
@@ -123,6 +139,20 @@ class BucketPlan:
     def warmed(self, phase: Phase) -> Ints:
         """The distinct shapes that warm-up really runs: none when it is skipped."""
         return self._compiled[phase].buckets
+
+    def compiled_shapes(self, phase: Phase) -> Ints:
+        """As `warmed`, but with the fourth number of a decode that has a second block list."""
+        return self._warmed_windows if phase == "decode" and self.layout.window_blocks else self.warmed(phase)
+
+    @cached_property
+    def _warmed_windows(self) -> Ints:
+        runs = run_windows(self, self.warmup_shapes("decode"), dummy_windows(self))
+        return distinct(runs[: None if self.warms_buckets else 0])
+
+    def holds_windows(self, runs: Ints) -> Mask:
+        """Whether warm-up ran each of these padded decodes of four numbers."""
+        warmed = BucketTable(distinct(self._warmed_windows[:, [0, 2, 3]]))
+        return warmed.holds(runs[:, [0, 2, 3]])
 
     def lookup(self, phase: Phase, shape: Sequence[int]) -> Lookup:
         """What the engine's own lookup answers on a fresh list."""

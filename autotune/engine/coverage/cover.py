@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autotune.core.candidate import Phase
-from autotune.engine.bucketing.lookup import Ints, Mask, fallback_value, triples
+from autotune.engine.bucketing.lookup import Ints, Mask, fallback_value, query_base, triples
 from autotune.engine.bucketing.plan import BucketPlan, distinct
 from autotune.engine.coverage import reach
 
@@ -30,6 +30,9 @@ def uncovered(plan: BucketPlan, phase: Phase, decode_block_bound: int | None = N
 
 
 def gaps(plan: BucketPlan, phase: Phase, decode_block_bound: int | None = None) -> Gaps:
+    if phase == "decode" and plan.layout.pooling:
+        none = np.zeros((0, 3), dtype=np.int64)
+        return Gaps(none, none, np.zeros(0, dtype=bool))
     shapes, held = (
         (_prompt_cells(plan), None) if phase == "prompt" else _decode_cells(plan, decode_block_bound)
     )
@@ -47,8 +50,10 @@ def reachable_corners(plan: BucketPlan, phase: Phase, decode_block_bound: int | 
     inputs = plan.inputs
     if phase == "decode":
         blocks = reach.most_decode_blocks(plan, decode_block_bound)
+        if inputs.layout.pooling:
+            return np.zeros((0, 3), dtype=np.int64)
         count = min(
-            inputs.max_num_seqs,
+            inputs.most_seqs if inputs.layout.hybrid else inputs.max_num_seqs,
             inputs.kv_blocks if plan.release.decode_in_tokens else blocks - inputs.contiguous_pa,
         )
         return triples(count, 1, blocks)
@@ -92,15 +97,17 @@ def _starts(plan: BucketPlan, phase: Phase, column: int, first: int, last: int, 
 
 
 @lru_cache(maxsize=8)
-def _fallback_ends(last: int) -> tuple[int, ...]:
-    return tuple((np.flatnonzero(np.diff(fallback_value(np.arange(last + 1))))).tolist())
+def _fallback_ends(last: int, base: int) -> tuple[int, ...]:
+    return tuple((np.flatnonzero(np.diff(fallback_value(np.arange(last + 1), base)))).tolist())
 
 
 def _query_starts(plan: BucketPlan) -> Ints:
     inputs = plan.inputs
     last = min(inputs.max_num_batched_tokens, inputs.max_model_len)
     # Whether the plugin batches prompts that have no bucket depends on their fallback.
-    more = _fallback_ends(last) if plan.release.v1 and reach.most_prompts(plan) > 1 else ()
+    more = (
+        _fallback_ends(last, query_base(inputs)) if plan.release.v1 and reach.most_prompts(plan) > 1 else ()
+    )
     return _starts(plan, "prompt", 1, 1, last, *more)
 
 

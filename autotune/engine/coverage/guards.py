@@ -10,7 +10,9 @@ from autotune.engine.bucketing.inputs import BucketInputs
 from autotune.engine.bucketing.limits import CACHES_THAT_FIT
 from autotune.engine.bucketing.lookup import Ints, Mask, columns, fallback, triples
 from autotune.engine.bucketing.plan import BucketPlan, as_array, as_buckets
+from autotune.engine.bucketing.spacing import round_up
 from autotune.engine.coverage import reach
+from autotune.engine.coverage.windows import above_window_floor, floors_windows
 
 
 def can_warm(plan: BucketPlan, phase: Phase, buckets: Ints) -> Mask:
@@ -19,10 +21,17 @@ def can_warm(plan: BucketPlan, phase: Phase, buckets: Ints) -> Mask:
     possible: Mask = batch >= 1
     if phase == "prompt":
         possible &= np.array([plan.keeps_prompt(bucket) for bucket in as_buckets(buckets)], dtype=bool)
-        possible &= (query > 1) & (batch <= max(1, inputs.prompt_batch))
+        possible &= (query > 1) & (batch <= max(1, inputs.prompts_per_forward))
+        possible &= query % inputs.layout.query_alignment == 0
+        if inputs.layout.pooling:
+            possible &= blocks == 0
         if plan.release.context_runs_alone:
             possible &= (batch == 1) | (blocks == 0)
         return possible
+    if inputs.layout.pooling:
+        return np.zeros(len(buckets), dtype=bool)
+    if inputs.layout.hybrid:
+        possible &= batch <= inputs.max_num_seqs
     if not inputs.contiguous_pa:
         return possible & (blocks >= batch) & (blocks <= batch * inputs.blocks_per_seq)
     possible &= ~loses_dummy_batch(inputs, batch) & (blocks <= inputs.kv_blocks)
@@ -38,18 +47,32 @@ def guard_buckets(plan: BucketPlan, decode_block_bound: int | None = None) -> li
 
 
 def complete_bucket_list(
-    plan: BucketPlan, buckets: Iterable[Bucket], decode_block_bound: int | None = None
+    plan: BucketPlan,
+    buckets: Iterable[Bucket],
+    decode_block_bound: int | None = None,
+    *,
+    window_floor: bool | None = None,
 ) -> list[Bucket]:
-    """The buckets with the guards that they need, less those that warm-up would miss or land on instead."""
+    """The buckets with the guards that they need, less those that warm-up would miss or land on instead.
+
+    `window_floor` is as in `windows.floors_windows`.
+    """
     listed = as_array(list(buckets))
     prompt, decode = listed[listed[:, 1] != 1], listed[listed[:, 1] == 1]
+    prompt[:, 1] = round_up(prompt[:, 1], plan.layout.query_alignment)
     if not plan.contiguous_pa:
-        fullest = np.minimum(decode[:, 0] * plan.inputs.blocks_per_seq, CACHES_THAT_FIT * plan.kv_blocks)
+        fullest = np.minimum(
+            decode[:, 0] * plan.inputs.blocks_per_seq, CACHES_THAT_FIT * plan.inputs.cache_blocks
+        )
         decode[:, 2] = np.minimum(decode[:, 2], fullest)
     prompts = as_buckets(prompt[can_warm(plan, "prompt", prompt)])
     decodes = as_buckets(decode[can_warm(plan, "decode", decode)])
     prompts = _one_overhang_each(plan.inputs, prompts + _prompt_guards(plan, prompts))
-    return sorted({*prompts, *decodes, *_decode_guards(plan, decodes, decode_block_bound)})
+    if not plan.layout.pooling:
+        decodes += _decode_guards(plan, decodes, decode_block_bound)
+    if floors_windows(plan, window_floor):
+        decodes = above_window_floor(plan, decodes)
+    return sorted({*prompts, *decodes})
 
 
 def _prompt_guards(plan: BucketPlan, listed: list[Bucket]) -> list[Bucket]:
@@ -59,8 +82,12 @@ def _prompt_guards(plan: BucketPlan, listed: list[Bucket]) -> list[Bucket]:
     batches = set(fallback(inputs, "prompt", triples(counts, 1, 0), 0)[:, 0].tolist())
     if not inputs.release.context_runs_alone:
         batches |= {bucket[0] for bucket in listed}
-    allowed = [batch for batch in sorted(batches) if batch <= max(1, inputs.prompt_batch)]
-    return [guard for batch in allowed for guard in _guards_of_batch(inputs, batch) if guard[1] > 1]
+    allowed = [batch for batch in sorted(batches) if batch <= max(1, inputs.prompts_per_forward)]
+    guards = [guard for batch in allowed for guard in _guards_of_batch(inputs, batch)]
+    aligned = [
+        (batch, query - query % inputs.layout.query_alignment, blocks) for batch, query, blocks in guards
+    ]
+    return [guard for guard in aligned if guard[1] > 1]
 
 
 def _guards_of_batch(inputs: BucketInputs, batch: int) -> list[Bucket]:
@@ -88,8 +115,8 @@ def _one_overhang_each(inputs: BucketInputs, prompts: list[Bucket]) -> list[Buck
 
 def _decode_guards(plan: BucketPlan, listed: list[Bucket], bound: int | None) -> list[Bucket]:
     inputs = plan.inputs
-    blocks = min(reach.most_decode_blocks(plan, bound), CACHES_THAT_FIT * inputs.kv_blocks)
-    batch = max(1, min(inputs.max_num_seqs, inputs.kv_blocks, blocks - inputs.contiguous_pa))
+    blocks = min(reach.most_decode_blocks(plan, bound), CACHES_THAT_FIT * inputs.cache_blocks)
+    batch = max(1, min(inputs.most_seqs, blocks - inputs.contiguous_pa))
     if not inputs.contiguous_pa:
         covered = any(size >= batch and held >= blocks for size, _, held in listed)
         return [] if covered else [(batch, 1, min(blocks, batch * inputs.blocks_per_seq))]

@@ -16,11 +16,13 @@ def most_prompts(plan: BucketPlan) -> int:
     inputs = plan.inputs
     limited = plan.release.v1 or is_padding_aware(plan.candidate)
     most = min(inputs.max_num_seqs, inputs.max_num_batched_tokens, inputs.kv_blocks)
-    return max(1, min(most, inputs.prompt_batch) if limited else most)
+    return max(1, min(most, inputs.prompts_per_forward) if limited else most)
 
 
 def most_context(inputs: BucketInputs) -> int:
     """The most context blocks before a prompt chunk."""
+    if inputs.layout.pooling:
+        return 0
     if inputs.release.v1:
         return ceil_div(max(inputs.max_model_len - 2, 0), inputs.block_size)
     cached = inputs.prefix_caching and family_of(inputs.release).has_contexts
@@ -35,29 +37,29 @@ def tokens_before(inputs: BucketInputs, context: Ints) -> Ints:
 
 def longest_query(inputs: BucketInputs, context: Ints) -> Ints:
     # The plugin refuses a prompt that leaves no room for an output token.
-    longest_prompt = inputs.max_model_len - inputs.release.v1
+    longest_prompt = inputs.max_model_len - (inputs.release.v1 and not inputs.layout.pooling)
     return np.minimum(inputs.max_num_batched_tokens, longest_prompt - tokens_before(inputs, context))
 
 
 def most_decode_blocks(plan: BucketPlan, bound: int | None = None) -> int:
     """The largest third number of a decode shape. Only shared prefixes take it past the cache."""
     inputs = plan.inputs
+    if inputs.layout.pooling:
+        return 0
     if plan.release.decode_in_tokens:
         return inputs.max_model_len
     every = inputs.max_num_seqs * inputs.blocks_per_seq
-    bound = inputs.kv_blocks if bound is None else bound
+    bound = inputs.cache_blocks if bound is None else bound
     if not inputs.contiguous_pa:
         return min(every, bound)
     compact = plan.release.allocation == "lowest" and not inputs.prefix_caching
-    return min(inputs.kv_blocks, bound, every + 1 if compact else bound)
+    return min(inputs.cache_blocks, bound, every + 1 if compact else bound)
 
 
 def reachable(plan: BucketPlan, phase: Phase, shapes: Ints, bound: int | None = None) -> Mask:
     inputs, (count, query, blocks) = plan.inputs, columns(shapes)
     if phase == "decode":
-        fits: Mask = (count <= min(inputs.max_num_seqs, inputs.kv_blocks)) & (
-            blocks <= most_decode_blocks(plan, bound)
-        )
+        fits: Mask = (count <= inputs.most_seqs) & (blocks <= most_decode_blocks(plan, bound))
         if plan.release.decode_in_tokens:
             return fits
         if inputs.contiguous_pa:
@@ -94,12 +96,14 @@ def coverable(plan: BucketPlan, phase: Phase, shapes: Ints) -> Mask:
     otherwise by ranges with lengths in whole blocks.
     """
     inputs, (count, query, blocks) = plan.inputs, columns(shapes)
+    if inputs.layout.pooling and inputs.release.v1 and not inputs.release.warms_pooling:
+        return np.zeros(len(shapes), dtype=bool)
     if phase == "decode":
         warms: Mask = plan.family.least_dummy_blocks(inputs) * count <= inputs.kv_blocks
         return warms & (blocks <= most_coverable_blocks(plan))
     alone, padded = count == 1, _batch_bucket(plan, shapes)[0]
     # In a file, a query of 1 marks a decode bucket.
-    query = np.maximum(query, 2) if inputs.strategy == "file" else round_up(query, inputs.block_size)
+    query = np.maximum(query, 2) if inputs.strategy == "file" else round_up(query, inputs.layout.query_unit)
     smallest = triples(np.where(alone, 1, padded[:, 0]), query, blocks)
     return plan.family.fits_prompts(inputs, smallest, np.where(alone, 0, padded[:, 1]))
 
@@ -113,4 +117,4 @@ def most_coverable_blocks(plan: BucketPlan) -> int:
     if release.lin_blocks_capped and inputs.strategy != "file":
         # The maximum is cut to the cache size and then off the grid, so the last few blocks are lost.
         return inputs.kv_blocks // inputs.block_size * inputs.block_size or inputs.kv_blocks
-    return CACHES_THAT_FIT * inputs.kv_blocks
+    return CACHES_THAT_FIT * inputs.cache_blocks

@@ -8,6 +8,7 @@ from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.bucketing.ranges import LIN_FIELDS, dimensions
 from autotune.engine.bucketing.spacing import ceil_div, doublings, round_up
 from autotune.engine.coverage import reach
+from autotune.engine.coverage.windows import floors_windows, window_floor
 from autotune.engine.variables import range_variable
 
 
@@ -25,16 +26,20 @@ def covering_ranges(
         return wishes.get(names[0], low), max(1, wishes.get(names[1], step))
 
     inputs, family, names = plan.inputs, plan.family, dimensions(plan.release)
-    block_size, most_seqs = inputs.block_size, min(inputs.max_num_seqs, inputs.kv_blocks)
     blocks = min(reach.most_decode_blocks(plan, decode_block_bound), reach.most_coverable_blocks(plan))
     # Without a proposal: the engine's own batch step, and steps coarse enough for a list of tens of buckets.
-    batch = family.safe_decode_batches(inputs, *wish("DECODE_BS", 1, 32), most_seqs)
-    block_step = round_up(ceil_div(blocks, 8), block_size)
+    batch = family.safe_decode_batches(inputs, *wish("DECODE_BS", 1, 32), inputs.most_seqs)
+    blocks, kernel = max(blocks, 1), inputs.layout.decode_block_size
+    low, step = wish(names[-1], kernel, round_up(ceil_div(blocks, 8), kernel))
+    floor = min(blocks, window_floor(plan, batch[2])) if floors_windows(plan) else 0
+    if floor:  # one range serves every batch size, so it starts at the floor of the largest
+        low, step = max(low, floor), max(step, floor)
+        step = ceil_div(blocks, min(ceil_div(blocks, step), blocks // floor))
     ranges = [
         _prompt_batches(plan, wish("PROMPT_BS", 1, 32)[1], wishes.get(range_variable("PROMPT_BS", "MAX"))),
-        family.safe_queries(inputs, *wish(names[1], block_size, 4 * block_size)),
+        family.safe_queries(inputs, *wish(names[1], inputs.layout.query_unit, 4 * inputs.layout.query_unit)),
         batch,
-        family.safe_decode_blocks(inputs, *wish(names[-1], block_size, block_step), blocks, batch[2]),
+        family.safe_decode_blocks(inputs, low, step, blocks, batch[2]),
     ]
     if family.has_context_range:
         ranges.insert(2, _contexts(inputs, wish("PROMPT_CTX", 0, inputs.blocks_per_seq // 4)[1]))
@@ -49,7 +54,8 @@ def _prompt_batches(plan: BucketPlan, step: int, high: int | None) -> Range:
     inputs = plan.inputs
     if inputs.release.v1:
         # The maximum is also the batch limit. Every size is listed, or a fallback's would be batched.
-        return 1, 1, max(1, high or inputs.prompt_batch) if inputs.release.prompt_batch == "variable" else 1
+        batches = inputs.release.prompt_batch == "variable" and not inputs.layout.pooling
+        return 1, 1, max(1, high or inputs.prompts_per_forward) if batches else 1
     most = min(reach.most_prompts(plan), max(1, inputs.max_num_batched_tokens // inputs.block_size))
     if inputs.release.batch_needs_bucket:
         most = min(most, high or most)
@@ -60,6 +66,8 @@ def _prompt_batches(plan: BucketPlan, step: int, high: int | None) -> Range:
 
 
 def _contexts(inputs: BucketInputs, step: int) -> Range:
+    if inputs.layout.pooling and not inputs.has_edge:
+        return 0, 1, 0
     most = max(1, inputs.most_context)
     if inputs.has_edge:
         return 0, step, round_up(inputs.max_model_len // inputs.block_size, step)

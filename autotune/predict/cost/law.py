@@ -22,6 +22,7 @@ class SpeedLaw(NamedTuple):
     context_attention: float = 0.0  # what a pair with a context token costs on top of `attention`
     expert_weights: float = 0.0  # to read every routed expert once
     expert_idle: float = 0.0  # the chance that one token passes one expert by
+    local_kv_token: float = 0.0  # the same in layers with a window or a chunk, which `kv_token` leaves out
 
 
 @register_jitable
@@ -38,10 +39,11 @@ def prompt_seconds(law: SpeedLaw, batch: int, query: int, context_tokens: int) -
 
 
 @register_jitable
-def decode_seconds(law: SpeedLaw, batch: int, kv_tokens: int) -> float:
-    """`kv_tokens` is the padded total over the batch."""
+def decode_seconds(law: SpeedLaw, batch: int, kv_tokens: int, local_kv_tokens: int = 0) -> float:
+    """Both are padded totals over the batch: of the block list, and of the second one of a window."""
     weights = law.weights
     if law.expert_weights > 0:
         weights += law.expert_weights * (1 - law.expert_idle**batch)
     matrices: float = np.maximum(law.token * batch, weights)
-    return law.forward + matrices + law.kv_token * kv_tokens + (law.link_token + law.sequence) * batch
+    reads = law.kv_token * kv_tokens + law.local_kv_token * local_kv_tokens
+    return law.forward + matrices + reads + (law.link_token + law.sequence) * batch

@@ -15,7 +15,15 @@ from autotune.engine.bucketing.families.base import BucketingFamily, Lists
 from autotune.engine.bucketing.inputs import LONG_CONTEXT, Axes, BucketInputs, Range, Ranges
 from autotune.engine.bucketing.limits import CACHES_THAT_FIT, refuse_empty
 from autotune.engine.bucketing.lookup import Ints, Mask, columns
-from autotune.engine.bucketing.spacing import ceil_div, dividing, doublings, exp_range, exponential, linear
+from autotune.engine.bucketing.spacing import (
+    ceil_div,
+    dividing,
+    doublings,
+    exp_range,
+    exponential,
+    linear,
+    round_up,
+)
 from autotune.engine.releases import Release
 from autotune.engine.variables import range_variable, read_integer
 
@@ -35,12 +43,13 @@ class Chunked(BucketingFamily):
     def default_ranges(self, inputs: BucketInputs) -> Sequence[Range]:
         if inputs.strategy == "pad":
             return _pad_defaults(inputs)
+        blocks = inputs.kv_blocks if inputs.contiguous_pa else inputs.full_batch_blocks
         return (
             (1, 1, inputs.prompt_batch),
             (inputs.block_size, inputs.block_size, inputs.max_num_batched_tokens),
             (0, 1, _longest_context(inputs) // inputs.block_size),
             (1, 32, inputs.max_num_seqs),
-            (1, inputs.block_size, inputs.kv_blocks if inputs.contiguous_pa else inputs.full_batch_blocks),
+            (1, inputs.layout.decode_block_size, blocks),
         )
 
     def repaired(self, inputs: BucketInputs, ranges: Ranges) -> Ranges:
@@ -72,6 +81,10 @@ class Chunked(BucketingFamily):
     def lists(self, inputs: BucketInputs, ranges: Ranges, axes: Axes) -> Lists:
         axes = inputs.with_whole_cache(axes)
         refuse_empty(ranges, axes)
+        if inputs.layout.rounds_queries:
+            axes = axes | {
+                "PROMPT_QUERY": [round_up(q, inputs.layout.chunk_size) for q in axes["PROMPT_QUERY"]]
+            }
         decodes = product(axes["DECODE_BS"], (1,), axes["DECODE_BLOCK"])
         return self.filtered(inputs, _prompts(inputs, axes), decodes)
 
@@ -89,6 +102,8 @@ class Chunked(BucketingFamily):
                 f"Include one whose batch size times query is at most {inputs.max_num_batched_tokens} "
                 f"(--max-num-batched-tokens) and whose tokens fit {inputs.max_model_len} (--max-model-len).",
             )
+        if inputs.layout.pooling:
+            return prompt, []
         if not decode:
             raise InputError(
                 "No decode bucket is left after the engine's filters, so it would not start.",
@@ -112,6 +127,8 @@ class Chunked(BucketingFamily):
             return buckets, None
         steps, held = buckets.copy(), _DUMMY_BLOCKS * buckets[:, 0]
         steps[:, 2] = np.minimum(steps[:, 2], inputs.kv_blocks)
+        if (split := inputs.layout.kernel_blocks) > 1:  # the dummy's block id is the scheduler's
+            steps[:, 2] = (steps[:, 2] - 1) * split + _DUMMY_BLOCKS
         if inputs.release.contiguous_at_least_sum:
             steps[:, 2] = np.maximum(steps[:, 2], held)
         return steps, held
@@ -121,6 +138,7 @@ class Chunked(BucketingFamily):
 
     def fits_prompts(self, inputs: BucketInputs, smallest: Ints, batched: Ints) -> Mask:
         batch, query, context = columns(smallest)
+        query = round_up(query, inputs.layout.query_alignment)
         tokens = query if _covers_last_chunks(inputs) else query + context * inputs.block_size
         fits: Mask = (batch * query <= inputs.max_num_batched_tokens) & (tokens <= inputs.max_model_len)
         return fits
@@ -129,11 +147,13 @@ class Chunked(BucketingFamily):
         top = inputs.query_within_budget(inputs.max_model_len)
         # Without overhang, each block of context leaves room for one block less of query.
         step = step if _covers_last_chunks(replace(inputs, strategy="lin")) else 1
-        return dividing(low, step, top, inputs.block_size)
+        return dividing(low, step, top, inputs.layout.query_unit)
 
     def safe_decode_batches(self, inputs: BucketInputs, low: int, step: int, most: int) -> Range:
         if least := self.least_dummy_blocks(inputs):
             most = max(1, min(most, inputs.kv_blocks // least))
+        if inputs.layout.hybrid:  # warm-up has no room for a batch above --max-num-seqs
+            step = next(size for size in range(min(step, most), most + 1) if most % size == 0)
         fine, limit = super().safe_decode_batches(inputs, low, step, most), inputs.max_num_seqs
         for choice in (fine, self.range_up_to(inputs, low, limit, limit)):
             if not loses_dummy_batch(inputs, np.array(linear(choice[0], choice[1], choice[2]))).any():
@@ -145,7 +165,11 @@ class Chunked(BucketingFamily):
         low, step = max(low, least), max(step, least)
         most = max(most, batch, min(low, step, inputs.kv_blocks))
         if not inputs.contiguous_pa:
-            ceiling = inputs.kv_blocks * (1 if inputs.release.lin_blocks_capped else CACHES_THAT_FIT)
+            ceiling = (
+                inputs.kv_blocks
+                if inputs.release.lin_blocks_capped
+                else CACHES_THAT_FIT * inputs.cache_blocks
+            )
             parts = range(ceil_div(most, step), 0, -1)
             step = next((ceil_div(most, n) for n in parts if n * ceil_div(most, n) <= ceiling), most)
         return self.range_up_to(inputs, low, step, most)
@@ -159,14 +183,15 @@ def _longest_context(inputs: BucketInputs) -> int:
 
 def _pad_defaults(inputs: BucketInputs) -> list[Range]:
     block_size, budget = inputs.block_size, inputs.max_num_batched_tokens
-    full_batch = max(ceil_div(inputs.max_model_len * inputs.max_num_seqs, block_size), block_size)
+    kernel = inputs.layout.decode_block_size
+    full_batch = max(ceil_div(inputs.max_model_len * inputs.max_num_seqs, kernel), kernel)
     blocks = inputs.kv_blocks if inputs.contiguous_pa else full_batch
     ranges = (
         (1, 1, inputs.prompt_batch, ceil_div(inputs.prompt_batch, 4)),
         (block_size, block_size, budget, ceil_div(budget, 4)),
         (0, 2, ceil_div(_longest_context(inputs), block_size), ceil_div(budget, block_size)),
         (1, 2, inputs.max_num_seqs, ceil_div(inputs.max_num_seqs, 4)),
-        (block_size, block_size, blocks, ceil_div(blocks, 4)),
+        (kernel, kernel, blocks, ceil_div(blocks, 4)),
     )
     return [(*values, _PAD_PERCENT) for values in ranges]
 
@@ -174,7 +199,7 @@ def _pad_defaults(inputs: BucketInputs) -> list[Range]:
 def _exp_blocks(inputs: BucketInputs) -> tuple[int, int]:
     """The largest decode block count, and how many values lead up to it."""
     rule, kv_blocks, max_num_seqs = inputs.release.exp_blocks, inputs.kv_blocks, inputs.max_num_seqs
-    whole = inputs.max_model_len // inputs.block_size * max_num_seqs
+    whole = inputs.max_model_len // inputs.layout.decode_block_size * max_num_seqs
     every = inputs.blocks_per_seq * max_num_seqs
     if inputs.contiguous_pa:
         high = min(kv_blocks, every) if rule in ("all", "all_denser") else kv_blocks
@@ -185,7 +210,8 @@ def _exp_blocks(inputs: BucketInputs) -> tuple[int, int]:
             "triple": 3 * kv_blocks,
             "third_or_triple": max(min(every, kv_blocks * max_num_seqs // 3), 3 * kv_blocks),
         }.get(rule, every)
-        if inputs.release.exp_blocks_capped:
+        sliding = inputs.layout.window_blocks and not inputs.layout.chunked_attention
+        if inputs.release.exp_blocks_capped and not (inputs.layout.hybrid or sliding):
             high = min(high, 3 * kv_blocks)
     if rule in ("cache", "quarter"):
         return high, doublings(kv_blocks) + 1
@@ -214,7 +240,9 @@ def _dummy_prompts(inputs: BucketInputs, buckets: Ints) -> Ints:
     batch, query, context = columns(steps)
     if inputs.release.prompt_overhang:
         np.minimum(context, np.maximum(0, (inputs.max_model_len - query) // inputs.block_size), out=context)
-    too_many = batch > inputs.prompt_batch
+    if inputs.layout.pooling:
+        context[:] = 0
+    too_many = batch > inputs.prompts_per_forward
     if too_many.any():
         batch[too_many] = 1
         for size in np.unique(buckets[~too_many, 0]):
