@@ -27,6 +27,9 @@ def export(
     name: Annotated[str, typer.Option(help="The name of the service and of its container.")] = "vllm",
     hugepages: Annotated[str | None, typer.Option(metavar="SIZE", help="Per pod, such as 95000Mi.")] = None,
     replicas: Annotated[int, typer.Option(min=1, metavar="N", help="For kubernetes and helm.")] = 1,
+    runtime_class: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The pod's runtimeClassName, such as habana.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Print a pick as a preset that is ready to deploy."""
@@ -35,7 +38,7 @@ def export(
     from autotune.presets.render import preset_warnings, render_preset, write_preset
     from autotune.study.store import load_study
 
-    study, target = load_study(folder), Target(image, name, hugepages, replicas)
+    study, target = load_study(folder), Target(image, name, hugepages, replicas, runtime_class)
     form = (form or ("json" if as_json else "shell")).lower()
     about = {"pick": pick, "format": form, "source": study.config(pick).result.source}
     if output is None:

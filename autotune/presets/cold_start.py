@@ -29,6 +29,9 @@ class ColdStart:
     def deadline_seconds(self) -> int:
         return self.seconds + _IMAGE_PULL_SECONDS
 
+    def at_least(self, seconds: float, reason: str) -> "ColdStart":
+        return self if seconds <= self.seconds else ColdStart(math.ceil(seconds), reason)
+
     def __str__(self) -> str:
         return f"allows {format_seconds(self.seconds)} for a cold start: {self.basis}."
 

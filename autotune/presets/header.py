@@ -13,8 +13,10 @@ from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
 from autotune.core.wording import plural, tally
 from autotune.engine.variables import SLICING
+from autotune.presets.left_out import left_out_lines, left_out_of
 from autotune.presets.quoting import comments
 from autotune.presets.recipe_cache import config_key
+from autotune.presets.secrets import Secrets, secrets_of
 from autotune.study.study import Study
 
 VERSION = 1  # of the presets' layout
@@ -34,12 +36,24 @@ def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
         ("Engine", f"{settings.engine} on {settings.device}, {cards}, up to {settings.max_model_len} tokens"),
         ("Workload", f"{workload.name} ({workload.requests:,} requests; {study.spec.load})"),
         ("Figures", _figures(config.result)),
+        *([("Worst", str(config.worst_case))] if config.worst_case else []),
         ("Checked", config.checked),
         ("Verify", _verification(study, pick, config)),
         *(("UNSAFE", f"{finding.message} {finding.fix}".strip()) for finding in config.unsafe),
         *(("Note", remark) for remark in dict.fromkeys((*config.remarks, *config.result.caveats))),
         *(("Note", note) for note in _notes(study, config)),
+        *_secrets(secrets_of(study, config.candidate)),
+        *left_out_lines(left_out_of(study, config.candidate)),
     ]
+
+
+def _secrets(secrets: Secrets) -> Header:
+    if not secrets.of_baseline:
+        return []
+    text = f"The baseline had {', '.join(secrets.of_baseline)}. No value is stored: supply each by name."
+    if secrets.required:
+        text += f" The server must not start without {', '.join(secrets.required)}."
+    return [("Secrets", text)]
 
 
 def _figures(result: Result) -> str:
@@ -88,11 +102,14 @@ def _notes(study: Study, config: ConfigSummary) -> Iterator[Message]:
         yield Message("not_modelled", text, features=features)
 
 
-def header_comments(pick: str, candidate: Candidate, header: Iterable[tuple[str, str]]) -> str:
+def header_comments(
+    pick: str, candidate: Candidate, secrets: Secrets, header: Iterable[tuple[str, str]]
+) -> str:
     """Programs read the title, the fields under it and the Use line. The rest is for people."""
     lines = [
         f"{MARK} v{VERSION}: {pick}, config {config_key(candidate)} (autotune {__version__})",
         f"engine={candidate.settings.engine} device={candidate.settings.device}",
+        *([f"secrets={','.join(secrets.of_baseline)}"] if secrets.of_baseline else []),
     ]
     for label, text in header:
         # A command stays on one line, to be copied.

@@ -20,6 +20,10 @@ def image_of(preset: Preset) -> tuple[str, str | None]:
         return own, f"No ready image is known for this release. {fix}"
     if "ptupstream" in known and is_lazy(preset.candidate):
         return own, f"Lazy mode needs Intel's PyTorch fork, and the ready image has upstream PyTorch. {fix}"
+    if preset.release.image_inferred:
+        return f"{_REGISTRY}/{known}:latest", (
+            "This name follows Intel's pattern, but has not been seen. Check it, or give --image."
+        )
     if sum(row.image == known for row in RELEASES.values()) > 1:
         return f"{_REGISTRY}/{known}:latest", (
             f"Several releases share this tag. Check that it holds {release}, or export again with --image."

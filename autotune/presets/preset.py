@@ -12,13 +12,16 @@ from autotune.engine.bucketing.bucket_file import format_bucket_file
 from autotune.engine.releases import Release, get_release
 from autotune.engine.settings import engine_args
 from autotune.engine.variables import FROM_FILE, is_lazy
+from autotune.presets.cold_start import ColdStart, cold_start
 from autotune.presets.header import Header, header_comments, header_of
+from autotune.presets.quoting import shell_line
 from autotune.presets.recipe_cache import config_key
+from autotune.presets.secrets import VARIABLE_NAME, Secrets, demand, secrets_of
+from autotune.presets.timeouts import start_timeout, step_timeout
 from autotune.study.study import Study
 
 BUCKET_FILE = "buckets.txt"
 _LAZY_COLLECTIVES = "PT_HPU_ENABLE_LAZY_COLLECTIVES"
-_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Target:
     name: str = "vllm"  # of the service, the Deployment and its container
     hugepages: str | None = None  # per pod, such as 95000Mi
     replicas: int = 1
+    runtime_class: str | None = None  # some clusters give a pod its cards only under `habana`
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z](?:[a-z0-9-]{0,38}[a-z0-9])?", self.name):
@@ -38,6 +42,10 @@ class Target:
             )
         if self.image is not None and not re.fullmatch(r"[A-Za-z0-9][\w./:@-]*", self.image, re.ASCII):
             raise InputError(f"--image {self.image!r} is not an image.", "Write it like REPOSITORY:TAG.")
+        if self.runtime_class is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", self.runtime_class):
+            raise InputError(
+                f"--runtime-class {self.runtime_class!r} is not a name.", "Write it like habana."
+            )
         if self.hugepages is not None and not re.fullmatch(r"[1-9][0-9]*[MG]i", self.hugepages):
             raise InputError(f"--hugepages {self.hugepages!r} is not a size.", "Write it like 95000Mi.")
 
@@ -80,7 +88,7 @@ class Preset:
         """The engine's whole env, but for the bucket file and the recipe cache, whose paths vary."""
         env = split_secret_env(self.candidate.env)[0]
         env.pop(FROM_FILE, None)
-        if odd := next((name for name in env if not _VARIABLE_NAME.fullmatch(name)), None):
+        if odd := next((name for name in env if not VARIABLE_NAME.fullmatch(name)), None):
             raise InputError(
                 f"{odd!r} cannot be a variable's name.", "Mend it in the baseline and sweep again."
             )
@@ -89,7 +97,22 @@ class Preset:
         sharded = self.candidate.settings.tensor_parallel_size > 1
         if sharded and self.release.needs_lazy_collectives and is_lazy(self.candidate):
             env.setdefault(_LAZY_COLLECTIVES, "true")
+        env |= start_timeout(self.candidate, env, self.cold_start.seconds) | step_timeout(self.candidate, env)
         return dict(sorted(env.items()))
+
+    @property
+    def secrets(self) -> Secrets:
+        return secrets_of(self.study, self.candidate)
+
+    @property
+    def cold_start(self) -> ColdStart:
+        return cold_start(self.study, self.config, downloads=not self.model.startswith("/"))
+
+    @property
+    def use_line(self) -> str:
+        """The command on one line, which a shell refuses to run without the required secrets."""
+        demanded = "".join(f'{name}="{demand(name)}" ' for name in self.secrets.required)
+        return demanded + shell_line(self.command, ascii_only=True)
 
     @property
     def bucket_text(self) -> str | None:
@@ -101,7 +124,7 @@ class Preset:
         return header_of(self.study, self.pick, self.config)
 
     def heading(self, *more: tuple[str, str]) -> str:
-        return header_comments(self.pick, self.candidate, [*self.header, *more])
+        return header_comments(self.pick, self.candidate, self.secrets, [*self.header, *more])
 
     def bucket_path(self, form: str) -> str:
         """For the forms that can only name a bucket file."""

@@ -2,11 +2,12 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import yaml
 
+from autotune.core.secrets import PLACEHOLDER
 from autotune.core.text import one_line
 
 _PLAIN_YAML = re.compile(r"(?:[A-Za-z/]|--[a-z])[\w./=-]*", re.ASCII)
@@ -39,7 +40,24 @@ def shell_word(text: str, *, ascii_only: bool = False) -> str:
 
 
 def shell_line(words: Iterable[str], *, ascii_only: bool = False) -> str:
-    return " ".join(shell_word(word, ascii_only=ascii_only) for word in words)
+    """Only the placeholder of a secret is left for the shell to expand."""
+    return " ".join(
+        _with_secrets(word, lambda text: shell_word(text, ascii_only=ascii_only), '"${{{}}}"') or "''"
+        for word in words
+    )
+
+
+def _with_secrets(word: str, literal: Callable[[str], str], reference: str) -> str:
+    parts = enumerate(PLACEHOLDER.split(word))
+    return "".join(reference.format(part) if at % 2 else literal(part) for at, part in parts if part)
+
+
+def compose_argument(word: str) -> str:
+    return _with_secrets(word, without_expansion, "${{{}}}")
+
+
+def pod_argument(word: str) -> str:
+    return _with_secrets(word, without_expansion, "$({})")
 
 
 def shell_lines(words: Sequence[str]) -> list[str]:
@@ -65,10 +83,13 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
 
+def is_plain_yaml(text: str) -> bool:
+    """Go's YAML reads more words as numbers and booleans than PyYAML does, so quote when in doubt."""
+    return bool(_PLAIN_YAML.fullmatch(text)) and text.lower() not in _YAML_WORDS
+
+
 def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
-    # Go's YAML reads more words as numbers and booleans than PyYAML does, so quote when in doubt.
-    plain = _PLAIN_YAML.fullmatch(text) and text.lower() not in _YAML_WORDS
-    style = "|" if isinstance(text, Block) else None if plain else '"'
+    style = "|" if isinstance(text, Block) else None if is_plain_yaml(text) else '"'
     return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style)
 
 

@@ -8,6 +8,7 @@ from autotune.core.files import write_atomically
 from autotune.core.messages.message import Message
 from autotune.presets.formats import bucket_list, compose, docker, document, env, helm, kubernetes, shell
 from autotune.presets.preset import Preset, Target
+from autotune.presets.secrets import secrets_of
 from autotune.study.study import Study
 
 # Each gives its files by name, the preset itself first.
@@ -45,6 +46,15 @@ def write_preset(
 
 def preset_warnings(study: Study, pick: str) -> Iterator[Message]:
     """What the header says and nobody should miss."""
+    for name, reason in study.spec.left_out.items():
+        yield Message("left_out", f"Left out: {name}: {reason.rstrip('.')}.", name=name)
+    if names := ", ".join(secrets_of(study, study.config(pick).candidate).required):
+        text = f"The baseline had {names}. Supply each by name: the server must not start without it."
+        yield Message("secrets_required", text, names=names)
+    yield from pick_warnings(study, pick)
+
+
+def pick_warnings(study: Study, pick: str) -> Iterator[Message]:
     config = study.config(pick)
     for reason in config.unsafe:
         text = f"Warning: {pick} is unsafe. {reason.message}"
@@ -54,17 +64,20 @@ def preset_warnings(study: Study, pick: str) -> Iterator[Message]:
         yield Message("verify_failed", text, config=pick)
 
 
+def check_starts(study: Study, pick: str) -> None:
+    if not (result := study.config(pick).result).ok:
+        cause = f"The pick {pick} does not start ({result.source}: {result.status})."
+        raise InputError(
+            f"{cause} {result.error or ''}".strip(),
+            "Choose another pick, or look at this one with `autotune export --format json`.",
+        )
+
+
 def _files(
     study: Study, pick: str, format: str, target: Target | None, folder: Path | None
 ) -> dict[str, str]:
     if format not in FORMATS:
         raise InputError(f"There is no preset format {format!r}.", f"Use one of: {', '.join(FORMATS)}.")
-    config = study.config(pick)
-    result = config.result
-    if not result.ok and format not in _ONLY_DESCRIBE:
-        cause = f"The pick {pick} does not start ({result.source}: {result.status})."
-        raise InputError(
-            f"{cause} {result.error or ''}".strip(),
-            "Export another pick, or look at this one with --format json.",
-        )
-    return FORMATS[format](Preset(study, pick, config, target or Target(), folder))
+    if format not in _ONLY_DESCRIBE:
+        check_starts(study, pick)
+    return FORMATS[format](Preset(study, pick, study.config(pick), target or Target(), folder))

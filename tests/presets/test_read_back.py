@@ -17,6 +17,7 @@ from autotune.presets.render import FORMATS, render_preset, write_preset
 from tests.presets.studies import HOSTILE, LISTED, make_study
 
 ENV = {"PT_HPU_LAZY_MODE": "1", "QUANT_CONFIG": "/data/fp8 a/it's $x.json", "OMP_NUM_THREADS": "8"}
+ENV |= {"VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS": "3600"}  # a preset for several cards has at least this
 EXTRA = ("--trust-remote-code", "--override-generation-config", '{"a": "$(b) ${c}"}', "--port", "8001")
 
 

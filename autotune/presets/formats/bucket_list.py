@@ -7,7 +7,7 @@ from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.coverage.configure import with_bucket_list
 from autotune.engine.variables import FROM_FILE
 from autotune.presets.preset import BUCKET_FILE, Preset, ascii_only
-from autotune.presets.quoting import shell_line, shell_word
+from autotune.presets.quoting import shell_word
 
 
 def buckets_of(preset: Preset) -> tuple[Bucket, ...]:
@@ -35,7 +35,5 @@ def render(preset: Preset) -> dict[str, str]:
     else:
         note = f"{preset.release.id} reads no bucket file. The command below gives these buckets."
     assignments = "".join(f"{name}={shell_word(value, ascii_only=True)} " for name, value in env.items())
-    heading = preset.heading(
-        ("Note", note), ("Use", assignments + shell_line(preset.command, ascii_only=True))
-    )
+    heading = preset.heading(("Note", note), ("Use", assignments + preset.use_line))
     return {BUCKET_FILE: ascii_only(heading) + format_bucket_file(buckets)}

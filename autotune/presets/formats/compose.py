@@ -3,9 +3,10 @@
 from typing import Any
 
 from autotune.presets.cold_start import PROBE_PERIOD_SECONDS
-from autotune.presets.formats.container import BUCKET_PATH, CARD_CHOICE, SECRETS, Container, container_of
+from autotune.presets.formats.container import BUCKET_PATH, CARD_CHOICE, Container, container_of
 from autotune.presets.preset import Preset
-from autotune.presets.quoting import Block, to_yaml, without_expansion
+from autotune.presets.quoting import Block, compose_argument, to_yaml, without_expansion
+from autotune.presets.secrets import demand
 
 
 def render(preset: Preset) -> dict[str, str]:
@@ -26,7 +27,7 @@ def _service(preset: Preset, container: Container) -> dict[str, Any]:
     return {
         "image": container.image,
         "entrypoint": ["vllm", "serve"],
-        "command": [without_expansion(word) for word in (preset.model, *container.args)],
+        "command": [compose_argument(word) for word in (preset.model, *container.args)],
         "runtime": "habana",
         "ipc": "host",
         "cap_add": ["SYS_NICE"],
@@ -34,7 +35,8 @@ def _service(preset: Preset, container: Container) -> dict[str, Any]:
         "ports": [f"{container.port}:{container.port}"],
         "environment": {
             CARD_CHOICE: f"${{{CARD_CHOICE}:-all}}",
-            **dict.fromkeys(SECRETS),
+            **dict.fromkeys(preset.secrets.handed_on),
+            **{name: demand(name) for name in preset.secrets.required},
             **{name: without_expansion(value) for name, value in container.env.items()},
         },
         "volumes": [

@@ -8,18 +8,19 @@ from autotune.core.errors import InputError
 from autotune.core.files import read_text
 from autotune.engine.flags import flag_value, flags
 from autotune.engine.variables import FROM_FILE
-from autotune.presets.cold_start import ColdStart, cold_start
+from autotune.presets.cold_start import ColdStart
 from autotune.presets.header import Header
 from autotune.presets.images import image_of
+from autotune.presets.left_out import left_out_lines
 from autotune.presets.preset import BUCKET_FILE, Preset
 from autotune.presets.recipe_cache import CONTAINER_ROOT, own_root, with_key
+from autotune.presets.timeouts import count_of
 
 BUCKET_FOLDER = "/etc/autotune"
 BUCKET_PATH = f"{BUCKET_FOLDER}/{BUCKET_FILE}"
 MODEL_CACHE = "/var/cache/huggingface"
-SECRETS = ("HF_TOKEN", "VLLM_API_KEY")  # handed on by name, never by value
 CARD_CHOICE = "HABANA_VISIBLE_DEVICES"
-_HOST_ONLY = (CARD_CHOICE, "HABANA_VISIBLE_MODULES", "VLLM_HOST_IP")
+_HOST_ONLY = (CARD_CHOICE, "HABANA_VISIBLE_MODULES", "HLS_MODULE_ID", "VLLM_HOST_IP")
 _IN_THE_IMAGE = ("/workspace/", "/root/scripts/")
 _PATH_FLAGS = (
     "--tokenizer",
@@ -44,6 +45,7 @@ class Container:
     model_cache: str | None  # None for a model in a folder
     host_paths: dict[str, bool]  # mounted at the same path -> writable
     cold_start: ColdStart
+    left_out: Header
     notes: Header
 
     @property
@@ -82,8 +84,11 @@ def container_of(preset: Preset) -> Container:
         for word in flag.words
     ]
     host_paths = _host_paths(preset)
-    start = cold_start(preset.study, preset.config, downloads=not local)
-    notes = [("Probe", str(start)), *([("Image", caveat)] if caveat else [])]
+    start = preset.cold_start.at_least(preset.study.spec.probe_seconds or 0, "as long as the baseline allows")
+    of_host = [name for name in preset.env if name in _HOST_ONLY]
+    of_host += ["--host"] if args != preset.args else []
+    left_out = left_out_lines(dict.fromkeys(of_host, "a container has its own address and cards"))
+    notes = [*left_out, ("Probe", str(start)), *([("Image", caveat)] if caveat else [])]
     if host_paths:
         notes.append(("Note", f"The host must have: {', '.join(host_paths)}"))
     return Container(
@@ -97,6 +102,7 @@ def container_of(preset: Preset) -> Container:
         model_cache=model_cache and _mount_point(model_cache, "model cache"),
         host_paths=host_paths,
         cold_start=start,
+        left_out=left_out,
         notes=notes,
     )
 
@@ -111,8 +117,7 @@ def _port(args: list[str]) -> int:
 def _cards(preset: Preset) -> int:
     cards = preset.candidate.settings.tensor_parallel_size
     for name in ("--pipeline-parallel-size", "--data-parallel-size"):
-        text = flag_value(preset.args, name) or ""
-        cards *= int(text) if text.isdecimal() else 1
+        cards *= count_of(preset.candidate, name)
     return cards
 
 

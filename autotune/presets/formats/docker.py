@@ -4,9 +4,10 @@ import csv
 import io
 
 from autotune.presets.cold_start import PROBE_PERIOD_SECONDS
-from autotune.presets.formats.container import BUCKET_PATH, CARD_CHOICE, SECRETS, Container, container_of
+from autotune.presets.formats.container import BUCKET_PATH, CARD_CHOICE, Container, container_of
 from autotune.presets.preset import Preset
 from autotune.presets.quoting import shell_line, shell_lines, shell_word
+from autotune.presets.secrets import demand
 
 
 def render(preset: Preset) -> dict[str, str]:
@@ -15,7 +16,7 @@ def render(preset: Preset) -> dict[str, str]:
         f"docker run --detach --name {preset.target.name} --restart on-failure",
         f"--runtime habana --cap-add SYS_NICE --ipc host --publish {container.port}:{container.port}",
         f'--env "{CARD_CHOICE}=${{{CARD_CHOICE}:-all}}"',
-        " ".join(f"--env {name}" for name in SECRETS),
+        " ".join(f"--env {name}" for name in preset.secrets.handed_on),
         *(shell_line(["--env", f"{name}={value}"]) for name, value in container.env.items()),
         *(shell_line(["--mount", mount]) for mount in _mounts(preset, container)),
         f'--health-cmd "python3 -c \\"{container.health_check[-1]}\\""',
@@ -25,7 +26,8 @@ def render(preset: Preset) -> dict[str, str]:
         *shell_lines(container.args),
     ]
     heading = preset.heading(*container.docker_notes(), ("Use", "bash docker-run.sh"))
-    return {"docker-run.sh": heading + " \\\n  ".join(lines) + "\n", **preset.bucket_files()}
+    checks = "".join(f': "{demand(name)}"\nexport {name}\n' for name in preset.secrets.required)
+    return {"docker-run.sh": heading + checks + " \\\n  ".join(lines) + "\n", **preset.bucket_files()}
 
 
 def _mounts(preset: Preset, container: Container) -> list[str]:

@@ -4,6 +4,7 @@ import json
 
 from autotune.engine.variables import FROM_FILE
 from autotune.presets.header import MARK, VERSION
+from autotune.presets.left_out import left_out_of
 from autotune.presets.preset import Preset
 from autotune.presets.recipe_cache import HOST_ROOT, with_key
 
@@ -27,11 +28,15 @@ def render(preset: Preset) -> dict[str, str]:
         "env": env,
         "engine_args": preset.args,
         "command": preset.command,
+        "secrets": preset.secrets.of_baseline,
+        "required_secrets": preset.secrets.required,
+        "left_out": left_out_of(preset.study, preset.candidate),
         "bucket_file": preset.bucket_text and {"variable": FROM_FILE, "text": preset.bucket_text},
         "result": config.result.model_dump(
             mode="json", exclude={"env", "engine_args", "bucket_lists", "loads"}
         ),
         "gain": config.gain,
+        "worst_case": config.worst_case,
         "verification": preset.study.verification(preset.candidate),
     }
     text = json.dumps(document, indent=2, default=lambda record: record.model_dump(mode="json"))

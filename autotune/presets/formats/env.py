@@ -5,7 +5,6 @@ import shlex
 from autotune.core.errors import InputError
 from autotune.engine.variables import FROM_FILE
 from autotune.presets.preset import Preset
-from autotune.presets.quoting import shell_line
 from autotune.presets.recipe_cache import HOST_ROOT, with_key
 
 
@@ -20,7 +19,7 @@ def render(preset: Preset) -> dict[str, str]:
             "Note",
             "These variables hold only with the arguments below, and with no other bucket variable set.",
         ),
-        ("Use", shell_line(preset.command)),
+        ("Use", preset.use_line),
     )
     lines = [_line(name, value) for name, value in host_env(preset, "env").items()]
     return {"preset.env": heading + "".join(lines), **preset.bucket_files()}

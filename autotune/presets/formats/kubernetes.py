@@ -1,14 +1,16 @@
 """A Deployment with its Service, and a patch for a Deployment that already exists."""
 
+from dataclasses import replace
 from typing import Any
 
+from autotune.core.wording import listed
 from autotune.engine.flags import flag_value
 from autotune.presets.formats import pod
 from autotune.presets.formats.container import BUCKET_FOLDER, CARD_CHOICE, Container, container_of
 from autotune.presets.formats.pod import Volume, Yaml
 from autotune.presets.overrides import ranges_to_clear, switches_to_clear
 from autotune.presets.preset import BUCKET_FILE, Preset
-from autotune.presets.quoting import Block, Inline, to_yaml, without_expansion
+from autotune.presets.quoting import Block, Inline, pod_argument, to_yaml
 from autotune.presets.recipe_cache import own_root
 
 PATCH_FILE = "deployment.patch"  # not .yaml, so that `kubectl apply -f FOLDER` passes it over
@@ -16,8 +18,7 @@ _PRIVILEGES = (
     "The pod uses hostIPC, host paths and SYS_NICE, which a restricted namespace refuses. It requests no CPU "
     "or memory. Pin the image with --image."
 )
-_READY_FAILURES = 3  # Kubernetes' own default
-_LIVE_FAILURES = 30  # an unwarmed shape can stall a healthy server for minutes
+_UNSEEN_PROBE_SECONDS = 6 * 3600  # a patch replaces a probe that it cannot see, and must not shorten it
 
 
 def render(preset: Preset) -> dict[str, str]:
@@ -38,7 +39,8 @@ def render(preset: Preset) -> dict[str, str]:
     ]
     heading = preset.heading(
         *container.notes,
-        pod.secrets_note(preset),
+        pod.secrets_note(preset, _secret(preset)),
+        *pod.runtime_notes(preset),
         ("Replicas", f"{preset.target.replicas}. `autotune plan` counts them, and --replicas sets them."),
         ("Note", _PRIVILEGES),
         ("Use", "kubectl apply -f kubernetes.yaml"),
@@ -53,6 +55,10 @@ def _object(api: str, kind: str, name: str, **body: Yaml) -> Yaml:
     return {"apiVersion": api, "kind": kind, "metadata": {"name": name}, **body}
 
 
+def _secret(preset: Preset) -> str:
+    return f"{preset.target.name}-secrets"
+
+
 def _shared_memory() -> Volume:
     return pod.volume("autotune-shm", "/dev/shm", {"emptyDir": {"medium": "Memory"}})
 
@@ -61,7 +67,7 @@ def _engine(preset: Preset, container: Container, env: list[Yaml], volumes: list
     return {
         # The command replaces the entrypoint of Intel's image, which would set its own buckets.
         "command": ["vllm", "serve"],
-        "args": [without_expansion(word) for word in (preset.model, *container.args)],
+        "args": [pod_argument(word) for word in (preset.model, *container.args)],
         "env": env,
         "resources": pod.resources(preset, container),
         "startupProbe": pod.probe(container, container.cold_start.probe_failures),
@@ -69,15 +75,21 @@ def _engine(preset: Preset, container: Container, env: list[Yaml], volumes: list
     }
 
 
+def _pod_spec(preset: Preset, engine: Yaml, volumes: list[Volume]) -> Yaml:
+    sources = [source for source, _ in volumes]
+    return {**pod.SWITCHES, **pod.runtime_class(preset), "containers": [engine], "volumes": sources}
+
+
 def _deployment(preset: Preset, container: Container, volumes: list[Volume]) -> Yaml:
     name = preset.target.name
+    secrets = pod.secret_entries(preset, _secret(preset), preset.secrets.handed_on)
     engine = {
         "name": name,
         "image": container.image,
-        **_engine(preset, container, pod.env_entries(container.env) + pod.secret_entries(preset), volumes),
+        **_engine(preset, container, pod.env_entries(container.env) + secrets, volumes),
         "ports": [{"name": "http", "containerPort": container.port}],
-        "readinessProbe": pod.probe(container, _READY_FAILURES),
-        "livenessProbe": pod.probe(container, _LIVE_FAILURES),
+        "readinessProbe": pod.probe(container, pod.READY_FAILURES),
+        "livenessProbe": pod.probe(container, pod.LIVE_FAILURES),
         "securityContext": pod.SECURITY_CONTEXT,
     }
     return {
@@ -86,7 +98,7 @@ def _deployment(preset: Preset, container: Container, volumes: list[Volume]) -> 
         "selector": {"matchLabels": {"app": name}},
         "template": {
             "metadata": {"labels": {"app": name}},
-            "spec": {**pod.SWITCHES, "containers": [engine], "volumes": [source for source, _ in volumes]},
+            "spec": _pod_spec(preset, engine, volumes),
         },
     }
 
@@ -94,11 +106,17 @@ def _deployment(preset: Preset, container: Container, volumes: list[Volume]) -> 
 def render_patch(preset: Preset) -> dict[str, str]:
     """A strategic merge patch. The Deployment keeps its image, secrets, model volumes and other variables."""
     container, name = container_of(preset), preset.target.name
+    if preset.study.spec.probe_seconds is None:
+        start = container.cold_start.at_least(_UNSEEN_PROBE_SECONDS, "the present probe is not known")
+        container = replace(container, cold_start=start)
     annotations, volumes = pod.annotated_buckets(preset, "patch")
     volumes += [_shared_memory(), *([] if own_root(preset.env) else [pod.recipe_volume(container)])]
     env = {key: value for key, value in container.env.items() if key != "HF_HOME" or key in preset.env}
     stale = [CARD_CHOICE, *switches_to_clear(env), *ranges_to_clear(preset.release, env)]
     entries = pod.env_entries(env) + [Inline({"name": variable, "$patch": "delete"}) for variable in stale]
+    # The arguments that it replaces may have held these.
+    required = preset.secrets.required
+    entries += [{**entry, "value": None} for entry in pod.secret_entries(preset, _secret(preset), required)]
     engine: dict[str, Any] = {"name": name, **({"image": container.image} if preset.target.image else {})}
     engine |= _engine(preset, container, entries, volumes)
     # A probe has one handler, and the present one may be of another kind.
@@ -106,15 +124,18 @@ def render_patch(preset: Preset) -> dict[str, str]:
     engine["resources"].pop("requests", None)
     template = {
         "metadata": {"annotations": annotations or {pod.BUCKETS_ANNOTATION: None}},
-        "spec": {**pod.SWITCHES, "containers": [engine], "volumes": [source for source, _ in volumes]},
+        "spec": _pod_spec(preset, engine, volumes),
     }
     port = "" if flag_value(container.args, "--port") else f" It serves on port {container.port}."
     heading = preset.heading(
+        *container.left_out,
         ("Probe", str(container.cold_start)),
+        *([("Note", f"Put {listed(required)} in the Secret {_secret(preset)} first.")] if required else []),
         (
             "Note",
             f"The container must be named {name} (see --name). Its command and arguments are replaced.{port} "
-            "Bucket variables that reach it through envFrom must be removed there.",
+            "Bucket variables that reach it through envFrom must be removed there. `autotune apply` "
+            "makes a smaller change to the manifest itself.",
         ),
         ("Use", f"kubectl patch deployment DEPLOYMENT --patch-file {PATCH_FILE}"),
     )

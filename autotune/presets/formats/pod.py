@@ -1,11 +1,13 @@
 """The parts of a pod that the manifest, the patch and the Helm values share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from autotune.core.errors import InputError
+from autotune.core.wording import listed
 from autotune.presets.cold_start import PROBE_PERIOD_SECONDS
-from autotune.presets.formats.container import BUCKET_FOLDER, MODEL_CACHE, SECRETS, Container
+from autotune.presets.formats.container import BUCKET_FOLDER, MODEL_CACHE, Container
+from autotune.presets.header import Header
 from autotune.presets.preset import BUCKET_FILE, Preset
 from autotune.presets.quoting import Block, without_expansion
 from autotune.presets.recipe_cache import CONTAINER_ROOT
@@ -16,6 +18,8 @@ Volume = tuple[Yaml, Yaml]  # the pod's volume, and the container's mount of it
 BUCKETS_ANNOTATION = "autotune/buckets"
 SWITCHES = {"hostIPC": True, "enableServiceLinks": False}  # a Service named vllm would inject VLLM_PORT
 SECURITY_CONTEXT = {"capabilities": {"add": ["SYS_NICE"]}}
+READY_FAILURES = 3  # Kubernetes' own default
+LIVE_FAILURES = 30  # an unwarmed shape can stall a healthy server for minutes
 _LARGEST_ANNOTATIONS = 250_000  # Kubernetes allows 256 KiB in all
 
 
@@ -23,16 +27,35 @@ def env_entries(env: Mapping[str, str]) -> list[Yaml]:
     return [{"name": name, "value": without_expansion(value)} for name, value in env.items()]
 
 
-def secret_entries(preset: Preset) -> list[Yaml]:
-    source = {"name": f"{preset.target.name}-secrets", "optional": True}
-    return [{"name": name, "valueFrom": {"secretKeyRef": {**source, "key": name}}} for name in SECRETS]
+def secret_entries(preset: Preset, secret: str, names: Iterable[str]) -> list[Yaml]:
+    """A pod does not start while its Secret lacks a key that is not optional."""
+    required = preset.secrets.required
+    return [
+        {
+            "name": name,
+            "valueFrom": {"secretKeyRef": {"name": secret, "optional": name not in required, "key": name}},
+        }
+        for name in names
+    ]
 
 
-def secrets_note(preset: Preset) -> tuple[str, str]:
-    return (
-        "Note",
-        f"{' and '.join(SECRETS)} come from the Secret {preset.target.name}-secrets, if it has them.",
+def secrets_note(preset: Preset, secret: str) -> tuple[str, str]:
+    text = f"{listed(preset.secrets.handed_on)} come from the Secret {secret}, if it has them."
+    if preset.secrets.required:
+        text += f" The pod waits until it has {listed(preset.secrets.required)}."
+    return "Note", text
+
+
+def runtime_class(preset: Preset) -> Yaml:
+    return {"runtimeClassName": preset.target.runtime_class} if preset.target.runtime_class else {}
+
+
+def runtime_notes(preset: Preset) -> Header:
+    text = (
+        "If `kubectl get runtimeclass` lists habana, export again with --runtime-class habana: without it, "
+        "such a cluster gives the pod no card."
     )
+    return [] if preset.target.runtime_class else [("Note", text)]
 
 
 def resources(preset: Preset, container: Container) -> Yaml:

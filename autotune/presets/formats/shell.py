@@ -26,6 +26,13 @@ command cat >| "${FROM_FILE}" <<'{END_OF_BUCKETS}' ||
 {{buckets}}{END_OF_BUCKETS}
   echo "autotune: cannot write the bucket file. Set TMPDIR to a writable folder and source this again." >&2
 """
+_REQUIRE = """\
+  if [ -z "${{{name}:-}}" ]; then
+    echo "autotune: the baseline had {name}. Export it, then source this again." >&2
+    return 1
+  fi
+  export {name}
+"""
 
 
 def render(preset: Preset) -> dict[str, str]:
@@ -42,6 +49,14 @@ def render(preset: Preset) -> dict[str, str]:
         f"\n{ARGUMENTS}=(\n",
         *(f"  {line}\n" for line in [shell_word(preset.model), *shell_lines(preset.args)]),
         ")\n",
-        f'autotune_serve() {{ vllm serve "${{{ARGUMENTS}[@]}}" "$@"; }}\n',
+        _serve_function(preset.secrets.required),
     ]
     return {"preset.sh": "".join(parts)}
+
+
+def _serve_function(required: tuple[str, ...]) -> str:
+    serve = f'vllm serve "${{{ARGUMENTS}[@]}}" "$@"'
+    if not required:
+        return f"autotune_serve() {{ {serve}; }}\n"
+    checks = "".join(_REQUIRE.format(name=name) for name in required)
+    return f"autotune_serve() {{\n{checks}  {serve}\n}}\n"
