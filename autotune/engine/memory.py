@@ -2,28 +2,63 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from autotune.core.candidate import PHASES, Bucket, Candidate, Phase
 from autotune.core.errors import InputError
+from autotune.core.model.shape import ModelShape
 from autotune.core.result import Memory
 from autotune.core.units import GIB
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.flags import flag_value, parse_count
+from autotune.engine.layout import compact_gdn, layout_of
 from autotune.engine.releases import get_release
 from autotune.engine.variables import enforces_eager, graph_reserve_share, is_lazy, read_share, skips_warmup
 
 GraphSize = Callable[[Phase, Bucket], float]
 _DEFAULT_ORDER = {"prompt": "min_tokens", "decode": "max_bs"}
+_SPARE_SLOTS = 2
+_CAPTURE_SIZE = "--max-cudagraph-capture-size"
 
 
-def split_memory(candidate: Candidate, free_gib: float, block_bytes: int) -> tuple[Memory, int]:
-    """Divide what is free after loading and profiling. The block count ignores a pinned `kv_blocks`."""
+class BlockPool(NamedTuple):
+    """Bytes on one card."""
+
+    block_bytes: int  # of one of the scheduler's blocks, with the recurrent state that it carries
+    dummy_bytes: int  # kept back from the budget
+    slot_bytes: int = 0  # of one slot of compact state, which the budget leaves out
+    slots_per_sequence: int = 0
+
+    def state_gib(self, max_num_seqs: int) -> float:
+        return (max_num_seqs * self.slots_per_sequence + _SPARE_SLOTS) * self.slot_bytes / GIB
+
+
+def block_pool(candidate: Candidate, model: ModelShape, element_bytes: int) -> BlockPool:
+    layout, cards = layout_of(candidate), candidate.settings.tensor_parallel_size
+    dummies = get_release(candidate.settings.engine).dummy_blocks
+    block = layout.scheduler_block_size * model.kv_bytes_per_token(cards, element_bytes)
+    if not (layout.hybrid and model.recurrent):
+        return BlockPool(block, dummies * block)
+    # Each attention layer is paired with one recurrent layer of every group, whose page is padded to its own.
+    slot = model.cached_layers * model.recurrent.state_bytes_per_sequence(cards)
+    dummy = dummies * (block + block // model.cached_layers * model.recurrent.count)
+    if compact_gdn(candidate):
+        return BlockPool(block, dummy, slot, layout.state_groups)
+    return BlockPool(block + slot, dummy)
+
+
+def split_memory(candidate: Candidate, free_gib: float, pool: BlockPool | int) -> tuple[Memory, int]:
+    """Divide what is free after loading and profiling. The block count ignores a pinned `kv_blocks`.
+
+    For a plain model, the bytes of a block will do as `pool`.
+    """
+    if isinstance(pool, int):
+        pool = BlockPool(pool, pool * get_release(candidate.settings.engine).dummy_blocks)
     free = max(free_gib, 0.0)
     usable = free * candidate.settings.gpu_memory_utilization
     reserve = usable * graph_reserve_share(candidate)
-    blocks = (
-        int((usable - reserve) * GIB // block_bytes) - get_release(candidate.settings.engine).dummy_blocks
-    )
+    # Without a KV cache, vLLM still counts one block.
+    blocks = int(((usable - reserve) * GIB - pool.dummy_bytes) // pool.block_bytes) if pool.block_bytes else 1
     if override := flag_value(candidate.settings.extra_args, "--num-gpu-blocks-override"):
         blocks = parse_count(override, "--num-gpu-blocks-override")
     return Memory(kv_cache=usable - reserve, graph_reserve=reserve, margin=free - usable), max(blocks, 0)
@@ -39,6 +74,15 @@ def profile_shape(plan: BucketPlan) -> Bucket | None:
         return min(inputs.max_num_seqs, inputs.max_num_batched_tokens // query), query, 0
     batch, query = plan.ranges["PROMPT_BS"][2], plan.ranges["PROMPT_SEQ"][2]
     return batch, query if rule == "maxima" else max(1, min(query, inputs.max_num_batched_tokens // batch)), 0
+
+
+def graph_token_limit(candidate: Candidate) -> int | None:
+    """In lazy mode, the plugin keeps no graph of a prompt of more tokens than this, with its context."""
+    settings = candidate.settings
+    if not get_release(settings.engine).v1 or not is_lazy(candidate):
+        return None
+    stated = flag_value(settings.extra_args, _CAPTURE_SIZE)
+    return parse_count(stated, _CAPTURE_SIZE) if stated else settings.max_num_batched_tokens
 
 
 def capture_order(plan: BucketPlan, phase: Phase) -> list[Bucket]:

@@ -16,19 +16,6 @@ KV_BYTES_PER_TOKEN = 2 * 32 * 8 * 128 * 2
 BANDWIDTH = 3.7e12
 
 
-class Recurrent(FullAttention):
-    """A kind with a state of 1 MiB in place of a cache."""
-
-    def kv_bytes_per_token(self, cards, element_bytes):
-        return 0
-
-    def state_bytes_per_sequence(self, cards):
-        return 2**20
-
-    def attention_flops(self):
-        return 0
-
-
 def with_layers(*groups):
     plain = predictor_for()
     return Predictor(plain.model.but(other_layers=groups), plain.workload)
@@ -70,16 +57,6 @@ def test_cards_share_the_kv_heads_down_to_one_each(cards, kv_heads):
 def test_fp8_halves_the_layers_weights_but_not_the_embeddings():
     memory = predictor_for().memory(candidate_for(quantization="inc"))
     assert memory.weights == pytest.approx((8_030_261_248 + 2 * 128256 * 4096) / 2**30 + 0.1)
-
-
-def test_each_kind_of_layer_brings_its_own_cache_state_and_work():
-    plain, hybrid = predictor_for(), with_layers(Recurrent(count=24, heads=32, kv_heads=8, head_dim=128))
-    candidate = candidate_for(max_num_seqs=64)
-    before, after = plain.law(candidate), hybrid.law(candidate)
-    assert hybrid.kv_blocks(candidate) == pytest.approx(4 * plain.kv_blocks(candidate), abs=8)
-    assert plain.cache(candidate).room_gib - hybrid.cache(candidate).room_gib == pytest.approx(64 * 24 / 1024)
-    assert (after.attention, after.kv_token) == pytest.approx((before.attention / 4, before.kv_token / 4))
-    assert after.sequence - before.sequence == pytest.approx(2 * 24 * 2**20 / BANDWIDTH)
 
 
 def test_every_kind_of_layer_must_divide_over_the_cards():

@@ -64,7 +64,10 @@ def test_cache_bytes_follow_each_layers_own_heads():
 
 def test_a_window_on_every_layer_is_no_second_block_list():
     config = CATALOGUE[LLAMA_70B] | {"sliding_window": 4096, "layer_types": ["sliding_attention"] * 80}
-    assert shape_from_config("uniform", config).local_attention is None
+    shape = shape_from_config("uniform", config)
+    assert (shape.local_attention, shape.uniform_window) == (None, 4096)
+    assert shape_from_config("unused", config | {"use_sliding_window": False}).uniform_window is None
+    assert load_model("google/gemma-3-27b-it").uniform_window is None
 
 
 def test_recurrent_layers_of_another_kind_stay_unmodelled():

@@ -5,7 +5,7 @@ import pytest
 
 from autotune.predict.cost.speed import CONSTANTS
 from autotune.predict.cost.uncertainty import THROUGHPUT_RATIO
-from benchmarks import fit_cost_model
+from benchmarks import fit_cost_model, published_starts
 from benchmarks.published_logs import PUBLISHED_LOGS, TUNING_GUIDE
 from benchmarks.published_runs import read_runs
 from tests.support import SHARED, needs_shared
@@ -28,6 +28,15 @@ def test_start_up_constants_still_describe_the_logs_that_they_were_read_from(log
     logged, predicted = log.logged(SHARED / "logs"), log.predicted()
     assert predicted.warmup_seconds == pytest.approx(logged.warmup_seconds, rel=0.2)
     assert predicted.graph_memory_gib == pytest.approx(logged.warmup_memory_gib, rel=0.3)
+
+
+def test_recent_starts_meet_their_targets():
+    rows = published_starts.read_starts(SHARED / "measurements/recent/startups.csv")
+    figures = [
+        each for row in filter(published_starts.can_rebuild, rows) for each in published_starts.figures(row)
+    ]
+    assert len(figures) == 18
+    assert [figure for figure in figures if not figure.met] == []
 
 
 def test_held_out_throughput_meets_its_targets_and_sets_the_range(runs):

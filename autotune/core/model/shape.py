@@ -48,6 +48,7 @@ class ModelShape(Record):
     other_layers: tuple[LayerKind, ...] = ()
     model_type: str = ""  # the config's own; some of the engine's rules and faults go by it
     pooling: bool = False  # by its architecture; `--runner pooling` makes any model one
+    uniform_window: int | None = None  # a sliding window on every layer, which are priced as full ones
     tower: Tower | None = None
     quantization: Quantization | None = None
     attention_parameters: int = 0  # those of `parameters` in attention and recurrent layers
@@ -59,6 +60,18 @@ class ModelShape(Record):
         count = self.layers - sum(group.count for group in self.other_layers)
         usual = FullAttention(count=count, heads=self.heads, kv_heads=self.kv_heads, head_dim=self.head_dim)
         return (usual, *self.other_layers) if count else self.other_layers
+
+    @property
+    def expert_parameters(self) -> int:
+        """Those of the routed experts."""
+        idle = self.experts - self.active_experts
+        return (self.parameters - self.active_parameters) * self.experts // idle if idle else 0
+
+    @property
+    def dense_parameters(self) -> int:
+        """Those of the decoder layers that every token uses."""
+        tables = self.vocab * self.hidden * (1 if self.tied_embeddings else 2) + self.lookup_parameters
+        return self.parameters - tables - self.expert_parameters
 
     @property
     def recurrent(self) -> GatedDeltaNet | Mamba2 | None:

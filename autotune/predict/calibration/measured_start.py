@@ -28,6 +28,8 @@ PRIORS: dict[Group, Prior] = {
         terms={
             "fixed_warmup": 1.0,
             "sampler": 0.7,
+            "tower": 1.0,
+            "validation": 0.7,
             "first_bucket": 1.5,
             "prompt_bucket": 0.5,
             "decode_bucket": 0.5,
@@ -169,7 +171,7 @@ def measured_start(
     )
     free_gib = free_gib or _implied_free_gib(candidate, prices.served, result)
     if free_gib:
-        reserve = split_memory(candidate, free_gib, prices.served.block_bytes)[0].graph_reserve
+        reserve = split_memory(candidate, free_gib, prices.served.pool)[0].graph_reserve
     else:
         reserve = predictor.memory(candidate).graph_reserve
     reserve = result.memory.graph_reserve or reserve or 0.0
@@ -179,9 +181,15 @@ def measured_start(
 
 def _implied_free_gib(candidate: Candidate, served: ServedModel, result: Result) -> float | None:
     """The free memory from which the engine gets the measured number of blocks."""
-    share = split_memory(candidate, 1.0, served.block_bytes)[0].kv_cache
+    share = split_memory(candidate, 1.0, served.pool)[0].kv_cache
     overridden = flag_value(candidate.settings.extra_args, "--num-gpu-blocks-override")
-    if not result.kv_blocks or result.source_of("kv_blocks") != "measured" or overridden or not share:
+    if (
+        not result.kv_blocks
+        or result.source_of("kv_blocks") != "measured"
+        or overridden
+        or not share
+        or not served.block_bytes
+    ):
         return None
-    blocks = result.kv_blocks + served.release.dummy_blocks + 0.5  # the engine rounds down
-    return blocks * served.block_bytes / GIB / share
+    blocks = result.kv_blocks + 0.5  # the engine rounds down
+    return (blocks * served.block_bytes + served.pool.dummy_bytes) / GIB / share

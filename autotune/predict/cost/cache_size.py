@@ -15,6 +15,7 @@ from autotune.predict.cost import footprint
 from autotune.predict.cost.served_model import ServedModel, served_model
 
 _CARD_COUNTS = (1, 2, 4, 8)  # one server
+_WORKING_GIB = 2.0  # a guess at what forwards need, which the advice leaves free
 _SMALL_CACHE = 1024  # blocks; any size at which the engine can list its buckets
 
 
@@ -37,7 +38,7 @@ def profile_tokens(candidate: Candidate, served: ServedModel) -> int:
     if served.release.profile == "none":
         return 0
     # Prompt buckets, which shape the profile run, do not depend on the cache: a rough size will do.
-    rough = split_memory(candidate, free_gib(served, Factors(), 0), served.block_bytes)[1]
+    rough = split_memory(candidate, free_gib(served, Factors(), 0), served.pool)[1]
     plan = plan_buckets(candidate, candidate.settings.kv_blocks or max(rough, _SMALL_CACHE))
     batch, query, _ = profile_shape(plan) or (0, 0, 0)
     return batch * query
@@ -53,17 +54,43 @@ def size_cache(candidate: Candidate, served: ServedModel, factors: Factors) -> C
     settings, tokens = candidate.settings, profile_tokens(candidate, served)
     _check_heads(served.model, served.cards)
     free = free_gib(served, factors, tokens)
-    split, blocks = split_memory(candidate, free, served.block_bytes)
+    split, blocks = split_memory(candidate, free, served.pool)
     blocks = settings.kv_blocks or blocks
-    if free <= 0 or blocks * settings.block_size < settings.max_model_len:
+    if free <= 0 or not _holds_longest(served, blocks, settings.max_model_len):
         raise _refusal(candidate, served, factors, free, blocks)
-    memory = split.but(
+    cache, state = blocks * served.block_bytes / GIB, served.pool.state_gib(settings.max_num_seqs)
+    reserve, margin = split.graph_reserve or 0.0, split.margin or 0.0
+    if state:  # the engine's budget leaves it out, so it eats into the margin and then the reserve
+        if cache + state > free:
+            raise _state_refusal(candidate, served, free - cache)
+        reserve = min(reserve, free - cache - state)
+        margin = free - cache - state - reserve
+    memory = Memory(
         total=footprint.total_gib(served, factors),
         weights=footprint.weights_gib(served, factors),
-        kv_cache=blocks * served.block_bytes / GIB,
+        kv_cache=cache + state,
+        graph_reserve=reserve,
+        margin=margin,
     )
-    states = settings.max_num_seqs * served.state_bytes / GIB  # the engine's budget leaves them out
-    return Cache(blocks, memory, (split.graph_reserve or 0.0) + (split.margin or 0.0) - states)
+    return Cache(blocks, memory, reserve + margin)
+
+
+def _holds_longest(served: ServedModel, blocks: int, length: int) -> bool:
+    return not served.block_bytes or blocks >= served.layout.blocks_held(length)
+
+
+def _state_refusal(candidate: Candidate, served: ServedModel, left_gib: float) -> DoesNotFitError:
+    sequences, pool = candidate.settings.max_num_seqs, served.pool
+    each = pool.state_gib(1) - pool.state_gib(0)
+    most = int((left_gib - _WORKING_GIB - pool.state_gib(0)) / each)
+    fixes = [f"set --max-num-seqs to {most} or less"] if most > 0 else []
+    fixes.append("lower --kv-blocks" if candidate.settings.kv_blocks else "lower --gpu-memory-utilization")
+    return DoesNotFitError(
+        f"The recurrent state of {served.model.name} needs {pool.state_gib(sequences):.1f} GiB a card for "
+        f"--max-num-seqs {sequences}. The engine takes it on top of the KV cache, which leaves "
+        f"{max(left_gib, 0):.1f} GiB.",
+        _sentence(fixes),
+    )
 
 
 def _divides(model: ModelShape, cards: int) -> bool:
@@ -73,9 +100,11 @@ def _divides(model: ModelShape, cards: int) -> bool:
 def _check_heads(model: ModelShape, cards: int) -> None:
     if not _divides(model, cards):
         usable = ", ".join(str(count) for count in range(1, 9) if _divides(model, count))
+        heads = (
+            "heads" if model.other_layers else f"{model.heads} attention heads and {model.kv_heads} KV heads"
+        )
         raise InputError(
-            f"The {model.heads} attention heads and {model.kv_heads} KV heads of {model.name} "
-            f"cannot be divided over {cards} cards.",
+            f"The {heads} of {model.name} cannot be divided over {cards} cards.",
             f"Set --tensor-parallel-size to one of {usable}.",
         )
 
@@ -100,10 +129,10 @@ def _refusal(
             f"and its weights leave {total - weights:.0f} GiB on {cards}.",
             "Lower VLLM_PROMPT_BS_BUCKET_MAX, VLLM_PROMPT_SEQ_BUCKET_MAX or --max-num-batched-tokens.",
         )
-    tokens = blocks * settings.block_size
+    tokens = max(0, blocks - served.layout.state_groups) * served.layout.scheduler_block_size
     fixes = [f"set --max-model-len to {tokens} or less"] if tokens else []
     if settings.kv_blocks:
-        fixes.append(f"raise --kv-blocks to {-(-settings.max_model_len // settings.block_size)}")
+        fixes.append(f"raise --kv-blocks to {served.layout.blocks_held(settings.max_model_len)}")
     else:
         fixes += _larger_setups(candidate, served)
         # Only towards the engine's defaults: beyond them, warm-up is likelier to run out of memory.
@@ -122,7 +151,7 @@ def _larger_setups(candidate: Candidate, served: ServedModel) -> list[str]:
     if served.device == "cpu":
         return []  # more ranks share the same memory, and INC needs a card
     settings, fixes = candidate.settings, []
-    for quantization in (settings.quantization, "inc")[: 1 if served.fp8 else 2]:
+    for quantization in (settings.quantization, "inc")[: 1 if served.weights.bits <= 8 else 2]:
         for cards in (count for count in _CARD_COUNTS if count >= served.cards):
             changed = settings.but(tensor_parallel_size=cards, quantization=quantization)
             if changed != settings and _holds(candidate.but(settings=changed), served.model):
@@ -136,8 +165,10 @@ def _larger_setups(candidate: Candidate, served: ServedModel) -> list[str]:
 def _holds(candidate: Candidate, model: ModelShape) -> bool:
     served, settings = served_model(candidate, model), candidate.settings
     free = free_gib(served, Factors(), profile_tokens(candidate, served))
-    blocks = split_memory(candidate, free, served.block_bytes)[1]
-    return _divides(model, served.cards) and blocks * settings.block_size >= settings.max_model_len
+    blocks = split_memory(candidate, free, served.pool)[1]
+    return (
+        free > 0 and _divides(model, served.cards) and _holds_longest(served, blocks, settings.max_model_len)
+    )
 
 
 def _sentence(fixes: list[str]) -> str:

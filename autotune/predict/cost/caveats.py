@@ -30,7 +30,12 @@ def caveats_for(
         text = "These figures are for a Gaudi 3, not for the CPU that the engine runs on."
         yield Message("priced_as_gaudi", text)
     quantization = candidate.settings.quantization
-    if quantization and quantization.lower() not in _KNOWN_QUANTIZATION and not served.fp8:
+    if (
+        quantization
+        and quantization.lower() not in _KNOWN_QUANTIZATION
+        and not served.model.quantization
+        and not served.fp8
+    ):
         text = f"Quantization {quantization} is priced as BF16: pin the cache size with --kv-blocks."
         yield Message("priced_as_bf16", text, quantization=quantization)
     if "speed" not in calibrated:

@@ -41,4 +41,5 @@ class BucketPrices:
         if phase == "prompt" and not self.served.release.v1:
             return float(graphs.sum())  # the fork's profile run took the workspace before the cache was sized
         workspaces = footprint.scaled(footprint.workspace_terms(self.served, phase, buckets), self.factors)
-        return float(graphs.sum() + workspaces.max(initial=0.0))
+        held = footprint.loading_workspace_gib(self.served)
+        return float(graphs.sum() + workspaces.max(initial=held) - held)

@@ -10,14 +10,15 @@ from autotune.core.candidate import PHASES, Phase
 from autotune.core.traffic import Floats, Ints
 from autotune.engine.bucketing.plan import BucketPlan, as_array, as_buckets
 from autotune.engine.memory import captured_graphs, profile_shape
-from autotune.engine.variables import skips_warmup
 from autotune.predict.calibration.factors import Factors
 from autotune.predict.cost import footprint, warmup
 from autotune.predict.cost.served_model import ServedModel
+from autotune.predict.cost.speed import forward_seconds, speed_law
 
 # Published logs take 20 to 45 s from the first line to loaded weights, for 15 to 35 GiB.
 _LAUNCH_SECONDS = 20.0
 _LOAD_SECONDS_PER_GIB = 0.5
+_VALIDATED = ("llama4", "gemma4", "qwen3_moe", "qwen3_5_moe", "qwen3_next")  # the plugin's list
 
 
 class Startup(NamedTuple):
@@ -48,10 +49,21 @@ class WarmupWork:
     def terms(self) -> dict[str, dict[str, float]]:
         """Seconds by factor, for each phase and for what they share."""
         batch_sizes = len(set(self.buckets["decode"][:, 0].tolist()))
-        terms = {"shared": warmup.shared_terms(self.served, batch_sizes) if batch_sizes else {}}
+        terms: dict[str, dict[str, float]] = {"shared": {}}
+        if batch_sizes or len(self.buckets["prompt"]):
+            terms["shared"] = warmup.shared_terms(self.served, batch_sizes) | self._validation()
         for phase in PHASES:
             terms[phase] = warmup.phase_terms(self.served, phase, self.buckets[phase], self.graphs[phase])
         return terms
+
+    def _validation(self) -> dict[str, float]:
+        """Some models end warm-up by really running each prompt bucket of the largest query."""
+        served, prompts = self.served, self.buckets["prompt"]
+        if not served.release.v1 or served.layout.pooling or served.model.model_type not in _VALIDATED:
+            return {}
+        largest = prompts[prompts[:, 1] == prompts[:, 1].max(initial=0)]
+        seconds = forward_seconds(served, speed_law(served, Factors()), "prompt", largest)
+        return {"validation": float(seconds.sum())}
 
     def part_seconds(self, part: str, factors: Factors) -> float:
         return factors.total(self.terms[part])
@@ -76,7 +88,9 @@ class WarmupWork:
         if self.profiled_tokens:
             held, first = footprint.profile_gib(self.served, factors, self.profiled_tokens), 0.0
         else:
-            held = first = self._largest_workspace("prompt", factors)
+            loaded = footprint.loading_workspace_gib(self.served)
+            held = max(loaded, self._largest_workspace("prompt", factors))
+            first = held - loaded
         second = max(0.0, self._largest_workspace("decode", factors) - held)
         total = prompt + decode + first + second
         if self.served.release.captures_in_second_pass:  # the first takes the workspace, before any graph
@@ -89,6 +103,9 @@ class WarmupWork:
     def startup(self, factors: Factors, room_gib: float) -> Startup:
         seconds, memory = self.seconds(factors), self.memory(factors)
         peak = memory.total + memory.workspace * (footprint.peak_multiple(factors) - 1)
+        if self.served.lazy_plugin:
+            serving = footprint.serving_gib(self.served, self.buckets["decode"])
+            peak = max(peak, memory.total - memory.workspace + serving)
         return Startup(
             seconds, seconds + launch_seconds(self.served, factors), memory.total, peak, peak <= room_gib
         )
@@ -102,7 +119,7 @@ def launch_seconds(served: ServedModel, factors: Factors) -> float:
 
 def warmup_work(plan: BucketPlan, served: ServedModel, factors: Factors, reserve_gib: float) -> WarmupWork:
     """Every listed bucket costs a dummy step, also where that step lands on another bucket."""
-    buckets = {phase: plan.buckets(phase)[: 0 if skips_warmup(plan.candidate) else None] for phase in PHASES}
+    buckets = {phase: plan.buckets(phase)[: None if plan.warms_buckets else 0] for phase in PHASES}
     batch, query, _ = profile_shape(plan) or (0, 0, 0)
     work = WarmupWork(served, buckets, buckets, batch * query)
     if served.mode == "compiled":
@@ -110,7 +127,7 @@ def warmup_work(plan: BucketPlan, served: ServedModel, factors: Factors, reserve
     if served.mode == "eager":
         return WarmupWork(served, buckets, {phase: as_array([]) for phase in PHASES}, batch * query)
     if plan.release.graph_prompt_ratio is None:
-        return work  # no budget; a shape that bypasses graphs saves a few MiB, which is left out
+        return work  # no budget
     memory = work.memory(factors)
     budget = reserve_gib - memory.workspace
     if memory.prompt + memory.decode < budget / 4:

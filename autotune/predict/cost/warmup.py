@@ -22,16 +22,17 @@ class WarmupConstants(NamedTuple):
     capture_share: float  # of a bucket's fixed price, which is saved where no graph is captured
     layer_power: float  # how the prices grow with the number of layers
     fp8: float
+    experts: float = 3.0  # how much longer routed experts take to compile; a guess, where no log says
+    sampler: float = 0.6  # for each decode batch size
 
 
 # Read from published start-up logs; benchmarks/fit_cost_model.py sets the two side by side.
 _LAZY = WarmupConstants(3.0, 0.0, 0.9, 5e-5, 0.6, 0.45, 1.0, 3.0)
+_LAZY_PLUGIN = WarmupConstants(3.0, 0.0, 1.2, 5e-5, 1.4, 0.45, 0.3, 3.0, experts=1.3, sampler=0.9)
 _COMPILED = WarmupConstants(3.0, 5.0, 1.35, 7e-5, 0.95, 0.0, 0.5, 1.0)
-_CONTEXT_TOKEN = 1.5e-5  # this and the next three are seconds for each; guesses, left to a calibration
+_CONTEXT_TOKEN = 1.5e-5  # this and the next two are seconds for each; guesses, left to a calibration
 _DECODE_SEQUENCE = 3e-4
 _DECODE_TOKEN = 2e-7
-_SAMPLER = 0.6
-_EXPERTS = 3.0  # a guess at how much longer routed experts take to compile
 _CACHED_RECIPE_SHARE = 23 / 66  # Llama 3.1 8B in BF16, in vllm-gaudi's warm-up guide
 
 # Compile time need not grow in a straight line, so a calibration prices each band of a size apart.
@@ -56,13 +57,15 @@ def _banded(term: str, seconds_per_token: float, tokens: Floats | Ints) -> dict[
 
 
 def _constants(served: ServedModel) -> WarmupConstants:
+    if served.lazy_plugin:
+        return _LAZY_PLUGIN
     return _COMPILED if served.mode == "compiled" else _LAZY
 
 
 def _compile_effort(served: ServedModel) -> float:
     constants, model = _constants(served), served.model
     depth: float = (model.layers / 32) ** constants.layer_power
-    return depth * (constants.fp8 if served.fp8 else 1) * (_EXPERTS if model.experts else 1)
+    return depth * (constants.fp8 if served.fp8 else 1) * (constants.experts if model.experts else 1)
 
 
 def compile_terms(served: ServedModel, phase: Phase, buckets: Ints) -> dict[str, Floats]:
@@ -117,8 +120,13 @@ def first_bucket_seconds(served: ServedModel) -> float:
 
 def shared_terms(served: ServedModel, decode_batch_sizes: int) -> dict[str, float]:
     """What belongs to neither phase."""
-    sampler = _SAMPLER if served.release.warms_sampler else 0.0
-    return {"fixed_warmup": _constants(served).fixed, "sampler": sampler * decode_batch_sizes}
+    constants, tower = _constants(served), served.model.tower
+    sampler = constants.sampler if served.release.warms_sampler else 0.0
+    terms = {"fixed_warmup": constants.fixed, "sampler": sampler * decode_batch_sizes}
+    if tower and served.tower_warmups:  # a guess: each shape costs what a prompt bucket of that depth does
+        each = constants.prompt_bucket * (tower.layers / 32) ** constants.layer_power
+        terms["tower"] = each * served.tower_warmups
+    return terms
 
 
 def stall_seconds(served: ServedModel, factors: Factors) -> float:

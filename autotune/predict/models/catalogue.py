@@ -139,9 +139,8 @@ _SHAPES: dict[str, dict[str, dict[str, Any]]] = {
         | _after_dense(1, 10944),
     },
     "mistralai": {
-        "Mistral-7B-Instruct-v0.2 Mistral-7B-v0.1": _config(
-            "mistral", 32, 4096, 32, 8, 128, 14336, 32000, 32768
-        ),
+        "Mistral-7B-v0.1": _config("mistral", 32, 4096, 32, 8, 128, 14336, 32000, 32768, sliding_window=4096),
+        "Mistral-7B-Instruct-v0.2": _config("mistral", 32, 4096, 32, 8, 128, 14336, 32000, 32768),
         "Mistral-7B-Instruct-v0.3": _config("mistral", 32, 4096, 32, 8, 128, 14336, 32768, 32768),
         "Mixtral-8x7B-Instruct-v0.1 Mixtral-8x7B-v0.1": _config(
             "mixtral", 32, 4096, 32, 8, 128, 14336, 32000, 32768

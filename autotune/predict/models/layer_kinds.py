@@ -57,6 +57,13 @@ def _interleaving(text: ConfigSection) -> tuple[str, int]:
     return _FULL, 1
 
 
+def uniform_window(text: ConfigSection) -> int | None:
+    kinds = set(layer_types(text))
+    everywhere = kinds == {_WINDOW} or (kinds == {_FULL} and not text.listed("layer_types"))
+    in_use = text.values.get("use_sliding_window", not text.model_type.startswith("qwen"))
+    return (text.size("sliding_window") or None) if everywhere and in_use else None
+
+
 def is_encoder(text: ConfigSection) -> bool:
     return text.model_type in _ENCODERS and not text.values.get("is_decoder")
 

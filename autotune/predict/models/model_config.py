@@ -3,7 +3,13 @@
 from autotune.core.model.shape import ModelShape
 from autotune.predict.models.checkpoint import quantization_of
 from autotune.predict.models.config_keys import Config, ConfigSection
-from autotune.predict.models.layer_kinds import has_unknown_state, is_encoder, layer_groups, layer_types
+from autotune.predict.models.layer_kinds import (
+    has_unknown_state,
+    is_encoder,
+    layer_groups,
+    layer_types,
+    uniform_window,
+)
 from autotune.predict.models.parameters import with_parameters
 from autotune.predict.models.towers import tower_of
 
@@ -39,6 +45,7 @@ def shape_from_config(name: str, values: Config) -> ModelShape:
         fp8_checkpoint=quantization is not None and quantization.is_fp8,
         model_type=config.model_type,
         pooling=is_encoder(text) or _has_pooling_head(config) or values.get("pooling") is True,
+        uniform_window=uniform_window(text),
         tower=tower_of(config, hidden),
         quantization=quantization,
     )
