@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from autotune.core.candidate import Candidate
 from autotune.core.messages.finding import Finding, finding
 from autotune.core.result import LoadPoint, Result, Source
+from autotune.engine.layout import is_pooling, layout_of
 from autotune.engine.settings import engine_args
 from autotune.logs.start import LoggedStart
 from autotune.measure.failure import EngineFailure
@@ -25,7 +26,7 @@ def measured_result(
 ) -> Result:
     first = points[0] if points else None
     return _blank(candidate).but(
-        buckets=_bucket_count(start),
+        buckets=_bucket_count(candidate, start),
         output_tokens_per_second=first and first.output_tokens_per_second,
         ttft_ms=first and first.ttft_ms,
         tpot_ms=first and first.tpot_ms,
@@ -35,7 +36,7 @@ def measured_result(
         startup_seconds=startup_seconds,
         graph_memory_gib=0.0 if start.warmup_skipped and not start.on_cpu else start.warmup_memory_gib,
         kv_blocks=kv_blocks_of(candidate, start),
-        unwarmed_shapes=start.unwarmed_under_traffic,
+        unwarmed_shapes=known_misses(candidate, start.unwarmed_under_traffic),
         memory=start.memory,
         bucket_lists=start.bucket_lists,
         warmup_marks=start.warmup_marks,
@@ -49,19 +50,30 @@ def failed_result(candidate: Candidate, failure: EngineFailure) -> Result:
 
 
 def kv_blocks_of(candidate: Candidate, start: LoggedStart) -> int | None:
-    if start.kv_blocks is None and start.kv_tokens:
-        return start.kv_tokens // candidate.settings.block_size
-    return start.kv_blocks
+    """The log's count of tokens is that of whole requests, each of which may also hold recurrent state."""
+    if start.kv_blocks is not None or not start.kv_tokens:
+        return start.kv_blocks
+    layout, length = layout_of(candidate), candidate.settings.max_model_len
+    if layout.hybrid:
+        return round(start.kv_tokens / length * layout.blocks_held(length))
+    return start.kv_tokens // layout.scheduler_block_size
+
+
+def known_misses(candidate: Candidate, logged: int | None) -> int | None:
+    """A decode's second block list compiles without a word, so there a silent log proves nothing."""
+    return None if logged == 0 and layout_of(candidate).window_blocks else logged
 
 
 def _blank(candidate: Candidate) -> Result:
     return Result(source=source_of(candidate), env=candidate.env, engine_args=engine_args(candidate.settings))
 
 
-def _bucket_count(start: LoggedStart) -> int | None:
+def _bucket_count(candidate: Candidate, start: LoggedStart) -> int | None:
     lists = start.bucket_lists
     if lists and lists.prompt and lists.decode:
         return len(lists.prompt) + len(lists.decode)
+    if is_pooling(candidate.settings):
+        return start.prompt_buckets_generated
     if start.prompt_buckets_generated is None or start.decode_buckets_generated is None:
         return None
     return start.prompt_buckets_generated + start.decode_buckets_generated

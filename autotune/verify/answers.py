@@ -59,7 +59,7 @@ def collect_answers(
         for place, (prompt, output) in enumerate(zip(prompts, outputs, strict=True), 1):
             answers.replies.append(Reply(part, prompt, output, tokens, place, len(prompts)))
 
-    for prompt in _counted(server, "bucket edges", prompt_set.edge_prompts):
+    for prompt in counted(server, "bucket edges", prompt_set.edge_prompts):
         for _ in range(2):  # the second finds the first in the prefix cache, and so runs in another bucket
             ask("edges", [prompt], ANSWER_TOKENS)
     if prompt_set.mixed_prompts:
@@ -77,15 +77,15 @@ def collect_answers(
             if answers.most_at_once >= size:
                 break
     longest = _longest_answers([*answers.replies, *others])
-    for prompt in _counted(server, "the batches' prompts alone", slot_prompts):
+    for prompt in counted(server, "the batches' prompts alone", slot_prompts):
         ask("slots", [prompt], longest[prompt] or ANSWER_TOKENS)
 
-    for prompt in _counted(server, "scoring mismatches", _disputed(answers, others)):
+    for prompt in counted(server, "scoring mismatches", _disputed(answers, others)):
         answers.scores[prompt] = client.score(prompt, longest[prompt] or ANSWER_TOKENS)
     return answers
 
 
-def _counted(server: Server, activity: str, prompts: Sequence[Prompt]) -> Iterator[Prompt]:
+def counted(server: Server, activity: str, prompts: Sequence[Prompt]) -> Iterator[Prompt]:
     for number, prompt in enumerate(prompts, 1):
         _announce(server, f"{activity} {number}/{len(prompts)}")
         yield prompt

@@ -19,7 +19,7 @@ _WIDEST_OWN_GAP = 1.0  # a server that parts from itself by more is not just noi
 _HABIT: dict[Flaw, float] = {"empty": 0.75, "repeating": 0.75, "garbled": 0.1}
 _MOST_EXAMPLES = 3
 _SHOWN_CHARACTERS = 40
-_FIX = (
+DO_NOT_DEPLOY = (
     "Do not deploy this config. Verify another pick, and `--pick baseline` to see if the engine is at fault."
 )
 
@@ -67,7 +67,7 @@ def _check_tokens(name: str, part: Part, sent: str, answers: ServerAnswers, refe
         examples = dict.fromkeys(f"{reply} ({_describe(found)})" for reply, found in wrong)
         count = f"{len(wrong)} of {len(replies)} answers differ from {reference.name} by more than a near-tie"
         detail = f"{count}, such as: {'; '.join(list(examples)[:_MOST_EXAMPLES])}. Sent: {sent}."
-        return failed(name, detail, _FIX, answers=len(replies), wrong=len(wrong))
+        return failed(name, detail, DO_NOT_DEPLOY, answers=len(replies), wrong=len(wrong))
     detail = f"{len(replies) - len(parted)} of {len(replies)} answers equal {reference.name}"
     if parted:
         detail += f", and the rest part at a near-tie (within {reference.tolerance:.2g} in log-probability)"
@@ -106,7 +106,7 @@ def _check_text(answers: ServerAnswers, reference: Reference) -> Check:
     first = broken[0][0]
     example = f"{first}, got {first.output.text[:_SHOWN_CHARACTERS]!a}"
     detail = f"Of {len(answers.replies)} answers, {counts}. For example, {example}."
-    return failed("text", detail, _FIX)
+    return failed("text", detail, DO_NOT_DEPLOY)
 
 
 def _rife_flaws(replies: Sequence[Reply]) -> set[Flaw]:

@@ -41,7 +41,7 @@ async def check_copying(client: Client, model: str) -> Check:
     try:
         answers = [await _continue(client, model, passage) for passage in PASSAGES]
     except RequestRefused as refusal:
-        return skipped(NAME, "refused", f"the server refuses text prompts of about 80 tokens ({refusal})")
+        return skipped(NAME, "refused", f"the server refuses text prompts of about 60 tokens ({refusal})")
     wrong = [pair for pair in zip(PASSAGES, answers, strict=True) if not _carries_on(*pair)]
     right, total = len(PASSAGES) - len(wrong), len(PASSAGES)
     detail = f"It carried on {right} of {total} repeated lists of words"

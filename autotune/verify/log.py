@@ -22,7 +22,8 @@ def check_buckets(config: ConfigSummary, start: LoggedStart, kv_blocks: int) -> 
         return skipped("buckets", "cpu", _NO_BUCKETS)
     if "buckets_not_logged" in findings:
         return skipped("buckets", "not_logged", "the engine logged no buckets")
-    counts = f"{start.prompt_buckets_generated} prompt and {start.decode_buckets_generated} decode buckets"
+    decodes = start.decode_buckets_generated or "no"
+    counts = f"{start.prompt_buckets_generated} prompt and {decodes} decode buckets"
     if "buckets_differ" not in findings:
         return passed("buckets", f"The logged {counts} are the expected ones.")
     if start.bucket_lists and config.starts and start.bucket_lists == config.result.bucket_lists:
@@ -37,14 +38,21 @@ def check_compiles(plan: BucketPlan, start: LoggedStart) -> Check:
         return skipped("compiles", "cpu", _NO_BUCKETS)
     if not plan.release.logs_misses:
         return skipped("compiles", "not_logged", f"{plan.release.id} compiles without a word")
+    if plan.layout.pooling and not plan.release.warms_pooling:
+        return skipped("compiles", "not_warmed", f"{plan.release.id} warms nothing for a pooling model")
     misses = [miss for miss in start.unwarmed if not miss.at_startup]
     if avoidable := [miss for miss in misses if not _is_beyond_the_release(plan, miss)]:
         fix = "Each one stalls live requests. `autotune explain` on the log names the range that misses."
         detail = f"{plural(len(avoidable), 'shape')} compiled under load, such as {_examples(avoidable)}."
         return failed("compiles", detail, fix, shapes=len(avoidable))
+    unlogged = " The engine logs no compile for a window's block list." if plan.layout.window_blocks else ""
     if misses:
-        detail = f"Only shapes that {plan.release.id} cannot warm were compiled: {_examples(misses)}."
+        detail = (
+            f"Only shapes that {plan.release.id} cannot warm were compiled: {_examples(misses)}.{unlogged}"
+        )
         return passed("compiles", detail, shapes=len(misses))
+    if unlogged:
+        return passed("compiles", f"No compile was logged under load.{unlogged}", shapes=0)
     return passed("compiles", "Nothing compiled under load.", shapes=0)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from autotune.core.traffic import Ints
 from autotune.engine.bucketing.lookup import Mask
 from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.layout import chunks_prefill
 
 Prompt = tuple[int, ...]
 DEFAULT_EDGES = 24  # each takes three prompts, sent twice
@@ -95,12 +96,21 @@ def choose_prompts(
 def length_edges(plan: BucketPlan, longest: int) -> list[int]:
     """The prompt lengths after which a lone request lands in another bucket, and the longest one."""
     settings, lengths = plan.candidate.settings, np.arange(1, longest + 1, dtype=np.int64)
-    chunk = settings.max_num_batched_tokens if plan.release.v1 else longest
+    layout = plan.layout
+    chunk = settings.max_num_batched_tokens if plan.release.v1 and not layout.pooling else longest
     before, ones = (lengths - 1) // chunk * chunk, np.ones_like(lengths)
-    last_chunks = np.column_stack([ones, lengths - before, -(-before // settings.block_size)])
+    last_chunks = np.column_stack([ones, lengths - before, -(-before // layout.prompt_block_size)])
     changes = _changes(plan.pad("prompt", last_chunks)[0])
-    if not plan.contiguous_pa:  # with it, a decode's bucket follows block ids and not the length
-        held = lengths if plan.release.decode_in_tokens else -(-lengths // settings.block_size)
+    # Where the cache begins a new page of state, or attention stops seeing the first block.
+    for tokens in (
+        layout.scheduler_block_size * layout.hybrid,
+        layout.window_blocks * layout.decode_block_size,
+    ):
+        changes |= lengths[:-1] == tokens
+    if (
+        plan.decode and not plan.contiguous_pa
+    ):  # with it, a decode's bucket follows block ids and not the length
+        held = lengths if plan.release.decode_in_tokens else -(-lengths // layout.decode_block_size)
         padded, warmed = plan.pad("decode", np.column_stack([ones, ones, held]))
         changes |= _changes(padded) & warmed[:-1]
     return [*lengths[:-1][changes].tolist(), longest]
@@ -118,7 +128,7 @@ def _changes(buckets: Ints) -> Mask:
 
 def _longest_whole_prompt(plan: BucketPlan) -> int:
     settings = plan.candidate.settings
-    return settings.max_model_len if plan.release.v1 else settings.max_num_batched_tokens
+    return settings.max_model_len if chunks_prefill(settings) else settings.max_num_batched_tokens
 
 
 def _affordable(edges: list[int], most: int, budget: int) -> list[int]:

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 from autotune.core.errors import InputError
 from autotune.core.outcome import Verification
 from autotune.core.secrets import redact, split_secret_env
+from autotune.engine.layout import is_pooling
+from autotune.engine.variables import is_fp8
 from autotune.measure.host.cards import detect_device, list_cards
 from autotune.measure.host.pool import open_pool
 from autotune.measure.process.cleanup import stop_leftovers
@@ -17,6 +20,7 @@ from autotune.measure.process.launch import LOG_NAME, ignore_phase
 from autotune.measure.results import source_of
 from autotune.study.store import save_verification
 from autotune.study.study import Study
+from autotune.verify.exams import Exam, TextExam, VectorExam
 from autotune.verify.prompts import DEFAULT_EDGES
 from autotune.verify.verifier import Verifier
 
@@ -55,7 +59,8 @@ def verify_pick(
         old_log.unlink()
     secrets = split_secret_env(os.environ)[1]
     vocab, most_edges = study.spec.model.vocab, edges or DEFAULT_EDGES
-    verifier = Verifier(config, baseline, bench, pool, folder, vocab, most_edges, on_phase, secrets)
+    exam: Exam[Any] = (VectorExam if is_pooling(candidate.settings) else TextExam)(is_fp8(candidate))
+    verifier = Verifier(exam, config, baseline, bench, pool, folder, vocab, most_edges, on_phase, secrets)
     verifier.run()
     verification = Verification(
         candidate_id=candidate.id,

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic
 
 from autotune.core.messages.check import Check
 from autotune.core.outcome import ConfigSummary
 from autotune.core.spec import BenchmarkSettings
 from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
 from autotune.engine.releases import get_release
-from autotune.engine.variables import is_fp8
 from autotune.measure.benchmarks.server import Server, ready_server
 from autotune.measure.checks import failed, passed, skipped
 from autotune.measure.failure import EngineFailure
@@ -18,10 +18,8 @@ from autotune.measure.host.pool import CardPool, cards_needed
 from autotune.measure.host.scratch import scratch_folder
 from autotune.measure.process.launch import Launch
 from autotune.measure.results import kv_blocks_of
-from autotune.verify.answers import ServerAnswers, collect_answers
 from autotune.verify.client import VerifyClient
-from autotune.verify.comparison import NEAR_TIE, NEAR_TIE_FP8, Reference, check_answers
-from autotune.verify.copying import check_copying
+from autotune.verify.exams import Answers, Exam
 from autotune.verify.log import check_buckets, check_compiles
 from autotune.verify.prompts import PromptSet, choose_prompts
 
@@ -31,9 +29,10 @@ _IDS_FLAG = "--return-tokens-as-token-ids"
 
 
 @dataclass
-class Verifier:
+class Verifier(Generic[Answers]):
     """The config goes first, so that the baseline is up to score every answer that differs from its own."""
 
+    exam: Exam[Answers]
     config: ConfigSummary
     baseline: ConfigSummary
     bench: BenchmarkSettings
@@ -54,24 +53,24 @@ class Verifier:
             self.checks.append(_engine_failed("engine", "pick", failure))
             return
         baseline = self._ask_baseline(prompt_set, answers)
-        reference = baseline or self._reference(answers, "its own lone answers")
-        self.checks += check_answers(answers, reference, prompt_set)
+        reference, whose = (baseline, "the baseline's") if baseline else (answers, "its own lone answers")
+        self.checks += self.exam.compare(answers, reference, whose, prompt_set)
         self.conclusive = [check.code for check in self.checks if check.status == "failed"] != ["baseline"]
 
-    def _ask_config(self) -> tuple[PromptSet, ServerAnswers]:
+    def _ask_config(self) -> tuple[PromptSet, Answers]:
         with self._serving(self.config, "pick") as server:
             plan = self._plan(server)
             self.checks.append(check_buckets(self.config, server.start(), plan.kv_blocks))
             client = self._client(server)
             prompt_set = choose_prompts(plan, client.sentences(self.vocab), self.most_edges)
-            answers = collect_answers(server, client, prompt_set)
+            answers = self.exam.collect(server, client, prompt_set, None)
             coherence = self._check_coherence(server)
-        detail = f"It started and answered {len(answers.replies)} requests."
+        detail = f"It started and answered {self.exam.count(answers)} requests."
         self.checks.insert(0, passed("engine", detail))
         self.checks += [check_compiles(plan, server.start()), coherence]
         return prompt_set, answers
 
-    def _ask_baseline(self, prompt_set: PromptSet, answers: ServerAnswers) -> Reference | None:
+    def _ask_baseline(self, prompt_set: PromptSet, answers: Answers) -> Answers | None:
         if self.config.candidate == self.baseline.candidate:
             return self._without_baseline("same_config", "this config is the baseline")
         if self.baseline.starts and (status := self.baseline.result.status) in _FAULTS_OF_THE_CONFIG:
@@ -80,31 +79,27 @@ class Verifier:
             return self._without_baseline("corrupts_output", "the baseline's padding can corrupt its answers")
         try:
             with self._serving(self.baseline, "baseline") as server:
-                own = collect_answers(server, self._client(server), prompt_set, answers.replies)
+                own = self.exam.collect(server, self._client(server), prompt_set, answers)
                 coherent = self._check_coherence(server).passed
         except EngineFailure as failure:
             if failure.status in _FAULTS_OF_THE_CONFIG:
                 return self._without_baseline(failure.status, f"the baseline ended as {failure.status}")
             self.checks.append(_engine_failed("baseline", "baseline", failure))
             return None
-        reference = self._reference(own, "the baseline's")
-        if not (coherent and reference.is_sound):
+        if not (coherent and self.exam.is_sound(own)):
             why = "the baseline's own answers are broken or contradict each other"
             return self._without_baseline("unsound", why)
         self.checks.append(passed("baseline", "It answered the same prompts soundly."))
-        return reference
+        return own
 
     def _check_coherence(self, server: Server) -> Check:
-        server.engine.activity = "repeated lists"
-        return server.run(check_copying(self._client(server), server.model))
+        server.engine.activity = "known answers"
+        return server.run(self.exam.check_coherence(self._client(server), server.model))
 
-    def _without_baseline(self, reason: str, why: str) -> Reference | None:
+    def _without_baseline(self, reason: str, why: str) -> Answers | None:
         instead = "The config is compared only with itself, one request at a time"
         self.checks.append(skipped("baseline", reason, f"{why}. {instead}"))
         return None
-
-    def _reference(self, answers: ServerAnswers, name: str) -> Reference:
-        return Reference(answers, name, NEAR_TIE_FP8 if is_fp8(self.config.candidate) else NEAR_TIE)
 
     def _plan(self, server: Server) -> BucketPlan:
         candidate = self.config.candidate

@@ -37,6 +37,9 @@ def _add_engine_flags(parser, options, fixed_list=False):
     if options.is_plugin:
         add("--compilation-config", "-cc")
         add("--async-scheduling", action=switch)
+        add("--enable-expert-parallel", action="store_true")
+        add("--language-model-only", action="store_true")
+        values += ["--runner", "--convert", "--limit-mm-per-prompt"]
     for flag in values:
         add(flag)
 

@@ -103,10 +103,22 @@ class Engine:
         if length > self.model.max_positions:
             cause = f"User-specified max_model_len ({length}) is greater than the derived max_model_len"
             raise EngineFailure("crash", f"ValueError: {cause} ({self.model.max_positions})")
-        settings = default_settings(options.engine, max_model_len=length, **stated).but(
+        limit = getattr(args, "limit_mm_per_prompt", None)
+        limits = ("--limit-mm-per-prompt", limit) if limit else ()
+        switches = {
+            "--enforce-eager": args.enforce_eager,
+            "--no-enable-chunked-prefill": options.is_plugin and args.enable_chunked_prefill is False,
+            "--language-model-only": getattr(args, "language_model_only", False),
+            "--runner=pooling": getattr(args, "runner", None) == "pooling",
+        }
+        settings = default_settings(
+            options.engine,
+            max_model_len=length,
             model=args.model,
+            model_shape=self.model,
             device="gaudi3" if options.device == "cpu" else options.device,
-            extra_args=("--enforce-eager",) if args.enforce_eager else (),
+            extra_args=tuple(flag for flag, on in switches.items() if on) + limits,
+            **stated,
         )
         env = {name: value for name, value in os.environ.items() if is_engine_variable(name)}
         if "drop_env" in self.faults or self.process.on_cpu:
@@ -166,6 +178,8 @@ class Engine:
             "served_model_name": settings.model,
             "enable_prefix_caching": settings.enable_prefix_caching,
         }
+        if self.model.pooling or "--runner=pooling" in settings.extra_args:
+            config["pooler_config"] = "PoolerConfig(seq_pooling_type='LAST')"
         version = versions(self.options)["vllm"].partition("+")[0]
         listed = ", ".join(f"{name}={value}" for name, value in config.items())
         place = "core.py:121" if log.v1 else "llm_engine.py:176"
@@ -193,6 +207,14 @@ class Engine:
             "Features": {"skip_warmup": launch.skips_warmup, "use_contiguous_pa": launch.plan.contiguous_pa},
             "User flags": user_flags,
         }
+        if launch.minor >= 30:
+            sections["Environment"]["enable_prefix_caching"] = self.settings.enable_prefix_caching
+            sections["Features"]["enable_fsdpa_q_tiling"] = truthy(
+                launch.env.get("VLLM_HPU_FSDPA_Q_TILE_ENABLE", "")
+            )
+        if launch.minor >= 33:
+            added = ("wna16_native_int4_moe", "mamba_split_prefill_graph", "prefer_128_kernel_blocks")
+            sections["Features"] |= dict.fromkeys(added, False)
         for title, values in sections.items():
             if values:
                 self.log.info("runtime.py:28", f"{title}:")

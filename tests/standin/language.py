@@ -5,6 +5,7 @@ Like a real one, it carries on a prompt that only repeats itself.
 
 import itertools
 import math
+import random
 import re
 import zlib
 
@@ -21,6 +22,7 @@ _WORD_IDS = range(256, 1000)  # lower ids stand for odd bytes and fragments; 0 h
 _TEXT_IDS = range(1000, 30000)  # for the words of prompts
 _SPELLINGS = {}
 _PERIODS = range(4, 64)
+_DIMENSIONS = 64
 _MASK = 2**61 - 1
 CANDIDATES = 5
 
@@ -84,6 +86,18 @@ class Writer:
         total = math.log(1.1 * sum(map(math.exp, logits)))
         scored = [(_candidate(state, rank), logit - total) for rank, logit in enumerate(logits)]
         return sorted(scored, key=lambda pair: -pair[1])
+
+
+def embed(prompt, flaw, noise, dice):
+    """A unit vector that counts the prompt's tokens, so that like prompts lie close."""
+    vector = [dice.gauss(0, noise / 10) for _ in range(_DIMENSIONS)]
+    if flaw:
+        dice = random.Random(hash(tuple(prompt))) if flaw == "wrong_words" else dice
+        prompt = [dice.randrange(_DIMENSIONS) for _ in range(8)]
+    for token in prompt:
+        vector[token % _DIMENSIONS] += 1
+    length = math.hypot(*vector)
+    return [value / length for value in vector]
 
 
 def _candidate(state, rank):

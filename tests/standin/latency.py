@@ -15,6 +15,8 @@ _PERCENTILES = (10, 25, 50, 75, 90, 99)
 def benchmark(engine):
     args, log = engine.args, engine.log
     log.process = ""
+    if engine.launch.family.pooling:
+        raise EngineFailure("crash", "ValueError: LLM.generate() is only supported for generative models.")
     if args.input_len + args.output_len > engine.settings.max_model_len:
         cause = "Please ensure that max_model_len is greater than the sum of input_len and output_len."
         raise EngineFailure("crash", f"AssertionError: {cause}")
@@ -40,10 +42,12 @@ def _iterate(engine, label, count):
 
 def _run_batch(engine):
     args, scheduler, seconds = engine.args, engine.card.scheduler, 0.0
-    blocks = range(args.input_len // engine.settings.block_size)
+    blocks = range(args.input_len // engine.launch.rules.block_size)
     for prompt in range(args.batch_size):
         # Every iteration has the same prompts, so with prefix caching the later ones hardly prefill.
         scheduler.add(Request(args.input_len, args.output_len, [(prompt, block) for block in blocks]))
+        if engine.log.v1 and not prompt:  # the engine's process begins as soon as it has a request
+            seconds += engine.step()[1]
     while scheduler.busy:
         if engine.hangs:
             hang()

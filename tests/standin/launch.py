@@ -6,6 +6,7 @@ import numpy as np
 
 from autotune.core.candidate import PHASES
 from autotune.engine.bucketing.plan import plan_buckets
+from autotune.engine.bucketing.windows import run_windows
 from autotune.engine.variables import graph_reserve_share, truthy
 from tests.standin.law import GIB, Law
 from tests.standin.scheduler import Rules
@@ -38,8 +39,9 @@ class Launch:
         self.eager = "--enforce-eager" in self.settings.extra_args
         self.skips_warmup = truthy(self.env.get("VLLM_SKIP_WARMUP", ""))
         self.law = Law(model, candidate) if staircase is None else StaircaseLaw(model, candidate, staircase)
+        self.family = self.law.family
         self._split_memory()
-        self.plan = plan_buckets(candidate, self.kv_blocks)
+        self.plan = plan_buckets(candidate.but(settings=self.settings.but(model_shape=model)), self.kv_blocks)
         self.law.contiguous_pa = self.plan.contiguous_pa
         self.bucketing = self.plan.release.bucketing
 
@@ -52,10 +54,17 @@ class Launch:
         self.usable_gib = self.free_gib * self.settings.gpu_memory_utilization
         self.reserve_share = graph_reserve_share(self.candidate)
         self.reserve_gib = self.usable_gib * self.reserve_share
-        self.kv_blocks = int((self.usable_gib - self.reserve_gib) * GIB / law.block_bytes) - self.is_plugin
-        self.kv_gib = self.kv_blocks * law.block_bytes / GIB
-        if self.kv_blocks * self.settings.block_size <= self.settings.max_model_len:
+        family = self.family
+        if family.encoder:
+            self.kv_blocks, self.kv_gib, self.state_gib = 1, 0.0, 0.0
+            return
+        self.kv_blocks = int((self.usable_gib - self.reserve_gib) * GIB / family.page_bytes) - self.is_plugin
+        self.kv_gib = self.kv_blocks * family.page_bytes / GIB
+        self.state_gib = family.compact * self.settings.max_num_seqs * family.state_bytes / GIB
+        if (self.kv_blocks - family.state_groups) * family.page <= self.settings.max_model_len:
             raise self.cache_too_small(self.kv_blocks)
+        if self.room_gib <= 0:
+            raise out_of_memory(self.state_gib)
 
     def _profile_shape(self):
         prompts = plan_buckets(self.candidate, _ROOMY_CACHE).prompt
@@ -83,6 +92,8 @@ class Launch:
     # Warm-up
 
     def warmup_order(self, phase):
+        if self.family.pooling and self.minor < 33:
+            return []
         if self.skips_warmup or (self.eager and self.bucketing != "per_dimension"):
             return []
         order = _by_tokens(phase) if self.bucketing == "per_dimension" else None
@@ -97,12 +108,20 @@ class Launch:
         return 0.08 + 3 * self.law.forward_seconds(phase, *bucket)
 
     @property
+    def image_buckets(self):
+        """Those that are warmed, which takes a stated limit."""
+        return (
+            (1, 2, 4, 8) if self.family.tower and "--limit-mm-per-prompt" in self.settings.extra_args else ()
+        )
+
+    @property
     def preparing_seconds(self):
         """The part of the warm-up that comes before the buckets."""
         if self.bucketing != "chunked":
             return 1.0
         batch_sizes = {bucket[0] for bucket in self.plan.decode}
-        return self.law.fixed_warmup_seconds + self.law.sampler_warmup_seconds * len(batch_sizes)
+        tower = self.law.tower_warmup_seconds * len(self.image_buckets)
+        return tower + self.law.fixed_warmup_seconds + self.law.sampler_warmup_seconds * len(batch_sizes)
 
     @property
     def warmup_seconds(self):
@@ -113,7 +132,7 @@ class Launch:
     @property
     def room_gib(self):
         """What is left beside the weights and the cache."""
-        return self.free_gib + self.profile_gib - self.kv_gib
+        return self.free_gib + self.profile_gib - self.kv_gib - self.state_gib
 
     @property
     def prompt_graph_share(self):
@@ -179,17 +198,25 @@ class Launch:
 
     @cached_property
     def rules(self):
-        settings, plan = self.settings, self.plan
+        settings, plan, family = self.settings, self.plan, self.family
         padding_aware = self.is_plugin or self.minor >= 20
         return Rules(
             max_seqs=settings.max_num_seqs,
             max_tokens=settings.max_num_batched_tokens,
-            kv_blocks=self.kv_blocks,
-            block_size=settings.block_size,
+            kv_blocks=settings.max_num_seqs + settings.max_num_batched_tokens
+            if family.encoder
+            else self.kv_blocks,
+            block_size=family.page,
+            bucket_block_size=family.unit,
+            state_blocks=family.state_groups,
+            cuts_at_blocks=family.delta_net and plan.prefix_caching,
+            cuts_prompts=not family.whole_prompts,
+            window=family.window,
+            attention_chunk=family.chunk,
             chunked=self.is_plugin,
             whole_prompt_must_fit=self.minor >= 19,
             prefix_caching=plan.prefix_caching,
-            context_dimension=self.bucketing != "per_dimension",
+            context_dimension=self.bucketing != "per_dimension" and not family.pooling,
             max_prompt_batch=plan.max_prompt_batch if padding_aware else settings.max_num_seqs,
             reuse=self._reuse(),
             decode_size=self._decode_size(),
@@ -197,7 +224,7 @@ class Launch:
 
     def _reuse(self):
         if self.is_plugin:
-            return "newest" if self.minor in (24, 26) else "oldest"
+            return "newest" if self.minor >= 24 and self.plan.prefix_caching else "oldest"
         return "highest" if self.minor <= 18 else "lowest"
 
     def _decode_size(self):
@@ -208,7 +235,12 @@ class Launch:
 
     def pad(self, phase, shapes):
         """The shapes that run in place of the scheduler's, and whether each was warmed."""
-        return self.plan.pad(phase, shapes[:, :3], shapes[:, 3] if shapes.shape[1] > 3 else None)
+        padded, warmed = self.plan.pad(phase, shapes[:, :3], shapes[:, 3] if shapes.shape[1] > 3 else None)
+        if shapes.shape[1] < 5:
+            return padded, warmed
+        local = shapes[:, 2 if self.plan.window_list_by_highest_id else 4]
+        padded = run_windows(self.plan, padded, local)
+        return padded, self.plan.holds_windows(padded)
 
     def may_batch(self, counts, lengths):
         """Whether each of these prompt batches may share a forward, once padded."""

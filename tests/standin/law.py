@@ -6,6 +6,7 @@ Shapes are (batch size, query tokens, blocks), as numbers or as arrays.
 """
 
 from autotune.engine.variables import is_fp8, is_lazy
+from tests.standin.family import Family
 
 GIB = 2**30
 _CARDS = {  # usable GiB, bytes a second, operations a second
@@ -21,7 +22,8 @@ class Law:
         settings = candidate.settings
         self.model = model
         self.cards = settings.tensor_parallel_size
-        self.block_size = settings.block_size
+        self.family = family = Family(model, candidate)
+        self.block_size = family.unit
         self.contiguous_pa = contiguous_pa
         self.lazy = is_lazy(candidate)
         self.blocks_are_tokens = settings.engine == "fork-1.17"
@@ -30,13 +32,19 @@ class Law:
         fp8 = is_fp8(candidate) or model.fp8_checkpoint
         self.matmul_rate = self.peak * (1.1 if fp8 else 0.68)
         self.weight_bytes = model.parameters * (1.07 if fp8 else 2) / self.cards
-        element = 1 if settings.kv_cache_dtype.startswith("fp8") else 2
-        kv_heads = max(1, model.kv_heads // self.cards)
-        self.block_bytes = 2 * model.layers * kv_heads * model.head_dim * self.block_size * element
+        self.block_bytes = family.token_bytes * self.block_size
+        self.local_share = model.local_attention.count / model.layers if model.local_attention else 0
 
     # Speed
 
-    def forward_seconds(self, phase, batch, query, blocks):
+    def forward_seconds(self, phase, batch, query, blocks, local_blocks=None):
+        """`local_blocks` is the padded second list of a decode, which is all that some layers read."""
+        if local_blocks is not None:
+            blocks = blocks + self.local_share * (local_blocks - blocks)
+        states = 2.0 * batch * self.family.state_bytes / (0.5 * self.bandwidth)
+        return self._seconds(phase, batch, query, blocks) + states
+
+    def _seconds(self, phase, batch, query, blocks):
         if phase == "prompt":
             return self._dense_seconds(batch * query) + self._prefill_attention(batch, query, blocks) + 2.5e-3
         gather_rate = self.bandwidth * (0.66 if self.contiguous_pa else 0.47)
@@ -73,6 +81,7 @@ class Law:
 
     fixed_warmup_seconds = 7.0
     sampler_warmup_seconds = 0.35  # for each decode batch size
+    tower_warmup_seconds = 9.0  # for each image bucket
     cached_recipe_share = 0.14
 
     def compile_seconds(self, phase, batch, query, blocks):

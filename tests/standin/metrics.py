@@ -49,7 +49,7 @@ class Metrics:
 
     def count_tokens(self, completion, tokens, now):
         """Call it before the completion notes them."""
-        self.generation_tokens += 0 if self.engine.model.pooling else tokens
+        self.generation_tokens += 0 if self.engine.launch.family.pooling else tokens
         if completion.first_at is None:
             self.prompt_tokens += len(completion.prompt)
             self.histograms["time_to_first_token_seconds"].observe(now - completion.sent_at)
@@ -61,7 +61,7 @@ class Metrics:
         decode = done.last_at - done.first_at
         values = {
             "request_prompt_tokens": len(done.prompt),
-            "request_generation_tokens": 0 if self.engine.model.pooling else done.count,
+            "request_generation_tokens": 0 if self.engine.launch.family.pooling else done.count,
             "request_params_max_tokens": done.request.output,
             "request_time_per_output_token_seconds": decode / max(1, done.count - 1),
             "e2e_request_latency_seconds": done.last_at - done.sent_at,

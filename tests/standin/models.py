@@ -12,12 +12,28 @@ _SIZE_KEYS = ("num_hidden_layers", "hidden_size", "num_attention_heads", "interm
 
 
 def model_shape(name):
-    """A folder's config.json, else the Llama 3 of the size in the name, else the one of 8B."""
+    """A folder's config.json, else the Llama 3 of the size in the name, else the one of 8B.
+
+    The layers of a model that is not a plain one are read by the package, from a folder or its catalogue.
+    """
     path = Path(name) / "config.json"
+    if "llama-3" not in name.lower() and (family := _of_another_family(name, path)):
+        return family
     if path.is_file():
         return _from_config(name, json.loads(path.read_text()))
     size = re.search(r"(?<![\d.])(1|8|70)b", name.lower())
     return _from_config(name, _LLAMA | dict(zip(_SIZE_KEYS, _SIZES[size[1] if size else "8"], strict=True)))
+
+
+def _of_another_family(name, path):
+    from autotune.predict.models.catalogue import CATALOGUE
+    from autotune.predict.models.load import load_model
+
+    if path.is_file() or name in CATALOGUE:
+        model = load_model(name)
+        if model.other_layers or model.tower or model.pooling or "embedding" in name.lower():
+            return model
+    return None
 
 
 def _from_config(name, config):

@@ -9,14 +9,16 @@ from autotune.core.candidate import PHASES
 from tests.standin.scheduler import Request, Scheduler
 
 
-def requests_of(workload, settings, prefix_caching):
+def requests_of(workload, launch):
     """The requests that fit the model's length, each owned by its place among them."""
+    settings, rules = launch.settings, launch.rules
     fitting = np.flatnonzero(workload.prompt_tokens + workload.output_tokens <= settings.max_model_len)
-    prefixes = workload.prefixes if prefix_caching else None
+    prefixes = workload.prefixes if rules.prefix_caching else None
     requests = []
     for index in fitting.tolist():
         prompt, output = int(workload.prompt_tokens[index]), max(1, int(workload.output_tokens[index]))
-        keys = _block_keys(prefixes, index, prompt, settings.block_size) if prefixes else ()
+        output = 1 if launch.family.pooling else output
+        keys = _block_keys(prefixes, index, prompt, rules.block_size) if prefixes else ()
         requests.append(Request(prompt, output, keys, owner=len(requests)))
     return requests, fitting
 
@@ -31,11 +33,12 @@ class Recording:
     """A run with a fixed number of requests in flight. Its steps do not depend on how long each takes."""
 
     def __init__(self, launch, workload, in_flight):
-        requests, _ = requests_of(workload, launch.settings, launch.rules.prefix_caching)
+        requests, _ = requests_of(workload, launch)
         self.outputs = np.array([request.output for request in requests])
         self.sent, self.first, self.last = (np.zeros(len(requests), dtype=int) for _ in range(3))
         self.answers = {}  # what the scheduler asked of the buckets
         scheduler = Scheduler(launch.rules, lambda *batch: self._ask(launch, batch))
+        self._first_alone = launch.is_plugin and bool(workload.batch_size) and not in_flight
         forwards = self._run(scheduler, deque(requests), in_flight or len(requests))
         self.preemptions = scheduler.preemptions
         self.shapes, self.shape_of, self.step_of = {}, {}, {}
@@ -68,6 +71,8 @@ class Recording:
                 self.sent[unsent[0].owner] = number
                 scheduler.add(unsent.popleft())
                 in_flight -= 1
+                if self._first_alone and not number:  # as in the latency benchmark
+                    break
             if not scheduler.busy:
                 break
             step = scheduler.step()

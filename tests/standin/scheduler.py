@@ -26,6 +26,12 @@ class Rules:
     max_prompt_batch: int = 1
     reuse: str = "oldest"
     decode_size: Literal["sum", "tokens", "highest", "compacted"] = "sum"
+    bucket_block_size: int | None = None  # where a hybrid's blocks are split for the kernel
+    state_blocks: int = 0  # held by each sequence of a hybrid, beside those of its tokens
+    cuts_prompts: bool = True
+    cuts_at_blocks: bool = False  # so that a recurrent state can be cached
+    window: int = 0  # in blocks, as is the next
+    attention_chunk: int = 0
 
 
 class Request:
@@ -48,7 +54,7 @@ class Chunk(NamedTuple):
 
 class Step(NamedTuple):
     prompts: list  # (shape, chunks) for each forward
-    decode: tuple | None  # under contiguous attention, the blocks held come after the shape
+    decode: tuple | None  # the shape, then perhaps the blocks held, then perhaps the second block list
     started: list  # requests that got their first token
     finished: list
 
@@ -89,7 +95,7 @@ class Scheduler:
             before = self.preemptions
             self._grow_decodes()
             chunks = self._continue_prompts()
-            if self.waiting and self.preemptions == before:
+            if self.waiting and self.preemptions == before and not self._is_cut(chunks):
                 chunks += self._admit_chunks(sum(chunk.tokens for chunk in chunks))
             batches, decodes = self._group(chunks) if chunks else [], True
         else:
@@ -108,6 +114,25 @@ class Scheduler:
     def _blocks(self, tokens):
         return -(-tokens // self.rules.block_size)
 
+    @property
+    def _free(self):
+        return self.pool.free - self.rules.state_blocks * (len(self.decoding) + len(self.prefilling))
+
+    def _is_cut(self, chunks):
+        return any(
+            each.context + each.tokens < each.request.prompt + each.request.generated for each in chunks
+        )
+
+    def _cut(self, context, left, budget):
+        """How many of the tokens that are left run in this step."""
+        rules, tokens = self.rules, min(left, budget)
+        if not rules.cuts_prompts:
+            return left if left <= budget else 0
+        last_edge = (context + left) // rules.block_size * rules.block_size
+        if rules.cuts_at_blocks and context < last_edge and rules.max_tokens >= rules.block_size:
+            return (context + tokens) // rules.block_size * rules.block_size - context
+        return tokens
+
     def _grow_decodes(self):
         for request in list(self._growing[self.tick % self.rules.block_size]):
             needs_block = request.offset is not None and request.offset + self.tick >= self._room(request)
@@ -120,7 +145,7 @@ class Scheduler:
 
     def _make_room(self, request, blocks):
         """Preempt the latest requests until the blocks are free. False if that took this one too."""
-        while self.pool.free < blocks:
+        while self._free < blocks:
             victim = self.prefilling[-1] if self.prefilling else next(reversed(self.decoding))
             self._release(victim)
             self.waiting.appendleft(victim)
@@ -133,7 +158,9 @@ class Scheduler:
         chunks = []
         for request in self.prefilling[:1]:  # only the last chunk of a step can be cut short
             budget = self.rules.max_tokens - len(self.decoding)
-            tokens = min(request.prompt + request.generated - request.computed, budget)
+            tokens = self._cut(
+                request.computed, request.prompt + request.generated - request.computed, budget
+            )
             if tokens > 0 and self._make_room(
                 request, self._blocks(request.computed + tokens) - len(request.table)
             ):
@@ -145,11 +172,11 @@ class Scheduler:
         while self.waiting and budget > 0 and self._has_slot():
             request = self.waiting[0]
             hits, left = self._lookup(request)
-            tokens = min(left, budget)
-            if not self._fits(hits, left if self.rules.whole_prompt_must_fit else tokens):
+            tokens = self._cut(len(hits) * self.rules.block_size, left, budget)
+            if tokens <= 0 or not self._fits(hits, left if self.rules.whole_prompt_must_fit else tokens):
                 break
             chunks.append(self._admit(hits, tokens))
-            budget -= tokens
+            budget = budget - tokens if tokens == left else 0
         return chunks
 
     def _admit_whole_prompts(self):
@@ -177,7 +204,7 @@ class Scheduler:
 
     def _fits(self, hits, tokens, spare=0):
         revived = sum(not self.pool.users[block] for block in hits)
-        return self._blocks(tokens) + revived + spare <= self.pool.free
+        return self._blocks(tokens) + revived + spare + self.rules.state_blocks <= self._free
 
     def _admit(self, hits, tokens):
         request = self.waiting.popleft()
@@ -209,10 +236,28 @@ class Scheduler:
         return batches
 
     def _prompt_shape(self, batch):
-        context = self._blocks(max(chunk.context for chunk in batch)) if self.rules.context_dimension else 0
+        context = (
+            self._bucket_blocks(max(chunk.context for chunk in batch)) if self.rules.context_dimension else 0
+        )
         return len(batch), max(chunk.tokens for chunk in batch), context
 
+    def _bucket_blocks(self, tokens):
+        return -(-tokens // (self.rules.bucket_block_size or self.rules.block_size))
+
     def _decode_shape(self):
+        rules, shape = self.rules, self._plain_decode_shape()
+        if not (rules.state_blocks or rules.window or rules.attention_chunk):
+            return shape
+        held = [self._bucket_blocks(request.offset + self.tick + 1) for request in self.decoding]
+        if rules.state_blocks:
+            return len(held), 1, sum(held)
+        if rules.window:
+            local = sum(min(blocks, rules.window) for blocks in held)
+        else:
+            local = sum((blocks - 1) % rules.attention_chunk + 1 for blocks in held)
+        return *shape[:3], self.decode_blocks, local
+
+    def _plain_decode_shape(self):
         kind, size = self.rules.decode_size, self.decode_blocks
         if kind == "tokens":
             if self._longest_offset is None:

@@ -1,13 +1,15 @@
 """The stand-in's OpenAI-compatible server. Sampling is always greedy, and no text ends before max_tokens."""
 
 import asyncio
+import base64
 import itertools
 import os
 import signal
+import struct
 import time
 
 from tests.standin.completions import Completions
-from tests.standin.language import token_text, tokenize
+from tests.standin.language import embed, token_text, tokenize
 from tests.standin.launch import EngineFailure
 from tests.standin.metrics import Metrics
 from tests.standin.options import versions
@@ -36,8 +38,13 @@ class Server:
             ("GET", "/metrics"): self._metrics,
             ("GET", "/v1/models"): self._models,
             ("POST", "/tokenize"): self._tokenize,
-            ("POST", "/v1/completions"): self._complete,
         }
+        if engine.launch.family.pooling:
+            self.routes["POST", "/pooling"] = self._embed
+            if "rerank" not in engine.args.model:
+                self.routes["POST", "/v1/embeddings"] = self._embed
+        else:
+            self.routes["POST", "/v1/completions"] = self._complete
 
     async def run(self):
         args = self.engine.args
@@ -112,15 +119,33 @@ class Server:
         finally:
             self.completions.cancel(completion)
 
-    def _validate(self, body):
+    async def _embed(self, exchange):
+        body = exchange.json()
+        prompt, _ = self._validate(
+            {"model": body.get("model", self.names[0]), "prompt": body.get("input")}, 0
+        )
+        completion = self.completions.submit(prompt, 1, None)
+        await completion.written.get()
+        vector = embed(prompt, completion.writer.flaw, self.options.token_noise, self.completions.dice)
+        vector = vector[:1] if "rerank" in self.engine.args.model else vector
+        if body.get("encoding_format") == "base64":
+            vector = base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
+        data = {"index": 0, "data" if exchange.path == "/pooling" else "embedding": vector}
+        exchange.answer({"object": "list", "data": [data], "usage": _usage(completion, 0)})
+
+    def _validate(self, body, usual_tokens=16):
         strict = not self.log.v1 and self.options.minor <= 19
         if strict and (unknown := set(body) - set(_OLDEST_FIELDS.split())):
             raise Refusal(400, f"Extra inputs are not permitted: {sorted(unknown)}")
         if body.get("model", self.names[0]) not in self.names:
             raise Refusal(404, f"The model `{body['model']}` does not exist.")
-        prompt, max_tokens = body.get("prompt"), body.get("max_tokens", 16)
+        prompt, max_tokens = body.get("prompt"), body.get("max_tokens", usual_tokens)
         prompt = tokenize(prompt) if isinstance(prompt, str) else prompt
-        if not prompt or not all(isinstance(token, int) for token in prompt) or max_tokens < 1:
+        if (
+            not prompt
+            or not all(isinstance(token, int) for token in prompt)
+            or max_tokens < min(1, usual_tokens)
+        ):
             raise Refusal(400, "The prompt cannot be empty, and max_tokens must be at least 1.")
         if max(prompt) >= self.engine.model.vocab:
             raise Refusal(400, f"Token id {max(prompt)} is out of vocabulary")

@@ -37,7 +37,7 @@ class StaircaseLaw(Law):
         self.prompt_slowness, self.weights_slowness, self.cache_slowness = dice.uniform(1.2, 2.4, 3)
         self.sequence_seconds = dice.uniform(3e-5, 1.2e-4) * model.layers / 32
 
-    def forward_seconds(self, phase, batch, query, blocks):
+    def _seconds(self, phase, batch, query, blocks):
         if phase == "prompt":
             dense = self._dense_seconds(self.tokens(batch * query))
             attention = self._prefill_attention(batch, query, self.context(blocks))

@@ -70,6 +70,11 @@ class Startup:
         self.used_gib = weights
         if self.launch.is_plugin:
             log.info(f"{self.runner}:4118", f"Loading model weights took {weights:.4f} GB")
+            if self.launch.family.state_groups:
+                page = f"Setting attention block size to {self.launch.family.page} tokens"
+                log.info(
+                    "interface.py:905", f"{page} to ensure that attention page size is >= mamba page size."
+                )
         else:
             log.info(f"{self.runner}:430", f"Pre-loading model weights on hpu:0 took {self._took(weights)}")
             log.info(f"{self.runner}:442", f"Loading model weights took in total {self._took(weights)}")
@@ -87,17 +92,35 @@ class Startup:
             f"(gpu_memory_utilization={launch.settings.gpu_memory_utilization}), {size(launch.reserve_gib)} "
             f"reserved for HPUGraphs (VLLM_GRAPH_RESERVED_MEM={launch.reserve_share}), {cache}",
         )
-        tokens = blocks * launch.settings.block_size
+        tokens = blocks * launch.family.unit
         if launch.is_plugin:
-            log.info("kv_cache_utils.py:1307", f"GPU KV cache size: {tokens:,} tokens")
+            self._report_capacity()
             allocated = f"actual allocated num_blocks: {tokens + launch.settings.block_size}"
             pads = f"(_PAD_BLOCK_ID={blocks}, _PAD_SLOT_ID={tokens})"
             log.info(f"{self.worker}:367", f"Usable num_blocks: {blocks}, {allocated} {pads}")
         else:
             place = "habana_executor.py:85" if self.old_names else "executor_base.py:96"
             log.info(place, f"# {'hpu' if launch.minor >= 22 else 'HPU'} blocks: {blocks}, # CPU blocks: 0")
-        self.used_gib += launch.kv_gib
-        log.info(f"{self.worker}:190", f"Initializing cache engine took {self._took(launch.kv_gib)}")
+        taken = launch.kv_gib + launch.state_gib
+        self.used_gib += taken
+        log.info(f"{self.worker}:190", f"Initializing cache engine took {self._took(taken)}")
+
+    def _report_capacity(self):
+        launch, log, family = self.launch, self.log, self.launch.family
+        if family.encoder:
+            return
+        length = launch.settings.max_model_len
+        requests = launch.kv_blocks / family.pages_for(length)
+        tokens = int(requests * length) if family.state_groups else launch.kv_blocks * family.page
+        concurrency = f"Maximum concurrency for {length:,} tokens per request: {requests:.2f}x"
+        if launch.minor >= 30:
+            log.info("kv_cache_utils.py:2235", f"HPU KV cache size: {tokens:,} tokens, {concurrency}")
+        else:
+            log.info("kv_cache_utils.py:1307", f"GPU KV cache size: {tokens:,} tokens")
+            log.info("kv_cache_utils.py:1312", concurrency)
+        if family.compact:
+            slots = f"{family.state_groups} groups, {launch.settings.max_num_seqs} base_slots"
+            log.info(f"{self.runner}:6886", f"GDN compact: {slots}")
 
     def _bucket_line(self, message):
         if not self.launch.is_plugin and self.launch.minor in (19, 20):
@@ -106,7 +129,7 @@ class Startup:
             self.log.info(f"{self.runner}:493" if self.old_names else "common.py:222", message)
 
     def _list_buckets(self):
-        for phase in PHASES:
+        for phase in PHASES[:1] if self.launch.family.pooling else PHASES:
             self._list_ranges(phase)
             buckets = [self._shown(phase, bucket) for bucket in getattr(self.plan, phase)]
             legend = " [bs, query, num_blocks]"
@@ -152,12 +175,21 @@ class Startup:
         log.info(f"{self.runner}:1206", f"Warmup finished in {log.now - began:.0f} secs, {allocated}")
 
     def _prepare(self):
-        if self.launch.bucketing == "chunked":
+        if self.launch.family.tower:
+            self.log.info(f"{self.runner}:6101", "Multimodal bucket : [1, 2, 4, 8]")
+        for done, images in enumerate(self.launch.image_buckets, 1):
+            tag = f"[Warmup][Graph/Multimodal(image)][{done}/{len(self.launch.image_buckets)}]"
+            free = f"free_mem:{size(self.law.total_gib - self.used_gib)}"
+            self.log.info(
+                f"{self.runner}:5160", f"{tag} batch_size:{images} seq_len:0 resolution:896X896 {free}"
+            )
+        samples = self.launch.bucketing == "chunked" and not self.launch.family.pooling
+        if samples:
             sizes = sorted({bucket[0] for bucket in self.plan.decode})
             message = f"Warming up sampler with batch sizes: {sizes} and following configs:"
             self.log.info(f"{self.runner}:4439", message)
         self.log.now += self.launch.preparing_seconds * self.slowness
-        if self.launch.bucketing == "chunked":
+        if samples:
             self.log.info(f"{self.runner}:4531", "Sampler warmup completed successfully")
 
     def _compile(self, phase):

@@ -139,7 +139,7 @@ class Truth:
 def _device_seconds(launch, recording, padded):
     total = 0.0
     for phase, shapes in recording.shapes.items():
-        rows = launch.pad(phase, shapes)[0] if padded else shapes[:, :3]
+        rows = launch.pad(phase, shapes)[0] if padded else np.delete(shapes, slice(3, 4), axis=1)
         total += launch.law.forward_seconds(phase, *rows.T)[recording.shape_of[phase]].sum()
     return float(total)
 
@@ -153,7 +153,7 @@ def _step_seconds(launch, recording, compiled):
             continue
         shape_of, step_of = recording.shape_of[phase], recording.step_of[phase]
         padded, warmed = launch.pad(phase, shapes)
-        launch.check_running(law.workspace_gib(phase, *padded.T).max())
+        launch.check_running(law.workspace_gib(phase, *padded.T[:3]).max())
         busy += np.bincount(step_of, forward_seconds(launch, phase, padded)[shape_of], recording.steps)
         cold = np.flatnonzero(~warmed[shape_of])
         for bucket, step in zip(
@@ -161,7 +161,7 @@ def _step_seconds(launch, recording, compiled):
         ):
             if (phase, bucket) not in compiled:
                 compiled.add((phase, bucket))
-                stalls[step] += law.stall_seconds(phase, *bucket)
+                stalls[step] += law.stall_seconds(phase, *bucket[:3])
     return busy, stalls
 
 
@@ -174,7 +174,7 @@ def _arrivals(trial_load):
 
 
 def _run_on_a_clock(launch, trial_load, slowness, compiled):
-    requests, fitting = requests_of(trial_load.workload, launch.settings, launch.rules.prefix_caching)
+    requests, fitting = requests_of(trial_load.workload, launch)
     sent, unsent, before = _arrivals(trial_load)[fitting], deque(requests), len(compiled)
     first, last, now = np.zeros(len(sent)), np.zeros(len(sent)), 0.0
     card = Card(launch, slowness)

@@ -10,8 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
+import numpy as np
+
+from autotune.core.traffic import Floats
 
 COMPLETIONS = "/v1/completions"
+_EMBEDDINGS = "/v1/embeddings"
+_POOLING = "/pooling"  # serves classifiers and rerankers too
 _REFUSALS = (400, 404, 405, 422, 501)
 _SPARE_FILES = 256  # for logs, pipes and the study's files
 _MOST_FILES = 65536  # there are no more ports to connect from
@@ -28,7 +33,7 @@ class RequestRefused(RequestFailed):
 @dataclass(frozen=True)
 class CompletionRequest:
     body: bytes
-    output_tokens: int
+    output_tokens: int  # 0 asks a pooling model for its vector
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,12 @@ def streaming_request(model: str, prompt: list[int], output_tokens: int) -> Comp
     return CompletionRequest(json.dumps(body, separators=(",", ":")).encode(), output_tokens)
 
 
+def embedding_request(model: str, prompt: list[int]) -> CompletionRequest:
+    """In base64, as OpenAI's client asks, so that printing numbers is not what gets timed."""
+    body = {"model": model, "input": prompt, "encoding_format": "base64"}
+    return CompletionRequest(json.dumps(body, separators=(",", ":")).encode(), 0)
+
+
 class Client:
     """`on_token` is told the time of every chunk that arrives. Nothing here times out: callers do."""
 
@@ -61,6 +72,7 @@ class Client:
         self._url = url
         self._headers = {**headers, "Content-Type": "application/json"}
         self._on_token = on_token
+        self._pooling_path = _EMBEDDINGS
         self.answers: list[Answer] = []
 
     async def in_turn(self, requests: Sequence[CompletionRequest], concurrency: int) -> None:
@@ -69,7 +81,7 @@ class Client:
 
         async def user(session: aiohttp.ClientSession) -> None:
             for request in waiting:
-                await self._stream(session, request)
+                await self._send(session, request)
 
         async with self._session() as session:
             await all_of(user(session) for _ in range(min(concurrency, len(requests))))
@@ -80,7 +92,7 @@ class Client:
 
         async def arrive(session: aiohttp.ClientSession, request: CompletionRequest, at: float) -> None:
             await asyncio.sleep(began + at - time.perf_counter())
-            await self._stream(session, request)
+            await self._send(session, request)
 
         async with self._session() as session:
             await all_of(arrive(session, *pair) for pair in zip(requests, arrivals, strict=True))
@@ -92,6 +104,15 @@ class Client:
             document = _decode(await response.read())
         self._on_token(time.perf_counter())
         return document
+
+    async def vector(self, model: str, prompt: str | Sequence[int]) -> Floats:
+        """What a pooling model makes of one prompt."""
+        async with self._session() as session:
+            values = await self._pool(session, json.dumps({"model": model, "input": prompt}).encode())
+        try:
+            return np.array(values, dtype=np.float64).ravel()
+        except (TypeError, ValueError) as error:
+            raise RequestFailed("its vector is not a list of numbers") from error
 
     def _session(self) -> aiohttp.ClientSession:
         # A kept-alive connection can be closed by the server just as it is reused.
@@ -115,6 +136,30 @@ class Client:
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             raise RequestFailed(f"the connection failed ({type(error).__name__}: {error})") from error
+
+    async def _send(self, session: aiohttp.ClientSession, request: CompletionRequest) -> None:
+        if request.output_tokens:
+            return await self._stream(session, request)
+        sent = time.perf_counter()
+        await self._pool(session, request.body)
+        now = time.perf_counter()
+        return self.answers.append(Answer(sent, now, now, 1))  # a vector counts as one token
+
+    async def _pool(self, session: aiohttp.ClientSession, body: bytes) -> object:
+        path = self._pooling_path
+        try:
+            async with self._post(session, body, path) as response:
+                text = await response.read()
+        except RequestRefused:
+            if path == _POOLING:
+                raise
+            self._pooling_path = _POOLING
+            return await self._pool(session, body)
+        self._on_token(time.perf_counter())
+        with contextlib.suppress(LookupError, TypeError):
+            if values := _decode(text)["data"][0]["data" if path == _POOLING else "embedding"]:
+                return values
+        raise RequestFailed("the server returned no vector")
 
     async def _stream(self, session: aiohttp.ClientSession, request: CompletionRequest) -> None:
         sent = first = last = time.perf_counter()

@@ -15,6 +15,7 @@ from autotune.core.traffic import Load, TrialLoad, Workload
 from autotune.core.trial_job import TrialJob
 from autotune.core.units import format_seconds
 from autotune.engine.bucketing.plan import plan_buckets
+from autotune.engine.layout import layout_of
 from autotune.engine.variables import uses_prefix_caching
 from autotune.logs.start import LoggedStart
 from autotune.measure.applied import compare_with_log, same_buckets
@@ -23,7 +24,7 @@ from autotune.measure.failure import EngineFailure, describe_exit
 from autotune.measure.process.commands import Batch, latency_command
 from autotune.measure.process.engine_process import POLL_SECONDS, EngineProcess, running
 from autotune.measure.process.launch import Launch
-from autotune.measure.results import measured_result, source_of
+from autotune.measure.results import known_misses, measured_result, source_of
 
 _EXIT_SECONDS = 30.0  # for an engine that has written its result
 # A first iteration that exceeds the others by both of these held a compile.
@@ -81,7 +82,7 @@ def latency_point(candidate: Candidate, run: BenchmarkRun, batch: Batch, load: L
     if uses_prefix_caching(candidate):
         later = []  # they find the first one's prompts in the cache
     steady = statistics.fmean(later) if later else first
-    misses = run.start.unwarmed_under_traffic
+    misses = known_misses(candidate, run.start.unwarmed_under_traffic)
     stall = None
     if later:
         was_slow = first - max(later) > max(_SLOW_SHARE * steady, _SLOW_SECONDS)
@@ -99,8 +100,11 @@ def latency_point(candidate: Candidate, run: BenchmarkRun, batch: Batch, load: L
 
 
 def _without_cache_hits(candidate: Candidate, kv_blocks: int) -> Candidate:
-    """The benchmark repeats its prompts, so prefix caching goes off wherever that changes no bucket."""
-    if not uses_prefix_caching(candidate):
+    """The benchmark repeats its prompts, so prefix caching goes off wherever that changes no bucket.
+
+    In a hybrid it also changes the memory's layout and where prompts are cut.
+    """
+    if not uses_prefix_caching(candidate) or layout_of(candidate).hybrid:
         return candidate
     uncached = candidate.but(settings=candidate.settings.but(enable_prefix_caching=False))
     return uncached if same_buckets(candidate, uncached, kv_blocks) else candidate

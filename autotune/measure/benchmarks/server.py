@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 from autotune.core.errors import RunError
 from autotune.core.result import LoadPoint
 from autotune.core.traffic import TrialLoad
+from autotune.engine.layout import is_pooling
 from autotune.logs.start import LoggedStart
-from autotune.measure.benchmarks.client import Client, RequestFailed, streaming_request
+from autotune.measure.benchmarks.client import Client, RequestFailed, embedding_request, streaming_request
 from autotune.measure.benchmarks.prompts import prompts_for
 from autotune.measure.benchmarks.timings import load_point, stall_seconds
 from autotune.measure.failure import EngineFailure, quote
@@ -24,7 +25,7 @@ from autotune.measure.host.claims import claim
 from autotune.measure.process.commands import LOOPBACK, serve_command
 from autotune.measure.process.engine_process import POLL_SECONDS, EngineProcess, running
 from autotune.measure.process.launch import Launch
-from autotune.measure.results import source_of
+from autotune.measure.results import known_misses, source_of
 from autotune.workload.arrivals import arrival_times
 
 T = TypeVar("T")
@@ -71,8 +72,11 @@ class Server:
         load, workload = trial_load.load, trial_load.workload
         self._trial_loads_sent += 1
         prompts = prompts_for(workload, vocab, seed, salt=self._trial_loads_sent)
+        pooling = is_pooling(self.engine.launch.candidate.settings)
         requests = [
-            streaming_request(self.model, prompt, max(1, output))
+            embedding_request(self.model, prompt)
+            if pooling
+            else streaming_request(self.model, prompt, max(1, output))
             for prompt, output in zip(prompts, workload.output_tokens.tolist(), strict=True)
         ]
         token_times = array("d")
@@ -89,7 +93,7 @@ class Server:
             in_flight = len(requests) if load.kind == "full" else max(1, int(load.value or 1))
             self.run(client.in_turn(requests, in_flight))
         self.engine.log.catch_up()
-        misses = _growth(misses_before, self.start().unwarmed_under_traffic)
+        misses = known_misses(candidate, _growth(misses_before, self.start().unwarmed_under_traffic))
         return load_point(load, source_of(candidate), client.answers).but(
             unwarmed_shapes=misses,
             stall_seconds=None if misses is None else stall_seconds(client.answers, token_times, misses),

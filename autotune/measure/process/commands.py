@@ -10,6 +10,7 @@ from autotune.core.candidate import Candidate, EngineSettings
 from autotune.core.errors import InputError
 from autotune.core.spec import Benchmark, BenchmarkSettings
 from autotune.engine.flags import flags
+from autotune.engine.layout import is_pooling
 from autotune.engine.releases import get_release
 from autotune.engine.settings import default_settings, engine_args
 from autotune.measure.host.versions import find_engine_python
@@ -85,6 +86,10 @@ def vllm_command(bench: BenchmarkSettings) -> list[str]:
 
 def _latency_program(settings: EngineSettings, bench: BenchmarkSettings) -> list[str]:
     release = get_release(settings.engine)
+    if is_pooling(settings):
+        raise InputError(
+            "vLLM's latency benchmark generates text, which a pooling model cannot.", "Use --benchmark serve."
+        )
     if not release.latency_takes_all_flags:
         _require_default_limits(settings)
     if bench.benchmark_script:
