@@ -6,32 +6,49 @@ import typer
 
 from autotune.cli.options import ENGINE, with_options
 from autotune.cli.output import JsonFlag, print_json, print_notes
+from autotune.core.errors import InputError
 from autotune.inputs.options import Options
 
 
-@with_options(ENGINE)
+@with_options({name: kind for name, kind in ENGINE.items() if name != "env_file"})
 def buckets(
     options: Options,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="The same as --env-file.", show_default=False),
+    ] = None,
+    env_file: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A deployment file, or - for stdin. Repeat it to check each."),
+    ] = None,
     lookup: Annotated[
         list[str] | None,
         typer.Option(metavar="PHASE:SHAPE", help="Where a shape lands, such as prompt:1,300,0. Repeatable."),
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if the config is unsafe.")] = False,
+    allow: Annotated[
+        list[str] | None, typer.Option(metavar="CODE", help="Let --strict pass this finding. Repeatable.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Let --strict pass the errors that this file has too.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Check a config before it starts: its buckets, what each variable does, and what it misses."""
-    from autotune.cli.views.buckets import print_preflight
+    from autotune.cli.views.buckets import print_files, print_preflight
     from autotune.engine.bucketing.queries import parse_query
-    from autotune.inputs.resolve import resolve_engine
-    from autotune.preflight.buckets import preflight
+    from autotune.preflight.gate import gate_for
 
-    queries = [parse_query(text) for text in lookup or []]
-    setup = resolve_engine(options)
-    document = preflight(setup, queries)
-    print_notes(setup.notes)
-    if as_json:
-        print_json(document)
+    gate = gate_for(options, [parse_query(text) for text in lookup or []], allow or [], against)
+    named = [*(env_file or []), *(files or [])]
+    if len(named) > 1:
+        document = gate.check_each(named)
+        (print_json if as_json else print_files)(document)
+        if any("error" in report for report in document["files"]):
+            raise typer.Exit(InputError.exit_code)
     else:
-        print_preflight(document)
-    if strict and not document["safe"]:
+        document, notes = gate.check(named[0] if named else None)
+        print_notes(notes)
+        (print_json if as_json else print_preflight)(document)
+    if strict and not document["passed"]:
         raise typer.Exit(1)

@@ -22,15 +22,20 @@ def predict(
         bool | None,
         typer.Option(
             "--drift/--no-drift",
-            help="Say whether the config fits this traffic, and what a sweep gains. Default: for a preset.",
+            help="Say whether the config fits this traffic, and what a sweep gains. "
+            "Default: for a preset, or with --strict.",
             show_default=False,
         ),
     ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 1 if the config is unsafe or no longer fits.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Predict one config's throughput, latency, warm-up and memory. Needs no card."""
     from autotune.inputs.resolve import resolve
     from autotune.preflight.prediction import check_outputs, is_preset, predict_with_verdict, write_outputs
+    from autotune.preflight.sources import placed, sourced_settings
 
     check_outputs(options, steps, save_calibration)
     setup = resolve(options)
@@ -39,16 +44,22 @@ def predict(
     result, verdict = predict_with_verdict(setup)
     print_notes(write_outputs(setup, steps, save_calibration))
     found = None
-    if drift or (drift is None and is_preset(options)):
+    if drift or (drift is None and (strict or is_preset(options))):
         from autotune.preflight.drift import drift_of
 
         found = drift_of(setup)
     if as_json:
         safety = {"safe": not verdict.unsafe, "unsafe": verdict.unsafe}
-        print_json(result.model_dump(mode="json") | safety | ({"drift": found} if found else {}))
+        places = {
+            "settings": sourced_settings(setup),
+            "findings": [placed(f, setup) for f in result.findings],
+        }
+        print_json(result.model_dump(mode="json") | safety | places | ({"drift": found} if found else {}))
     else:
         from autotune.cli.views.predict import print_prediction
 
         print_prediction(setup, result, verdict.unsafe)
         if found:
             print("\n" + "\n  ".join([found.summary, *found.problems]))
+    if strict and (verdict.unsafe or (found and not found.fits)):
+        raise typer.Exit(1)

@@ -15,6 +15,7 @@ from autotune.engine.checks.setup import skipped_line_findings, unmodelled_findi
 from autotune.engine.variables import GRAPH_RESERVE
 from autotune.engine.wording import as_printed
 from autotune.inputs.resolve import Setup
+from autotune.preflight.sources import placed, source, sourced_settings
 from autotune.safety.verdict import decide
 
 Document = dict[str, Any]
@@ -31,20 +32,23 @@ def preflight(setup: Setup, queries: Sequence[Query]) -> Document:
         "strategy": plan.strategy,
         "contiguous_pa": plan.contiguous_pa,
         "prefix_caching": plan.prefix_caching,
+        "block_size": plan.layout.scheduler_block_size,
         "kv_blocks": plan.kv_blocks,
         "kv_blocks_source": "stated" if setup.candidate.settings.kv_blocks else "predicted",
         "ranges": plan.ranges,
         **{phase: _printed(plan, phase) for phase in PHASES},
         "columns": _columns(plan),
+        "settings": sourced_settings(setup),
         "variables": [
             {"name": effect.name, "value": effect.value, "effect": effect.text, "ignored": effect.ignored}
+            | source(setup.inputs.origin(effect.name))
             for effect in plan.effects
         ],
         "ignored": plan.ignored,
         "lookups": [answer(plan, query) for query in queries],
         "start": predicted,
         "safe": not decide(findings).unsafe,
-        "findings": ranked(findings),
+        "findings": [placed(found, setup) for found in ranked(findings)],
     }
 
 

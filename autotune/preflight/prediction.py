@@ -20,10 +20,10 @@ def predict_setup(setup: Setup) -> Result:
     return predict_with_verdict(setup)[0]
 
 
-def predict_with_verdict(setup: Setup) -> tuple[Result, Verdict]:
+def predict_with_verdict(setup: Setup, evaluated: Result | None = None) -> tuple[Result, Verdict]:
     """Raises `InputError` where the engine would not start, or could not serve the workload."""
     plan = setup.predictor.plan(setup.candidate)
-    result = setup.predictor.evaluate(setup.candidate)
+    result = evaluated or setup.predictor.evaluate(setup.candidate)
     if not result.ok:
         raise InputError(result.error or result.status)
     verdict = SafetyChecker(setup.predictor).verdict(setup.candidate, result)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from autotune.core.candidate import Candidate
 from autotune.core.messages.finding import Finding, finding
+from autotune.core.messages.message import Message
 from autotune.core.result import Result
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.checks.plan import check_plan
@@ -43,6 +44,23 @@ def hazards(findings: Iterable[Finding]) -> list[Finding]:
     return [found for found in findings if found.severity == "warning" and found.kind.impact in grave]
 
 
+def hazard_remarks(findings: Iterable[Finding]) -> list[Message]:
+    """What a config's report and presets must say: its hazards, and the shapes that it cannot warm."""
+    findings = tuple(findings)
+    lasting = [
+        *hazards(findings),
+        *(found for found in findings if found.kind.unavoidable or found.code == "window_shapes_unwarmed"),
+    ]
+    return [
+        Message(
+            "hazard",
+            " ".join([found.message, *(f"{line}." for line in found.evidence), found.fix]),
+            finding=found.code,
+        )
+        for found in lasting
+    ]
+
+
 @dataclass
 class SafetyChecker:
     """Verdicts on configs under one predictor's traffic."""
@@ -70,9 +88,9 @@ class SafetyChecker:
 def decode_block_bound(plan: BucketPlan, peak_blocks: int, headroom: float = 1.0) -> int:
     """The most decode blocks that a safe config covers. `headroom` allows for a larger cache."""
     if plan.contiguous_pa:
-        return plan.kv_blocks
+        return plan.inputs.cache_blocks
     shared = _SHARED_BLOCK_HEADROOM * peak_blocks if plan.prefix_caching else 0  # counted once per request
-    return math.ceil(headroom * max(plan.kv_blocks, shared))
+    return math.ceil(headroom * max(plan.inputs.cache_blocks, shared))
 
 
 def _predicts_out_of_memory(found: Finding) -> bool:

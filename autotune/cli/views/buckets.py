@@ -3,41 +3,81 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from autotune.cli.output import console, print_findings
+from autotune.cli.output import console, print_notes
+from autotune.cli.views.config import (
+    is_load_fault,
+    print_load_faults,
+    print_placed,
+    print_settings,
+    source_text,
+)
 from autotune.core.candidate import PHASES
+from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
 from autotune.core.wording import plural
 from autotune.preflight.buckets import Document
-from autotune.safety.verdict import decide
 
 Product = tuple[tuple[int, ...], ...]
 _MOST_ROWS, _MOST_VALUES = 40, 20  # about a screen; --json has them all
 
 
 def print_preflight(document: Document) -> None:
-    out = console()
+    out, findings = console(), document["findings"]
+    out.print(_title(document), style="bold")
+    print_load_faults(findings, document["engine"])
+    variables = {variable["name"] for variable in document["variables"]}
+    print_settings(entry for entry in document["settings"] if entry["name"] not in variables)
     for line, style in _lines(document):
         out.print(line, style=style)
-    print_findings(document["findings"])
-    errors = len(decide(document["findings"]).unsafe)
-    unchecked = "" if document["start"] else " Without --model, memory is not checked."
-    verdict = f"Unsafe: {plural(errors, 'error')}." if errors else f"No error found.{unchecked}"
-    out.print(f"\n{verdict}", style="bold red" if errors else "green")
+    if own := [entry for entry in findings if not is_load_fault(entry)]:
+        out.print("\nFindings", style="bold")
+        print_placed(own)
+    out.print(f"\n{_verdict(document)}", style="green" if document["passed"] else "bold red")
 
 
-def _lines(document: Document) -> Iterator[tuple[str, str | None]]:
+def print_files(document: Document) -> None:
+    """Of each file, only what a reviewer must act on."""
+    out = console()
+    for report in document["files"]:
+        name = one_line(report["file"])
+        if "error" in report:
+            out.print(
+                one_line(f"{name}: cannot be checked. {report['error']} {report['fix']}"), style="bold red"
+            )
+            continue
+        print_notes(f"{name}: {note}" for note in report["notes"])
+        grave = [entry for entry in report["findings"] if entry["severity"] != "note"]
+        print_placed(entry for entry in grave if not is_load_fault(entry))
+        if faults := [entry["code"] for entry in grave if is_load_fault(entry) and not entry["waived"]]:
+            out.print(f"{name}: can meet {', '.join(faults)}. Check it alone for details.", style="yellow")
+        out.print(f"{name}: {_verdict(report)}", style="green" if report["passed"] else "bold red")
+    passed = sum(report["passed"] for report in document["files"])
+    out.print(f"\n{passed} of {plural(len(document['files']), 'file')} passed.", style="bold")
+
+
+def _verdict(document: Document) -> str:
+    errors = [entry for entry in document["findings"] if entry["severity"] == "error"]
+    if not errors:
+        return "No error found." + ("" if document["start"] else " Without --model, memory is not checked.")
+    waived = sum(bool(entry["waived"]) for entry in errors)
+    return f"Unsafe: {plural(len(errors), 'error')}" + (f", {waived} waived." if waived else ".")
+
+
+def _title(document: Document) -> str:
     def state(name: str) -> str:
         return "on" if document[name] else "off"
 
-    yield (
+    return (
         f"{document['engine']}, {document['strategy']} strategy, {document['kv_blocks']:,} KV blocks "
-        f"({document['kv_blocks_source']}), prefix caching {state('prefix_caching')}, "
-        f"contiguous PA {state('contiguous_pa')}",
-        "bold",
+        f"({document['kv_blocks_source']}) of {document['block_size']:,} tokens, "
+        f"prefix caching {state('prefix_caching')}, contiguous PA {state('contiguous_pa')}"
     )
+
+
+def _lines(document: Document) -> Iterator[tuple[str, str | None]]:
     if start := document["start"]:
         yield (
-            f"Predicted, not measured: warm-up {format_seconds(start['warmup_seconds'])}, ready in "
+            f"\nPredicted, not measured: warm-up {format_seconds(start['warmup_seconds'])}, ready in "
             f"{format_seconds(start['startup_seconds'])}, "
             f"graph memory {format_gib(start['graph_memory_gib'])}",
             None,
@@ -51,15 +91,13 @@ def _lines(document: Document) -> Iterator[tuple[str, str | None]]:
     for variable in document["variables"]:
         effect = f"IGNORED: {variable['effect']}" if variable["ignored"] else variable["effect"]
         stated = f"{variable['name']}={variable['value']}"
-        yield f"  {stated:<42} {effect}", "yellow" if variable["ignored"] else None
+        yield f"  {stated:<42} {effect} ({source_text(variable)})", "yellow" if variable["ignored"] else None
     if document["lookups"]:
         yield "\nLookups", "bold"
     for found in document["lookups"]:
         runs = "" if found["runs_as"] == found["bucket"] else f", but runs as {found['runs_as']}"
         fate = "compiles under traffic" if found["compiles_under_traffic"] else "warmed"
         yield f"  {found['phase']} {found['shape']} -> {found['bucket']}{runs}: {fate}", None
-    if document["findings"]:
-        yield "\nFindings", "bold"
 
 
 def _rows(buckets: Sequence[tuple[int, ...]]) -> list[str]:

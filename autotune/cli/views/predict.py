@@ -6,7 +6,8 @@ from dataclasses import replace
 from rich.table import Table
 from rich.text import Text
 
-from autotune.cli.output import console, print_findings
+from autotune.cli.output import console
+from autotune.cli.views.config import is_load_fault, print_load_faults, print_placed, print_settings
 from autotune.core.figures import GRAPH_MEMORY, KV_BLOCKS, PADDING, STARTUP, THROUGHPUT, WARMUP, Figure
 from autotune.core.messages.finding import Finding
 from autotune.core.result import Result
@@ -15,6 +16,7 @@ from autotune.core.units import format_seconds
 from autotune.core.wording import milliseconds
 from autotune.inputs.resolve import Setup
 from autotune.predict.cost.devices import card_for
+from autotune.preflight.sources import placed, sourced_settings
 
 Row = tuple[str, str, str]
 
@@ -26,17 +28,22 @@ def print_prediction(setup: Setup, result: Result, unsafe: Sequence[Finding]) ->
         f"Predicted, not measured: {one_line(setup.predictor.model.name)} on {cards}, {settings.engine}",
         style="bold",
     )
-    out.print(f"Workload {one_line(setup.workload.name)}: {len(setup.workload):,} requests, {setup.load}\n")
+    out.print(f"Workload {one_line(setup.workload.name)}: {len(setup.workload):,} requests, {setup.load}")
+    codes = {found.code for found in result.findings}
+    found = (*(each for each in unsafe if each.code not in codes), *result.findings)
+    findings = [placed(each, setup) for each in found]
+    print_load_faults(findings, settings.engine)
+    print_settings(sourced_settings(setup))
+    out.print()
     table = Table("", "Predicted", "Likely range", box=None, pad_edge=False)
     for row in _rows(setup, result):
         table.add_row(*map(Text, row))
     out.print(table)
     if result.caveats:
         out.print("\n" + "\n".join(result.caveats))
-    codes = {found.code for found in result.findings}
-    if findings := [*(found for found in unsafe if found.code not in codes), *result.findings]:
+    if own := [entry for entry in findings if not is_load_fault(entry)]:
         out.print()
-        print_findings(findings)
+        print_placed(own)
 
 
 def _rows(setup: Setup, result: Result) -> Iterator[Row]:

@@ -17,6 +17,7 @@ class Finding(Record):
     evidence: tuple[str, ...] = ()
     trigger: str = ""  # a request that would meet it, in words
     weight: float = Field(default=0, exclude=True)  # where a log tells more than the kind's weight
+    about: tuple[str, ...] = Field(default=(), exclude=True)  # variables, where the code does not tell which
 
     @property
     def kind(self) -> FindingKind:

@@ -13,7 +13,7 @@ from autotune.engine.bucketing.axes import axes_of
 from autotune.engine.bucketing.limits import CACHES_THAT_FIT, UNFILTERED_TOKENS_THAT_FIT
 from autotune.engine.bucketing.plan import BucketPlan, as_buckets
 from autotune.engine.coverage.advice import how_to_cover
-from autotune.engine.variables import PROMPT_BATCH, is_padding_aware, skips_warmup
+from autotune.engine.variables import PROMPT_BATCH, is_padding_aware
 from autotune.engine.wording import as_printed, some
 
 # Reported warm-up runs from about 1 s a bucket for a small model to 14 s for Llama 4 Maverick.
@@ -26,7 +26,7 @@ def bucket_findings(plan: BucketPlan) -> Iterator[Finding]:
     yield from _decode_too_large(plan)
     yield from _prompt_too_large(plan)
     yield from _dropped_from_file(plan) if plan.strategy == "file" else _over_budget(plan)
-    if not skips_warmup(plan.candidate):
+    if plan.warms_buckets:
         for phase in PHASES:
             yield from _never_warmed(plan, phase)
         yield from _many(plan)
@@ -39,21 +39,21 @@ def _decode_too_large(plan: BucketPlan) -> Iterator[Finding]:
     inputs, release = plan.inputs, plan.release
     top = max(plan.decode, key=lambda bucket: (bucket[2], bucket[0]))
     blocks = top[0] * top[2] // inputs.block_size if release.decode_in_tokens else top[2]
-    far_above = blocks > CACHES_THAT_FIT * inputs.kv_blocks and blocks > inputs.block_size
-    missing = inputs.contiguous_pa and plan.family.lists_blocks_above_cache and blocks > inputs.kv_blocks
+    far_above = blocks > CACHES_THAT_FIT * inputs.cache_blocks and blocks > inputs.block_size
+    missing = inputs.contiguous_pa and plan.family.lists_blocks_above_cache and blocks > inputs.cache_blocks
     if not (far_above or missing):
         return
     if release.decode_in_tokens:
         fix = "Lower --max-num-seqs or VLLM_DECODE_SEQ_BUCKET_MAX."
     elif plan.strategy == "file":
-        fix = f"Cap the file's decode blocks at the cache size, {inputs.kv_blocks}."
+        fix = f"Cap the file's decode blocks at the cache size, {inputs.cache_blocks}."
     else:
-        fix = f"Cap decode blocks near the cache size, {inputs.kv_blocks}. {how_to_cover(plan, 'decode')}"
+        fix = f"Cap decode blocks near the cache size, {inputs.cache_blocks}. {how_to_cover(plan, 'decode')}"
     yield finding(
         "decode_bucket_above_cache",
         f"Decode bucket {as_printed(release, 'decode', top)} spans {blocks:,} blocks, "
-        f"{blocks / inputs.kv_blocks:.1f} times the {inputs.kv_blocks:,} in the KV cache. "
-        + ("Such buckets run out of memory in warm-up." if far_above else "Those blocks do not exist."),
+        f"{blocks / inputs.cache_blocks:.1f} times the {inputs.cache_blocks:,} in the KV cache. "
+        + ("Such buckets can run out of memory in warm-up." if far_above else "Those blocks do not exist."),
         fix,
         severity="error" if far_above and not release.decode_in_tokens else "warning",
     )
@@ -182,6 +182,8 @@ def _wide_gaps(plan: BucketPlan) -> Iterator[Finding]:
     wide = _WIDE_GAP_BLOCKS * plan.inputs.block_size
     for phase in PHASES if plan.strategy == "exp" else ():
         buckets = plan.buckets(phase)
+        if not len(buckets):
+            continue
         batch, column, unit = (
             (buckets[0, 0], 1, "tokens") if phase == "prompt" else (buckets[-1, 0], 2, "blocks")
         )

@@ -6,12 +6,15 @@ import numpy as np
 
 from autotune.core.candidate import PHASES, Phase
 from autotune.core.messages.finding import Finding, finding
+from autotune.core.wording import plural
 from autotune.engine.bucketing.lookup import Ints
-from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.bucketing.plan import BucketPlan, as_array
 from autotune.engine.coverage import reach
 from autotune.engine.coverage.advice import how_to_cover
 from autotune.engine.coverage.cover import gaps
 from autotune.engine.coverage.guards import guard_buckets
+from autotune.engine.coverage.windows import window_gaps
+from autotune.engine.faults.avoid import faulty_prompt_buckets
 from autotune.engine.releases import first_release
 from autotune.engine.variables import SKIP_WARMUP, is_padding_aware, skips_warmup
 from autotune.engine.wording import as_printed, some, trigger
@@ -23,15 +26,49 @@ def gap_findings(plan: BucketPlan, bound: int | None) -> Iterator[Finding]:
     if skips_warmup(plan.candidate):
         yield _warmup_skipped(plan)
         return
+    if not plan.warms_buckets:  # a pooling model, which has a finding of its own
+        return
     for phase in PHASES:
         shapes, runs, avoidable = gaps(plan, phase, bound)
+        if phase == "prompt" and (fatal := runs[:, 1] < plan.layout.chunk_size).any():
+            yield _with_examples(_fatal_gap(plan), plan, phase, shapes[fatal], runs[fatal])
         if avoidable.any():
             found = _avoidable(plan, phase, shapes[avoidable], bound)
             yield _with_examples(found, plan, phase, shapes[avoidable], runs[avoidable])
         if not avoidable.all():
             found = finding(f"{phase}_shapes_uncoverable", *_why_unavoidable(plan, phase))
             yield _with_examples(found, plan, phase, shapes[~avoidable], runs[~avoidable])
+    yield from _windows(plan, bound)
     yield from _shared_blocks(plan)
+
+
+def _fatal_gap(plan: BucketPlan) -> Finding:
+    return finding(
+        "hybrid_gap_crash",
+        f"On a hybrid model, a one-token chunk that no prompt bucket covers runs below the chunk size, "
+        f"{plan.layout.chunk_size}, and kills the server.",
+        "Cover every context with a bucket file from `autotune sweep`.",
+    )
+
+
+def _windows(plan: BucketPlan, bound: int | None) -> Iterator[Finding]:
+    """Its evidence lists every such shape, since a preset's header must."""
+    if not len(shapes := window_gaps(plan, bound)):
+        return
+    rows: dict[tuple[int, int], list[int]] = {}
+    for batch, _, blocks, window in shapes.tolist():
+        rows.setdefault((batch, window), []).append(blocks)
+    layers = "chunked-attention" if plan.layout.chunked_attention else "sliding-window"
+    yield finding(
+        "window_shapes_unwarmed",
+        f"A decode pads a second block list for the {layers} layers, and warm-up sees one size of it for "
+        "each "
+        f"bucket. Traffic can reach {plural(len(shapes), 'other shape')} (batch, 1, blocks, second list). "
+        "Each "
+        "compiles while requests wait, with nothing in the log.",
+        "`autotune sweep` finds a list that warms those of your traffic.",
+        (f"({batch}, 1, {blocks}, {window})" for (batch, window), blocks in sorted(rows.items())),
+    )
 
 
 def _warmup_skipped(plan: BucketPlan) -> Finding:
@@ -89,9 +126,12 @@ def _why_unavoidable(plan: BucketPlan, phase: Phase) -> tuple[str, str]:
         )
     if plan.family.has_context_range:
         if inputs.strategy != "file" and release.prompt_overhang:
+            guard = guard_buckets(plan)[:1]
+            sound = not faulty_prompt_buckets(plan.candidate, as_array(guard)).any()
+            how = f"with {some(release, phase, guard)}" if sound else "at a lower token budget"
             return (
                 "No ranges can warm the last chunk of the longest prompts, or a length off the block grid.",
-                f"A bucket file can, with {some(release, phase, guard_buckets(plan)[:1])}. Otherwise keep "
+                f"A bucket file can, {how}. Otherwise keep "
                 f"--max-model-len and --max-num-batched-tokens multiples of {inputs.block_size}, and prompts "
                 "a block short of the model length.",
             )
@@ -122,8 +162,8 @@ def _shared_blocks(plan: BucketPlan) -> Iterator[Finding]:
     inputs, top = plan.inputs, plan.top_decode_blocks
     if not inputs.prefix_caching or inputs.contiguous_pa or plan.release.decode_in_tokens:
         return
-    possible = min(inputs.max_num_seqs * inputs.blocks_per_seq, _SHARING_SEEN * inputs.kv_blocks)
-    if possible > max(top, inputs.kv_blocks):
+    possible = min(inputs.max_num_seqs * inputs.blocks_per_seq, _SHARING_SEEN * inputs.cache_blocks)
+    if possible > max(top, inputs.cache_blocks):
         raises = plan.family.lists_blocks_above_cache
         yield finding(
             "shared_blocks_above_top",

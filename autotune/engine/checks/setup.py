@@ -9,8 +9,11 @@ from autotune.engine import variables as names
 from autotune.engine.bucketing.bucket_file import skipped_lines
 from autotune.engine.bucketing.families import family_of
 from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.bucketing.spacing import round_up
 from autotune.engine.checks.slicing import slicing_findings
+from autotune.engine.faults.traits import least_token_budget
 from autotune.engine.features import unmodelled_features
+from autotune.engine.layout import is_encoder
 from autotune.engine.memory import capture_order
 from autotune.engine.releases import first_release
 
@@ -27,23 +30,21 @@ def setup_findings(plan: BucketPlan) -> Iterator[Finding]:
 def _refused(plan: BucketPlan) -> Iterator[Finding]:
     """Settings that vLLM itself stops on, whatever the buckets."""
     inputs = plan.inputs
-    chunked = plan.release.v1 or any(f.code == "chunked_prefill" for f in unmodelled_features(plan.candidate))
-    least = max(inputs.max_num_seqs, 1 if chunked else inputs.max_model_len)
+    least, cause = least_token_budget(plan.candidate)
     if inputs.max_num_batched_tokens < least:
-        flag = "--max-num-seqs" if least == inputs.max_num_seqs else "--max-model-len"
         yield finding(
             "token_budget_too_small",
-            f"vLLM refuses a token budget ({inputs.max_num_batched_tokens:,}) below {flag} ({least:,}).",
-            f"Pass --max-num-batched-tokens {least} or more.",
+            f"vLLM refuses a token budget ({inputs.max_num_batched_tokens:,}) below {cause} ({least:,}).",
+            f"Pass --max-num-batched-tokens {round_up(least, plan.layout.query_alignment)} or more.",
         )
-    model = plan.candidate.settings.model_shape
-    if inputs.kv_blocks < inputs.blocks_per_seq and (model is None or model.cached_layers):
+    held = plan.layout.blocks_held(inputs.max_model_len)
+    if inputs.kv_blocks < held and not is_encoder(plan.candidate.settings):
+        longest = max(1, inputs.kv_blocks - plan.layout.state_groups) * plan.layout.scheduler_block_size
         yield finding(
             "kv_cache_too_small",
-            f"One request of {inputs.max_model_len:,} tokens needs {inputs.blocks_per_seq:,} blocks and "
+            f"One request of {inputs.max_model_len:,} tokens needs {held:,} blocks and "
             f"the KV cache has {inputs.kv_blocks:,}, so vLLM refuses to start.",
-            f"Pass --max-model-len {inputs.kv_blocks * inputs.block_size} or less, lower "
-            f"{names.GRAPH_RESERVE}, or use more cards.",
+            f"Pass --max-model-len {longest} or less, lower {names.GRAPH_RESERVE}, or use more cards.",
         )
 
 
@@ -123,7 +124,7 @@ def _ignored(plan: BucketPlan) -> Iterator[Finding]:
             "variable_misspelt" if misspelt else "variables_ignored",
             f"{', '.join(ignored)} {'has' if len(ignored) == 1 else 'have'} no effect: {reason}.",
             fix,
-        )
+        ).but(about=tuple(ignored))
 
 
 def _off_grid(plan: BucketPlan) -> Iterator[Finding]:
@@ -136,7 +137,7 @@ def _off_grid(plan: BucketPlan) -> Iterator[Finding]:
                 f"{name}={high} is no multiple of the step {step}, "
                 f"so the range ends at {high // step * step}.",
                 f"Set it to {(high // step + 1) * step}.",
-            )
+            ).but(about=(name,))
 
 
 def unmodelled_findings(features: Sequence[str]) -> Iterator[Finding]:

@@ -52,6 +52,9 @@ def _quantization(plan: BucketPlan, traits: Traits) -> Iterator[Finding]:
             "start.",
             f"Pass --quantization {method}_hpu --dtype bfloat16.",
         )
+    if model and (stored := model.quantization) and method == "modelopt" and not stored.is_fp8:
+        message = "The plugin reads ModelOpt checkpoints in FP8 only, so it will not start on this 4-bit one."
+        yield finding("quantization_unsupported", message, "Use the model's BF16 or FP8 checkpoint.")
     if traits.env.get("QUANT_CONFIG"):
         return
     fix = "Set QUANT_CONFIG to the JSON file from calibrating this model on this kind of card."
@@ -88,10 +91,9 @@ def _dummy_batch(plan: BucketPlan, traits: Traits) -> Iterator[Finding]:
 
 
 def _chunk_grid(plan: BucketPlan, traits: Traits) -> Iterator[Finding]:
-    model = traits.settings.model_shape
-    if not (model and model.recurrent and plan.release in CHECKS_CHUNK_GRID):
+    if not (plan.layout.hybrid and plan.release in CHECKS_CHUNK_GRID):
         return
-    chunk, budget = model.recurrent.chunk_size, traits.budget
+    chunk, budget = plan.layout.chunk_size, traits.budget
     if budget % chunk:
         yield finding(
             "budget_off_chunk_grid",

@@ -39,8 +39,7 @@ def _pooling(plan: BucketPlan, traits: Traits) -> Iterator[Finding]:
             "Send one input of each bucket's length before taking traffic, or use "
             f"{first_release(lambda release: release.warms_pooling)} or later.",
         )
-    model = traits.settings.model_shape
-    if traits.cuts_prompts and (model is None or model.cached_layers):  # vLLM never chunks for an encoder
+    if traits.cuts_prompts:
         yield finding(
             "pooling_prompts_cut",
             "With chunked prefill, an input that the token budget cuts gets only its first chunk's "

@@ -41,10 +41,10 @@ def _changes(before: Candidate, after: Candidate) -> str:
 
 
 def faulty_prompt_buckets(candidate: Candidate, shapes: Ints, block_size: int | None = None) -> Mask:
-    """Which of these return NaN. `block_size` is the unit of their contexts, where a hybrid has its own."""
+    """Which of these return NaN. `block_size` is the unit of their contexts; by default, the model's own."""
     if not _NAN.applies(Traits(candidate)):
         return np.zeros(len(shapes), dtype=bool)
-    return mask_elements(shapes, block_size or candidate.settings.block_size) >= MASK_LIMIT
+    return mask_elements(shapes, block_size or Traits(candidate).layout.prompt_block_size) >= MASK_LIMIT
 
 
 def required_decode_batches(baseline: BucketPlan) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from autotune.engine import variables as names
 from autotune.engine.faults import triggers, workarounds
 from autotune.engine.faults.fault import Fault
 from autotune.engine.faults.traits import INPUT_REUSE, READY_TIMEOUT
+from autotune.engine.layout import compact_gdn
 from autotune.engine.releases import ReleaseSpan
 
 _ONLY_26 = ReleaseSpan("plugin-0.26", "plugin-0.30")
@@ -74,7 +75,8 @@ _WRONG_OUTPUT = (
         "On this hybrid model, a decode batch below its bucket pads over a live request's context, and "
         "corrupts its output.",
         "List a decode bucket for every batch size, which makes warm-up far longer.",
-        lambda c: c.gdn and c.batches_decodes, triggers.padded_batches,
+        lambda c: c.hybrid and c.layout.kernel_blocks > 1 and c.batches_decodes,
+        triggers.padded_batches,
     ),
     Fault(
         "hybrid_prefix_hits_wrong", _ONLY_26, "A", "#1827",
@@ -88,7 +90,7 @@ _WRONG_OUTPUT = (
         f"With {names.COMPACT_GDN} forced on, a prefix-cache hit resumes from a wrong state, so the "
         "output is wrong.",
         f"Unset {names.COMPACT_GDN}, or turn prefix caching off.",
-        lambda c: c.forces_compact_gdn and c.prefix_caching, avoid=workarounds.without_prefix_caching,
+        lambda c: compact_gdn(c.candidate) and c.prefix_caching, avoid=workarounds.without_prefix_caching,
     ),
     Fault(
         "slicing_returns_nan", ReleaseSpan("plugin-0.21", "plugin-0.33"), "A", "#1906",
@@ -108,7 +110,7 @@ _WRONG_OUTPUT = (
         "compact_gdn_state_corrupts", _ONLY_26, "A", "#1753",
         "Under torch.compile, the compact Gated DeltaNet state can be overwritten, so the output is wrong.",
         f"Set {INPUT_REUSE}=0, as later releases do.",
-        lambda c: c.compact_gdn and not c.lazy and names.truthy(c.env.get(INPUT_REUSE, "1")),
+        lambda c: compact_gdn(c.candidate) and not c.lazy and names.truthy(c.env.get(INPUT_REUSE, "1")),
         avoid=workarounds.with_variable(INPUT_REUSE, "0"),
     ),
     Fault(

@@ -4,13 +4,13 @@ from autotune.core.candidate import Candidate
 from autotune.core.model.gated_delta_net import GatedDeltaNet
 from autotune.core.model.window_attention import WindowAttention
 from autotune.engine import variables as names
-from autotune.engine.flags import flag_value, switched_on
+from autotune.engine.flags import flag_value
+from autotune.engine.layout import ModelLayout, chunks_prefill, is_pooling, layout_of, schedules_async
 from autotune.engine.releases import get_release
 
 INPUT_REUSE = "PT_HPU_ENABLE_SYNAPSE_INPUT_REUSE"
 READY_TIMEOUT = "VLLM_ENGINE_READY_TIMEOUT_S"
 _FP32_SOFTMAX_TYPES = ("qwen2", "qwen2_5_vl")
-_POOLING = ("pooling", "embed", "embedding", "classify", "score", "reward")
 
 
 class Traits:
@@ -27,14 +27,9 @@ class Traits:
         self.fp8_cache = settings.kv_cache_dtype == "fp8_inc"
         self.several_cards = settings.tensor_parallel_size > 1
         self.data_parallel = (flag_value(args, "--data-parallel-size") or env.get("VLLM_DP_SIZE", "1")) != "1"
-        self.pooling = bool(model and model.pooling) or any(
-            flag_value(args, flag) in _POOLING for flag in ("--runner", "--task", "--convert")
-        )
+        self.pooling = is_pooling(settings)
         self.batches_decodes = settings.max_num_seqs > 1 and not self.pooling
-        self.is_async = not self.pooling and switched_on(
-            args, "--async-scheduling", self.release.async_scheduling
-        )
-        self.chunked_prefill = switched_on(args, "--enable-chunked-prefill", self.release.v1)
+        self.is_async, self.chunked_prefill = schedules_async(settings), chunks_prefill(settings)
         # The budget is shared, so it also cuts prompts that are shorter than it.
         self.cuts_prompts = self.chunked_prefill and settings.max_num_seqs * self.length > self.budget
 
@@ -44,16 +39,11 @@ class Traits:
         self.gdn = bool(model and isinstance(model.recurrent, GatedDeltaNet))
         local = model.local_attention if model else None
         self.interleaved_windows = isinstance(local, WindowAttention)
-        self.uniform_window: int | None = None
+        self.uniform_window = model.uniform_window if model else None
 
     @property
-    def forces_compact_gdn(self) -> bool:
-        return self.gdn and names.truthy(self.env.get(names.COMPACT_GDN))
-
-    @property
-    def compact_gdn(self) -> bool:
-        connector = flag_value(self.settings.extra_args, "--kv-transfer-config") is not None
-        return self.gdn and names.truthy(self.env.get(names.COMPACT_GDN, "0" if connector else "1"))
+    def layout(self) -> ModelLayout:
+        return layout_of(self.candidate)
 
     @property
     def fp32_softmax(self) -> bool:
@@ -65,3 +55,14 @@ class Traits:
         """It follows the strategy variable alone, even where a file or the older variable picks buckets."""
         wanted = self.env.get(names.STRATEGY) == "pad" and names.truthy(self.env.get(names.SLICING, "true"))
         return self.release.attention_slicing and wanted
+
+
+def least_token_budget(candidate: Candidate) -> tuple[int, str]:
+    """The smallest that vLLM starts with, and what asks for it."""
+    settings, layout = candidate.settings, layout_of(candidate)
+    floors = [(settings.max_num_seqs, "--max-num-seqs")]
+    if not chunks_prefill(settings):
+        floors.append((settings.max_model_len, "--max-model-len"))
+    if layout.hybrid and names.uses_prefix_caching(candidate):
+        floors.append((layout.scheduler_block_size, "this hybrid model's block size under prefix caching"))
+    return max(floors, key=lambda floor: floor[0])

@@ -5,7 +5,6 @@ import numpy as np
 from autotune.core.wording import plural
 from autotune.engine.bucketing.lookup import Ints, Mask
 from autotune.engine.bucketing.plan import BucketPlan, as_buckets
-from autotune.engine.bucketing.spacing import ceil_div
 from autotune.engine.wording import some
 
 MASK_LIMIT = 2**30  # elements of two bytes: the attention kernel's offset into its mask is a signed 32-bit
@@ -38,9 +37,8 @@ def _named(plan: BucketPlan, chosen: Mask) -> str | None:
 
 def can_preempt(plan: BucketPlan) -> str | None:
     """Empty rather than None: that the cache can fill needs no line of its own."""
-    settings = plan.candidate.settings
-    each = ceil_div(settings.max_model_len, plan.inputs.block_size)
-    return "" if settings.max_num_seqs * each >= plan.kv_blocks else None
+    each = plan.layout.blocks_held(plan.inputs.max_model_len)
+    return "" if plan.inputs.max_num_seqs * each >= plan.kv_blocks else None
 
 
 def unpadded_batches(plan: BucketPlan) -> set[int]:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from autotune.core.candidate import Candidate
 from autotune.engine import variables as names
-from autotune.engine.faults.traits import Traits
+from autotune.engine.bucketing.spacing import round_up
+from autotune.engine.faults.traits import Traits, least_token_budget
 from autotune.engine.faults.triggers import MASK_LIMIT
 
 _BUDGET_STEPS = (1024, 256)  # multiples of every chunk size; attention slicing needs the first
-_LARGEST_CONTEXT_BLOCK = 1024  # a context is rounded up to whole blocks, which a hybrid makes larger
 
 
 def with_variable(name: str, value: str) -> Callable[[Candidate], Candidate]:
@@ -40,7 +40,7 @@ def with_small_masks(candidate: Candidate) -> Candidate | None:
         return candidate
     if traits.release.query_tiling:
         return with_variable(names.QUERY_TILING, "true")(candidate)
-    least = max(candidate.settings.max_num_seqs, 1 if traits.chunked_prefill else traits.length)
+    least = least_token_budget(candidate)[0]
     for step in _BUDGET_STEPS:
         for budget in range(traits.budget // step * step, least - 1, -step):
             if _largest_mask(traits, budget) < MASK_LIMIT:
@@ -50,7 +50,6 @@ def with_small_masks(candidate: Candidate) -> Candidate | None:
 
 def _largest_mask(traits: Traits, budget: int) -> int:
     """Of any bucket that the engine's filters let through: query and context may both reach the length."""
-    block = max(traits.settings.block_size, _LARGEST_CONTEXT_BLOCK if traits.hybrid else 1)
-    length = -(-traits.length // block) * block
+    length = round_up(traits.length, traits.layout.prompt_block_size)
     query = min(budget, length)
     return max(budget * query, 0 if traits.pooling else query * (length + query))
