@@ -10,6 +10,7 @@ from autotune.core.messages.message import Message
 from autotune.core.traffic import Floats, Ints, Prefixes, Workload
 from autotune.workload.limits import MAX_TOKENS
 from autotune.workload.prefixes import chained, common_prefix, infer_chunk_tokens, offsets_of, take_prefixes
+from autotune.workload.readers.columns import NO_OUTPUT_HINT
 from autotune.workload.readers.rows import Rows
 
 _FEWEST_FOR_ORDER = 10  # fewer times can look shuffled by chance
@@ -94,7 +95,8 @@ def _nothing_usable(name: str, skipped: Counter[Message]) -> InputError:
     return InputError(
         f"None of the {skipped.total():,} requests in {name} can be used ({reasons}).",
         "Use a trace of successful requests with whole token counts, "
-        "or name the columns that hold them with --column prompt=NAME --column output=NAME.",
+        "or name the columns that hold them with --column prompt=NAME --column output=NAME."
+        + (f" {NO_OUTPUT_HINT}" if any(reason.code == "no_output" for reason in skipped) else ""),
     )
 
 

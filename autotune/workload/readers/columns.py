@@ -10,6 +10,7 @@ from autotune.core.messages.message import Message
 
 TIME_FORMATS = ("s", "ms", "us", "ns", "day-first", "month-first")
 IGNORED = "none"
+NO_OUTPUT_HINT = "For a pooling model's requests, which have no output, add --column output=none."
 _SHOWN_NAMES = 12
 
 
@@ -23,6 +24,10 @@ def _lengths(*sides: str) -> tuple[str, ...]:
     return tuple(side + ending for ending in ("length", "len", "lens", "lengths") for side in sides)
 
 
+_ARRIVALS = (
+    *("launch", "launched", "start", "requeststart", "begin", "send", "sent", "submit", "submitted"),
+    *("submission", "receive", "received", "enqueue", "enqueued", "arrive", "create", "creation", "event"),
+)
 # Letters and digits only, the surest first: a context length is more often the model's than the request's.
 _NAMES: dict[str, tuple[str, ...]] = {
     "prompt": (
@@ -40,11 +45,16 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "time": (
         *("arrivaltime", "arrivedat", "arrival", "arrivaltimestamp", "timestamp", "starttime", "starttimes"),
         *("startedat", "created", "createdat", "datetime", "time", "ts", "timegenerated", "date"),
+        *(event + ending for event in _ARRIVALS for ending in ("time", "timestamp", "at", "ts")),
+        *("requesttimestamp", "requestedat", "unixtime", "epoch"),  # nginx's request_time is a duration
     ),
     "prefix": ("hashids", "blockhashes", "prefixids"),
     "cached": (
         *("cachedtokens", "numcachedtokens", "cachedprompttokens", "cachedinputtokens"),
-        "cachereadinputtokens",
+        *("cachereadinputtokens", "promptcachehittokens", "cachedcontenttokencount", "nativetokenscached"),
+        *_tokens(
+            "cached", "cacheread", "cachehit", "prefixhit", "prefixcachehit", "promptcached", "inputcached"
+        ),
     ),
     "error": ("error", "errors", "errormessage", "failed"),
     "status": ("statuscode", "httpstatus", "status", "success"),
@@ -54,6 +64,25 @@ _VAGUE_NAMES = {"prompt": ("prompt", "input"), "output": ("output", "completion"
 _TOTALS = ("totaltokens", "totaltokencount")  # less the prompt, for a log that has no output count
 _REPEATS = ("count", "frequency", "freq", "weight", "numrequests", "requestcount", "requests")
 _FILLER = ("usage", "llm", "number", "num", "n", "of", "expected", "actual", "seq", "sequence")
+# For an optional role: the words that make a column likely to play it, and those that speak against.
+_HINTS = {
+    "time": (
+        {"time", "timestamp", "ts", "date", "datetime", "at", "when", "epoch", "arrival", "arrived"},
+        {
+            "first",
+            "per",
+            "generation",
+            "decode",
+            "prefill",
+            "queue",
+            "total",
+            "elapsed",
+            "latency",
+            "response",
+        },
+    ),
+    "cached": ({"cache", "cached"}, {"creation", "write", "miss", "cost"}),
+}
 ROLES = tuple(_NAMES)
 _TIME_UNITS = {
     **dict.fromkeys(("milliseconds", "millis", "msec", "ms"), "ms"),
@@ -70,6 +99,11 @@ class Choices:
 
     names: Mapping[str, str]
     time_format: str | None = None
+
+    @property
+    def counts(self) -> tuple[str, ...]:
+        """The roles that every request needs. A pooling model's have no output."""
+        return ("prompt",) if self.names.get("output", "").lower() == IGNORED else ("prompt", "output")
 
     @classmethod
     def parse(cls, columns: Mapping[str, str]) -> "Choices":
@@ -135,6 +169,19 @@ def doubts_about(names: Sequence[str], used: Mapping[str, str]) -> Iterator[Mess
         yield Message("cached_tokens_included", text, column=used["prompt"])
 
 
+def passed_over(names: Sequence[str], used: Mapping[str, str], choices: Choices) -> Iterator[Message]:
+    for role, (hints, against) in _HINTS.items():
+        if role in used or role in choices.names:
+            continue
+        for name in map(str.strip, names):
+            words = set(_words(name.rpartition(".")[2]))
+            if words & hints and not words & against and name not in used.values():
+                held = "arrival times" if role == "time" else "cached tokens"
+                text = f"The column {name!r} was not used. If it holds {held}, add --column {role}=NAME."
+                yield Message("column_passed_over", text, column=name, role=role)
+                break
+
+
 def matching(role: str, names: Sequence[str], choices: Choices) -> list[int]:
     """The positions of the names that can play this role, the surest first."""
     if role in choices.names:
@@ -168,7 +215,7 @@ def find_columns(names: Sequence[str], choices: Choices) -> dict[str, int]:
 
 def missing_roles(found: Iterable[str], choices: Choices) -> list[str]:
     named = (role for role, name in choices.names.items() if name.lower() != IGNORED)
-    return [role for role in dict.fromkeys(("prompt", "output", *named)) if role not in found]
+    return [role for role in dict.fromkeys((*choices.counts, *named)) if role not in found]
 
 
 def require_columns(source: str, names: Sequence[str], found: Iterable[str], choices: Choices) -> None:
@@ -190,9 +237,10 @@ def missing_columns_error(
     shown = [repr(name.strip()[:40]) for name in names if name.strip()]
     listed = ", ".join(shown[:_SHOWN_NAMES]) + (", ..." if len(shown) > _SHOWN_NAMES else "")
     flags = " ".join(f"--column {role}=NAME" for role in missing)
+    pooling = f" {NO_OUTPUT_HINT}" if missing == ["output"] else ""
     return InputError(
         f"{source} has no column {wanted}. It has: {listed or 'no names'}.",
-        f"Say which it is with {flags}, or use the header prompt_tokens,output_tokens.",
+        f"Say which it is with {flags}, or use the header prompt_tokens,output_tokens.{pooling}",
     )
 
 

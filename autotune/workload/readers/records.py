@@ -12,16 +12,16 @@ from autotune.workload.readers.columns import (
     is_total,
     is_vague,
     matching,
+    passed_over,
     require_columns,
     stated_time_unit,
 )
-from autotune.workload.readers.json_records import json_records
+from autotune.workload.readers.json_records import KeyPath, json_records, leaves
 from autotune.workload.readers.rows import CHUNK_ROWS, Reading, RowCollector, Rows
 from autotune.workload.readers.source import Source
+from autotune.workload.readers.streams import Row, whole_requests
 
-KeyPath = tuple[str, ...]
 _SURVEYED_RECORDS = 1000  # to meet the optional keys, such as cached tokens
-_DEEPEST = 5  # a batch result has response.body.usage.prompt_tokens_details.cached_tokens
 _BESIDE_INPUT_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")  # Anthropic's API
 
 
@@ -42,8 +42,10 @@ def read_records(source: Source, reading: Reading) -> Rows:
     if names.get("time") == "start_times":  # the benchmark's own clock
         unit = "s"
     collector = RowCollector(source.name, names, reading, unit)
-    roles = list(dict.fromkeys([*names, "error", "status"]))
-    rows = _rows(json_records(source, reading.choices), fields, roles, collector)
+    collector.notes += passed_over(fields.names, names, reading.choices)
+    roles = list(dict.fromkeys(["prompt", "output", *names, "error", "status"]))
+    answers = _rows(json_records(source, reading.choices), fields, roles, collector)
+    rows = whole_requests(answers, collector.notes)
     while chunk := list(islice(rows, CHUNK_ROWS)):
         collector.add(dict(zip(roles, zip(*chunk, strict=True), strict=True)))
     return collector.finish()
@@ -51,7 +53,7 @@ def read_records(source: Source, reading: Reading) -> Rows:
 
 def _rows(
     records: Iterable[Any], fields: "_Fields", roles: list[str], collector: RowCollector
-) -> Iterator[list[Any]]:
+) -> Iterator[tuple[dict[str, Any], Row]]:
     for record in records:
         if not isinstance(record, dict):
             collector.skipped[Message("not_json", "line is not a JSON object")] += 1
@@ -59,7 +61,7 @@ def _rows(
         row = [fields.get(record, role) for role in roles]
         if (row[0] is None or row[1] is None) and fields.learn(record):  # a log may mix several APIs
             row = [fields.get(record, role) for role in roles]
-        yield row
+        yield fields.answer(record), row
 
 
 class _Fields:
@@ -73,13 +75,18 @@ class _Fields:
 
     @property
     def has_both_counts(self) -> bool:
-        return bool(self.paths["prompt"] and self.paths["output"]) and not is_total(
-            self.paths["output"][0][-1]
-        )
+        paths = [self.paths[role] for role in self._choices.counts]
+        return all(paths) and not is_total(paths[-1][0][-1])
+
+    def answer(self, record: dict[str, Any]) -> dict[str, Any]:
+        """The API's own object, which holds `usage`, within whatever a logger wrapped around it."""
+        for key in self.paths["prompt"][0][:-2]:
+            record = inner if isinstance(inner := record.get(key), dict) else record
+        return record
 
     def learn(self, record: Any) -> bool:
         """Whether the record has a key that no earlier one had."""
-        unseen = {path: value for path, value in _leaves(record) if path not in self._seen}
+        unseen = {path: value for path, value in leaves(record) if path not in self._seen}
         if not unseen:
             return False
         self._seen.update(unseen)
@@ -116,12 +123,3 @@ def _count(parent: dict[str, Any], key: str) -> Any:
             extra for name in _BESIDE_INPUT_TOKENS if isinstance(extra := parent.get(name), int)
         )
     return value
-
-
-def _leaves(value: Any, parents: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    if isinstance(value, dict) and len(parents) < _DEEPEST:
-        for key, inner in value.items():
-            if not isinstance(inner, dict) or key == "error":
-                yield (*parents, key), inner
-            else:
-                yield from _leaves(inner, (*parents, key))

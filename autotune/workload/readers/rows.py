@@ -71,7 +71,7 @@ class RowCollector:
         self._counts = {
             role: CountColumn(source, names[role]) for role in ("prompt", "output", "cached") if role in names
         }
-        self._total = names["output"] if is_total(names["output"]) else None
+        self._total = names["output"] if is_total(names.get("output", "")) else None
         says_success = squeezed(names.get("status", "")).endswith("success")  # as a status, 0 is good
         self._tests = {"error": _is_error, "status": _is_no_success if says_success else _is_bad_status}
         self._times = None
@@ -117,6 +117,10 @@ class RowCollector:
             counts["output"] -= counts["prompt"]
             text = f"Output tokens are {self._total!r} less the prompt's."
             self.notes.append(Message("output_from_total", text, column=self._total))
+        if "output" not in counts:
+            counts["output"] = np.ones(len(counts["prompt"]))
+            text = "The requests have no output: each is one pass over its prompt, and counts as one token."
+            self.notes.append(Message("no_output", text))
         seconds = self._times.finish() if self._times else None
         return Rows(
             prompt=counts["prompt"],

@@ -11,10 +11,13 @@ from typing import IO, cast
 
 from autotune.core.errors import InputError
 from autotune.core.files import MAGIC_BYTES, UNPACK_ERRORS, sniff_encoding, unpacked
-from autotune.workload.limits import MAX_DOCUMENT_CHARS, MAX_FILE_BYTES
+from autotune.workload.limits import MAX_BLANK_CHARS, MAX_BLANK_LINES, MAX_DOCUMENT_CHARS, MAX_FILE_BYTES
 
 STDIN = "-"
 _HEAD_BYTES = 2**16
+_PIECE_CHARS = 2**20
+_BLANK = " \t\n\r\f\v\0\ufeff,;|"  # a spreadsheet's empty row keeps its delimiters
+_BLANKS_PASSED_ON = 1000  # in a row; they keep the line numbers in errors right
 
 
 @dataclass(frozen=True)
@@ -40,19 +43,41 @@ class Source:
                 text.detach()
 
     def lines(self) -> Iterator[str]:
+        in_a_row = excess = chars = 0
         with self._text() as text:
             while line := text.readline(MAX_DOCUMENT_CHARS):
                 if len(line) == MAX_DOCUMENT_CHARS:
                     raise _too_large(f"A line of {self.name}")
+                if line[0] in _BLANK and not line.strip(_BLANK):
+                    in_a_row, excess, chars = in_a_row + 1, excess + 1, chars + len(line)
+                    if excess > MAX_BLANK_LINES or chars > MAX_BLANK_CHARS:
+                        raise _too_blank(self.name)
+                    if in_a_row > _BLANKS_PASSED_ON:
+                        continue
+                else:
+                    in_a_row, excess, chars = 0, excess - 2, chars - len(line)
                 # Files joined with `cat` have marks in the middle; a crash can leave zeros.
                 yield line.lstrip("\ufeff").replace("\0", "")
 
     def whole_text(self) -> str:
+        pieces, size, blank = [], 0, 0
         with self._text() as text:
-            whole = text.read(MAX_DOCUMENT_CHARS)
-        if len(whole) == MAX_DOCUMENT_CHARS:
-            raise _too_large(f"The JSON document {self.name}")
-        return whole.lstrip("\ufeff")
+            while piece := text.read(_PIECE_CHARS):
+                pieces.append(piece)
+                size, blank = size + len(piece), blank + (0 if piece.strip(_BLANK) else piece.count("\n"))
+                if size >= MAX_DOCUMENT_CHARS:
+                    raise _too_large(f"The JSON document {self.name}")
+                if blank > MAX_BLANK_LINES:
+                    raise _too_blank(self.name)
+        return "".join(pieces).lstrip("\ufeff")
+
+
+def _too_blank(name: str) -> InputError:
+    return InputError(
+        f"The workload {name} passes the limit of {MAX_BLANK_LINES:,} blank lines, "
+        f"or {MAX_BLANK_CHARS // 2**20} MiB of them.",
+        "Check that this is the right file, and remove its empty rows.",
+    )
 
 
 def _too_large(what: str) -> InputError:

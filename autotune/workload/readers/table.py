@@ -18,6 +18,7 @@ from autotune.workload.readers.columns import (
     find_columns,
     missing_columns_error,
     missing_roles,
+    passed_over,
     require_columns,
     squeezed,
     stated_time_unit,
@@ -25,13 +26,13 @@ from autotune.workload.readers.columns import (
 )
 from autotune.workload.readers.rows import CHUNK_ROWS, Reading, RowCollector, Rows
 from autotune.workload.readers.source import Source
+from autotune.workload.readers.summary_rows import summary_label
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _HEADER_SEARCH_LINES = 50  # more than any export puts above its header
 _HEADER_CHARS = 2**16  # within the default field limit of the csv module
 _FEWEST_SUMMED = 3  # among fewer rows, one can be the sum of the others by chance
 _UNIT = re.compile(r"[(\[]?(?:-*|#|tok(?:en)?s?|counts?|units?|int\d*|integer|number)[)\]]?")
-_SUMMARY_LABELS = {"total", "totals", "grandtotal", "subtotal", "sum", "average", "mean", "summe", "gesamt"}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
 _DECORATION = re.compile(r"```|~~~|#|//|[-+=:| \u2500-\u257f]*$")  # fences, comments and rules
 _SQL_FOOTER = re.compile(r"\(?\d+ rows?\b")
@@ -44,6 +45,10 @@ class _Layout:
     delimiter: str
     names: list[str]
     columns: dict[str, int]
+
+    @property
+    def counts(self) -> list[int]:
+        return [self.columns[role] for role in ("prompt", "output") if role in self.columns]
 
 
 def read_table(source: Source, reading: Reading) -> Rows:
@@ -82,7 +87,7 @@ def _find_layout(source: Source, choices: Choices) -> _Layout:
             if not missing_roles(columns, choices) and _is_plausible(layout):
                 require_columns(source.name, names, columns, choices)
                 _refuse_twins(source.name, layout, choices)
-                headless = all(re.match(r"\s*\d", names[columns[role]]) for role in ("prompt", "output"))
+                headless = all(re.match(r"\s*\d", names[position]) for position in layout.counts)
                 return _Layout(number - headless, delimiter, names, columns)
             if delimiter != " ":
                 guesses.append(layout)
@@ -135,7 +140,10 @@ def _collect(source: str, reader: Iterator[list[str]], layout: _Layout, reading:
         unit = (time_unit_in(first[layout.columns["time"]]) if "time" in names else None) or unit
         first = []
     collector = RowCollector(source, names, reading, unit)
-    collector.notes += doubts_about(layout.names, names)
+    collector.notes += [
+        *doubts_about(layout.names, names),
+        *passed_over(layout.names, names, reading.choices),
+    ]
     rows: Iterator[list[str]] = chain([first], reader)
     if layout.delimiter in " \t" and len(first) == len(layout.names) + 1 and first[0] == "1" and first[-1]:
         rows = (row[1:] for row in rows)  # R numbers its rows in a column that has no name
@@ -170,29 +178,49 @@ def _without_totals(rows: Rows) -> Rows:
 
 
 def _is_units_row(row: list[str], layout: _Layout) -> bool:
-    counts = (layout.columns["prompt"], layout.columns["output"])
     if len(row) != len(layout.names) or any(re.search(r"\d", cell) for cell in row):
         return False
-    return all(_UNIT.fullmatch(row[position].strip().lower()) for position in counts)
+    return all(_UNIT.fullmatch(row[position].strip().lower()) for position in layout.counts)
 
 
 def _requests(rows: Iterator[list[str]], layout: _Layout, collector: RowCollector) -> Iterator[list[str]]:
     """The rows that stand for requests, each as wide as the header."""
     width, prompt = len(layout.names), layout.columns["prompt"]
+    numeric = {*layout.counts, layout.columns.get("time")}
+    previous: list[str] = []
+    held: list[list[str]] = []  # summaries, unless a request follows
+    summaries = 0
     for row in rows:
-        if len(row) == width and row[0][:1].isdigit() and row[prompt].isdigit():
-            yield row
-        elif _is_request(row, layout):
+        plain = (
+            len(row) == width and row[0][:1].isdigit() and row[0][-1] not in "%eh" and row[prompt].isdigit()
+        )
+        if not plain:
+            at, label = next(((at, cell.strip()) for at, cell in enumerate(row) if cell.strip()), (0, ""))
+            above = previous[at].strip() if at < len(previous) else ""
+            summary = summary_label(label, among_numbers=at in numeric or above.isdigit())
+            summaries += summary == "sure"
+            if summary == "sure" or not _is_request(row, label, layout):
+                continue
             if any(cell.strip() for cell in row[width:]):
                 collector.skipped[Message("extra_fields", "more fields than the header has")] += 1
-            else:
-                yield row + [""] * (width - len(row))
+                continue
+            row += [""] * (width - len(row))
+            # A label like the one above it, as p50 after p49, is a request's name.
+            if summary and above and above.rstrip("0123456789") != label.rstrip("0123456789"):
+                held.append(row)
+                continue
+        if held:
+            yield from held
+            held = []
+        yield (previous := row)
+    if summaries := summaries + len(held):
+        text = f"Rows of totals or statistics were left out: {summaries:,}."
+        collector.notes.append(Message("summary_rows", text, rows=summaries))
 
 
-def _is_request(row: list[str], layout: _Layout) -> bool:
-    """False for blank rows, totals, comments, rules and the header again."""
-    label = next((cell.strip() for cell in row if cell.strip()), "")
-    if not label or (label[0].isalpha() and squeezed(label[:20]) in _SUMMARY_LABELS):
+def _is_request(row: list[str], label: str, layout: _Layout) -> bool:
+    """False for blank rows, comments, rules and the header again. `label` is the first cell with text."""
+    if not label:
         return False
     if label[0].isdigit() or _SPREADSHEET_ERROR.fullmatch(label):
         return not _SQL_FOOTER.match(" ".join(row))
@@ -205,6 +233,6 @@ def _is_request(row: list[str], layout: _Layout) -> bool:
 
 
 def _chunks(rows: Iterator[list[str]], layout: _Layout) -> Iterator[dict[str, tuple[str, ...]]]:
-    wanted = map(itemgetter(*layout.columns.values()), rows)
+    wanted = map(itemgetter(*layout.columns.values(), 0), rows)  # one position alone would give no tuple
     while chunk := list(islice(wanted, CHUNK_ROWS)):
-        yield dict(zip(layout.columns, zip(*chunk, strict=True), strict=True))
+        yield dict(zip(layout.columns, zip(*chunk, strict=True), strict=False))

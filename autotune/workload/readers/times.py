@@ -15,6 +15,7 @@ from autotune.workload.readers.dates import DAY_SECONDS, iso_seconds, read_date
 
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNIX_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"), (1e9, "s"))  # by size, for dates since 2001
+_REAL_DATES = (1e9, 4e9)  # 2001 to 2096, in Unix seconds
 _SPREADSHEET_DAYS = (43_000, 55_000)  # 2017 to 2050, counted from 1900
 # Each way to read a cell. 1.234 and 1,234 are one and a bit as numbers, and 1234 as thousands.
 _Reading = Literal["numbers", "thousands", "day_first", "month_first"]
@@ -34,6 +35,13 @@ def _past_midnight(times: Floats) -> Floats:
         return times
     times[known] += np.cumsum(wraps) * DAY_SECONDS
     return times
+
+
+def _without_placeholders(times: Floats) -> Floats:
+    """Among real dates, 0, -1, 1970-01-01 and 9999-12-31 mean that the time is unknown."""
+    early, late = times < 2 * DAY_SECONDS, (times > _REAL_DATES[1]) | (times == 2**31 - 1)
+    rest = times[np.isfinite(times) & ~early & ~late]
+    return np.where(early | late, np.nan, times) if len(rest) and rest.min() > _REAL_DATES[0] else times
 
 
 class TimeColumn:
@@ -86,6 +94,9 @@ class TimeColumn:
 
     def finish(self) -> Floats:
         """Seconds since any fixed moment; NaN where there is no time."""
+        return _without_placeholders(self._seconds())
+
+    def _seconds(self) -> Floats:
         numbers = self._joined("numbers")
         day_first, month_first = self._joined("day_first"), self._joined("month_first")
         if np.isfinite(numbers).sum() < np.isfinite(np.fmax(day_first, month_first)).sum():
@@ -118,7 +129,7 @@ class TimeColumn:
             return numbers
         unit = self._stated if self._stated in _PER_SECOND else None
         unit = unit or (self._implied if self._implied in _PER_SECOND else None)
-        middle = np.median(known)
+        middle = np.median(known[known > 0] if (known > 0).any() else known)
         unit = unit or next((name for size, name in _UNIX_UNITS if middle >= size), None)
         if unit:
             return numbers / _PER_SECOND[unit]
