@@ -10,7 +10,7 @@ import typer
 
 from autotune import __version__
 from autotune.cli.options import PassThroughCommand
-from autotune.cli.output import print_error
+from autotune.cli.output import output_checked, prepare_streams, print_error
 from autotune.core.errors import AutotuneError
 
 # In the order of `--help`. A command is the function of its name in the module of its name.
@@ -53,8 +53,10 @@ def main(args: list[str] | None = None) -> None:
     args = sys.argv[1:] if args is None else args
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     names = (args[0],) if args and args[0] in COMMANDS else COMMANDS
-    try:
-        build_app(names)(args, prog_name="autotune")
-    except AutotuneError as error:
-        print_error(error, as_json="--json" in args)
-        sys.exit(error.exit_code)
+    prepare_streams(exact=names in (("export",), ("apply",)))
+    with output_checked():
+        try:
+            build_app(names)(args, prog_name="autotune")
+        except AutotuneError as error:
+            print_error(error, as_json="--json" in args)
+            sys.exit(error.exit_code)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import errno
+import io
 import json
+import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -21,6 +25,41 @@ if TYPE_CHECKING:
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object; progress goes to stderr.")]
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
 _PIPED_WIDTH = 140
+_UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE, errno.EBADF)
+
+
+def prepare_streams(*, exact: bool) -> None:
+    """What a terminal cannot show is escaped. `exact` output, once redirected, is a file and stays UTF-8."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # closed by the shell
+            setattr(sys, name, io.StringIO())
+        elif isinstance(stream, io.TextIOWrapper):
+            as_file = exact and name == "stdout" and not stream.isatty()
+            stream.reconfigure(encoding="utf-8" if as_file else None, errors="backslashreplace")
+
+
+@contextmanager
+def output_checked() -> Iterator[None]:
+    """Output that cannot be written ends in one message and status 1."""
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in _UNWRITABLE:
+            raise
+        if error.errno != errno.EPIPE:  # `head` has all that it wants
+            with suppress(OSError):
+                what = error.filename or "the output"
+                print_notes([f"Error: Cannot write {what}: {error.strerror}. Free some space and retry."])
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except OSError:  # and Python would try again as it exits
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        sys.exit(1)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -36,9 +75,13 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, default=lambda record: record.model_dump(mode="json"), allow_nan=False))
 
 
+def print_note(note: str) -> None:
+    print(one_line(redact(note)), file=sys.stderr)
+
+
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        print(one_line(redact(note)), file=sys.stderr)
+        print_note(note)
 
 
 def print_findings(findings: Iterable[Finding]) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.output import JsonFlag, print_json, print_notes
+from autotune.cli.output import JsonFlag, print_json, print_note, print_notes
 
 
 def plan(
@@ -47,14 +47,15 @@ def plan(
 ) -> None:
     """Plan the replicas, cards and cost that a request rate needs within latency targets."""
     from autotune.cli.plan_options import parse_devices, parse_prices, parse_sizes, parse_targets
-    from autotune.study.store import load_study, save_capacity
+    from autotune.study.store import save_capacity
+    from autotune.sweep.rebuild import open_study
 
     targets, prices, compared = (
         parse_targets(ttft_p99, tpot_p99),
         parse_prices(card_price),
         parse_sizes(sizes),
     )
-    study = load_study(folder)
+    study = open_study(folder, print_note)
 
     from autotune.capacity.plan import plan_capacity  # slow to import, so bad input is refused first
     from autotune.cli.views.plan import plan_document, print_plan

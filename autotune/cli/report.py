@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.output import JsonFlag, print_json
+from autotune.cli.output import JsonFlag, print_json, print_note
 
 
 def report(
@@ -16,9 +16,9 @@ def report(
     as_json: JsonFlag = False,
 ) -> None:
     """Draw a study as one HTML file that opens offline."""
-    from autotune.study.store import load_study
+    from autotune.sweep.rebuild import open_study
 
-    loaded = load_study(study.expanduser())
+    loaded = open_study(study, print_note)
 
     from autotune.core.text import one_line
     from autotune.report.html import write_report  # slow to import, so a wrong path is refused first

@@ -17,13 +17,24 @@ FORMAT = StoredFormat((to_format_2,))
 R = TypeVar("R", bound=Record)
 
 
-def write_document(path: Path, record: Record) -> None:
-    write_atomically(
-        path, json.dumps({"format_version": FORMAT.version, **record.model_dump(mode="json", context=STORED)})
+class DamagedDocumentError(InputError):
+    """As against one that cannot be opened, or that is of a later format or of another study."""
+
+
+def write_document(path: Path, record: Record, study_id: str = "") -> None:
+    marks: dict[str, object] = {"format_version": FORMAT.version}
+    marks |= {"of_study": study_id} if study_id else {}
+    write_atomically(path, json.dumps(marks | record.model_dump(mode="json", context=STORED)))
+
+
+def of_another_study(path: Path) -> InputError:
+    return InputError(
+        f"{path} belongs to another study.",
+        "Move it away. `autotune sweep --study` with this folder then makes what is missing.",
     )
 
 
-def read_document(path: Path, kind: type[R]) -> R:
+def read_document(path: Path, kind: type[R], study_id: str | None = None) -> R:
     damaged = "Restore it from a copy, or start again with another --study folder."
     try:
         document = json.loads(path.read_bytes())
@@ -31,16 +42,19 @@ def read_document(path: Path, kind: type[R]) -> R:
         raise InputError(
             f"Cannot read {path}: {error.strerror}.", "Check the path and its rights."
         ) from error
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON.", damaged) from error
+    except (ValueError, RecursionError) as error:
+        raise DamagedDocumentError(f"{path} is not valid JSON.", damaged) from error
     version = document.get("format_version") if isinstance(document, dict) else None
     try:
-        return kind.model_validate(FORMAT.upgrade(document, version, path))
+        record = kind.model_validate(FORMAT.upgrade(document, version, path))
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise InputError(f"{path} is damaged at {place}: {first['msg']}.", damaged) from error
-
-
-def read_if_present(path: Path, kind: type[R]) -> R | None:
-    return read_document(path, kind) if path.exists() else None
+        raise DamagedDocumentError(f"{path} is damaged at {place}: {first['msg']}.", damaged) from error
+    except InputError as error:
+        if type(version) is int and version > FORMAT.version:
+            raise
+        raise DamagedDocumentError(error.cause, error.fix) from error
+    if study_id is not None and document.get("of_study", study_id) != study_id:
+        raise of_another_study(path)
+    return record

@@ -1,5 +1,6 @@
 """The study folder. docs/studies.md describes its files."""
 
+import hashlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,15 +16,16 @@ from autotune.core.outcome import DoctorReport, Outcome, Trial, Verification
 from autotune.core.record import Record
 from autotune.core.spec import Spec
 from autotune.core.traffic import Load, TrialLoad, Workload
-from autotune.study.documents import read_document, read_if_present, write_document
+from autotune.study.documents import DamagedDocumentError, R, of_another_study, read_document, write_document
 from autotune.study.study import Study
 from autotune.workload.stored import read_stored_workload, workload_bytes
 
 CALIBRATION = "calibration.json"
 STARTING_CALIBRATION = "starting-calibration.json"
+OUTCOME, CAPACITY = "outcome.json", "capacity.json"  # derived from the rest, so they can be rebuilt
 LOCK = ".lock"
 _ROOM, _ROOM_BYTES = ".room", 2**20
-_RESULTS = ("trials", "outcome.json", "capacity.json", "report.html", CALIBRATION)
+_RESULTS = ("trials", OUTCOME, CAPACITY, "report.html", CALIBRATION)
 
 
 class Header(Record):
@@ -35,6 +37,7 @@ class Header(Record):
     probe_loads: tuple[Load, ...] = ()
     max_starts: int | None = None
     secret_names: tuple[str, ...] = ()
+    id: str = ""  # marks the study's other files as its own
 
 
 def is_study(folder: Path) -> bool:
@@ -57,6 +60,10 @@ def read_header(folder: Path) -> Header:
             "Give the folder that `autotune sweep` printed.",
         )
     return read_document(folder / "study.json", Header)
+
+
+def _id_of(folder: Path) -> str:
+    return read_header(folder).id if is_study(folder) else ""
 
 
 def save_header(folder: Path, header: Header) -> None:
@@ -83,6 +90,7 @@ def create_study(
         secret_names=tuple(sorted(secret_names)),
         probe_loads=tuple(trial_load.load for trial_load in trial_loads),
     )
+    header = header.but(id=hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:16])
     save_header(folder, header)
     return header
 
@@ -91,6 +99,19 @@ def load_study(path: str | Path) -> Study:
     folder = Path(path).expanduser()
     header = read_header(folder)
     verifications = sorted(folder.glob("verifications/*.json"))
+    damaged: list[str] = []
+
+    def derived(name: str, kind: type[R]) -> R | None:
+        try:
+            return read_document(folder / name, kind, header.id) if (folder / name).exists() else None
+        except DamagedDocumentError:
+            damaged.append(name)
+            return None
+
+    outcome, capacity = derived(OUTCOME, Outcome), derived(CAPACITY, CapacityPlan)
+    # Files of format 1 have no mark.
+    if outcome and not header.id and outcome.baseline.candidate.id != header.spec.baseline.id:
+        raise of_another_study(folder / OUTCOME)
     return Study(
         path=folder,
         spec=header.spec,
@@ -99,14 +120,16 @@ def load_study(path: str | Path) -> Study:
         secret_names=header.secret_names,
         checkup=header.checkup,
         trials=load_trials(folder),
-        outcome=read_if_present(folder / "outcome.json", Outcome),
+        outcome=outcome,
         verifications=tuple(read_document(file, Verification) for file in verifications),
-        capacity=read_if_present(folder / "capacity.json", CapacityPlan),
+        capacity=capacity,
+        damaged=tuple(damaged),
     )
 
 
 def load_trials(folder: Path) -> tuple[Trial, ...]:
-    trials = (read_document(file, Trial) for file in folder.glob("trials/*/trial.json"))
+    study_id = _id_of(folder)
+    trials = (read_document(file, Trial, study_id) for file in folder.glob("trials/*/trial.json"))
     return tuple(sorted(trials, key=lambda trial: trial.number))
 
 
@@ -137,10 +160,10 @@ def trial_folder(folder: Path, number: int) -> Path:
 def save_trial(folder: Path, trial: Trial) -> None:
     path = trial_folder(folder, trial.number) / "trial.json"
     try:
-        write_document(path, trial)
+        write_document(path, trial, _id_of(folder))
     except RunError:
         _release_room(folder)
-        write_document(path, trial)
+        write_document(path, trial, _id_of(folder))
 
 
 @contextmanager
@@ -169,7 +192,7 @@ def set_aside_unfinished(folder: Path) -> None:
 
 
 def save_outcome(folder: Path, outcome: Outcome) -> None:
-    write_document(folder / "outcome.json", outcome)
+    write_document(folder / OUTCOME, outcome, _id_of(folder))
 
 
 def save_verification(path: str | Path, verification: Verification) -> None:
@@ -177,7 +200,7 @@ def save_verification(path: str | Path, verification: Verification) -> None:
 
 
 def save_capacity(path: str | Path, plan: CapacityPlan) -> None:
-    write_document(Path(path) / "capacity.json", plan)
+    write_document(Path(path) / CAPACITY, plan, _id_of(Path(path)))
 
 
 @contextmanager

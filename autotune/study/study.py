@@ -22,9 +22,15 @@ class Study:
     verifications: tuple[Verification, ...] = ()
     capacity: CapacityPlan | None = None
     secret_names: tuple[str, ...] = ()  # the baseline's, whose values are never stored
+    damaged: tuple[str, ...] = ()  # derived files that were left unread; `sweep.rebuild` makes them again
 
     def config(self, pick: str) -> ConfigSummary:
         """A pick, or the baseline."""
+        if self.outcome is None and self.damaged:
+            raise InputError(
+                f"{self.path / self.damaged[0]} is damaged.",
+                f"Rebuild it with: autotune report {self.path}",
+            )
         if self.outcome is None:
             raise InputError(
                 f"The study {self.path} has no results yet.",

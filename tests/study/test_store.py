@@ -54,14 +54,13 @@ def test_commands_work_on_a_study_of_format_1_without_its_engine(folder, command
     [
         ('{"format_version": 3}', "Upgrade autotune"),
         ('{"format_version": 1}', "damaged at"),
-        ('{"format_version": 1, "knobs": [{}]}', "damaged"),
         ('{"format_ver', "not valid JSON"),
         ("[]", "no format version"),
     ],
 )
 def test_a_document_that_cannot_be_read_is_named(folder, text, said):
-    (folder / "outcome.json").write_text(text)
-    with pytest.raises(InputError, match=f"outcome.json.*{said}"):
+    (folder / "study.json").write_text(text)
+    with pytest.raises(InputError, match=f"study.json.*{said}"):
         store.load_study(folder)
 
 
@@ -90,3 +89,32 @@ def test_changes_are_named_and_patience_is_none(folder):
     )
     first, second = spec_changes(spec, other)
     assert first == "VLLM_X was unset and is now 1" and "other contents" in second
+
+
+@pytest.mark.parametrize("name", ["outcome.json", "capacity.json"])
+def test_a_damaged_derived_file_is_rebuilt_without_an_engine(folder, name):
+    before = store.load_study(folder)
+    (folder / name).write_text('{"format_ver')
+    ran = autotune("report", folder)
+    after = store.load_study(folder)
+    assert ran.code == 0 and f"{name} was damaged" in ran.stderr
+    assert after.capacity and not after.damaged and after.trials == before.trials
+    assert after.outcome.baseline.result == before.outcome.baseline.result
+
+
+def test_a_derived_file_of_a_later_format_is_left_alone(folder):
+    (folder / "outcome.json").write_text('{"format_version": 99}')
+    assert "Upgrade autotune" in autotune("report", folder).stderr
+
+
+@pytest.mark.parametrize("name", ["outcome.json", "capacity.json"])
+def test_another_studys_file_is_refused(folder, tmp_path, name):
+    study, workload = store.load_study(folder), store.load_study_workload(folder)
+    for seed in (1, 2):
+        store.create_study(tmp_path / str(seed), study.spec.but(seed=seed), workload, (), ())
+        store.save_outcome(tmp_path / str(seed), study.outcome)
+        store.save_capacity(tmp_path / str(seed), study.capacity)
+    assert store.load_study(tmp_path / "2").outcome == study.outcome
+    shutil.copy(tmp_path / "1" / name, tmp_path / "2")
+    with pytest.raises(InputError, match=f"{name} belongs to another study"):
+        store.load_study(tmp_path / "2")
