@@ -50,7 +50,10 @@ def logged_settings(start: LoggedStart, release: Release | None) -> dict[str, An
 
 
 def logged_kv_blocks(start: LoggedStart, release: Release | None) -> int | None:
-    if start.kv_blocks or not start.kv_tokens or start.on_cpu:
+    if start.other_platform:
+        return None
+    # A hybrid's count of tokens allows for its state, and is no multiple of a block.
+    if start.kv_blocks or not start.kv_tokens or start.on_cpu or "hybrid" in start.model_kinds:
         return start.kv_blocks
     return start.kv_tokens // (logged_settings(start, release).get("block_size") or _USUAL_BLOCK) or None
 

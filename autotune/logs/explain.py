@@ -8,7 +8,7 @@ from typing import Any
 from autotune.core.messages.finding import Finding, finding, ranked
 from autotune.core.units import format_seconds
 from autotune.logs.findings import failures, memory, settings, traffic, warmup
-from autotune.logs.findings.context import SWEEP, CheckContext
+from autotune.logs.findings.context import CheckContext, sweep_command
 from autotune.logs.release import identify
 from autotune.logs.start import LoggedStart
 
@@ -27,7 +27,8 @@ def explain_starts(starts: Sequence[LoggedStart]) -> Explanation:
     for start in starts:
         context = CheckContext(start, identify(start))
         documents.append(_document(context))
-        by_start.append((start.number, [each for check in _CHECKS for each in check(context)]))
+        checks = failures.CHECKS if start.other_platform else _CHECKS
+        by_start.append((start.number, [each for check in checks for each in check(context)]))
     of_starts = by_start[0][1] if len(starts) == 1 else _merged(by_start)
     heaviest_first = sorted(
         [*of_starts, *_of_the_whole_log(starts)], key=lambda each: -(each.weight or each.kind.weight)
@@ -96,6 +97,7 @@ def _restart_loop(cut: list[LoggedStart]) -> Finding:
     if needed:
         message += f" Warm-up is projected to need {format_seconds(needed)}."
         allow = f"{warmup.probe_for(longest, needed)} s (failureThreshold x periodSeconds)"
-    fix = f"Let the start-up probe allow {allow}, or fit warm-up to the probe: {SWEEP} with --max-warmup."
+    shorten = f"{sweep_command(longest)} with --max-warmup"
+    fix = f"Let the start-up probe allow {allow}, or fit warm-up to the probe: {shorten}."
     evidence = [line for start in cut[-2:] for line in start.evidence("progress")]
     return finding("restart_loop", message, fix, evidence)

@@ -1,7 +1,7 @@
 """Telling the release from a log: by its wording, its banner, and which releases regenerate its buckets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from autotune.core.candidate import PHASES, Candidate, Phase
 from autotune.core.errors import InputError
@@ -10,7 +10,7 @@ from autotune.engine.bucketing.families import family_of
 from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
 from autotune.engine.bucketing.ranges import dimensions
 from autotune.engine.detect import release_from_versions
-from autotune.engine.releases import RELEASES, Release
+from autotune.engine.releases import DEFAULT_RELEASE, RELEASES, Release, get_release, known_release
 from autotune.engine.variables import CONTIGUOUS_PA, uses_contiguous_pa
 from autotune.logs.config import logged_candidate, logged_kv_blocks, logged_settings
 from autotune.logs.start import LoggedStart
@@ -55,10 +55,17 @@ class Identity:
 
 
 def identify(start: LoggedStart) -> Identity:
+    if start.other_platform:
+        return Identity()
     claimed, note = release_from_versions({"vllm": start.version or ""})
     possible = _by_wording(start)
     if claimed is None and len(possible) == len(RELEASES):
         return Identity(note=note)
+    # A log does not give the model's layers, on which these lists depend: a mismatch would prove nothing.
+    named = get_release(claimed) if claimed else None
+    if named and named.is_plugin and (known_release(named.id).inferred or "hybrid" in start.model_kinds):
+        found = _tried(start, named, note, claimed)
+        return found if found.exact else replace(found, regenerated={}, settings_known=False)
     by_line = _BY_FINISHING_LINE.get(int(start.numbers.get("finished_at_line", 0)))
     if claimed and (twins := [row for row in possible if row.vllm == RELEASES[claimed].vllm]):
         # Two releases may share a vLLM version, and then the wording settles it.
@@ -91,7 +98,7 @@ def _by_wording(start: LoggedStart) -> list[Release]:
 
 def _likeliest_first(possible: list[Release], claimed: str | None, by_line: str | None) -> list[Release]:
     order = list(RELEASES)
-    target = order.index(claimed or by_line or order[-1])
+    target = order.index(claimed or by_line or DEFAULT_RELEASE)
     return sorted(
         possible, key=lambda row: (row.id != claimed, row.id != by_line, abs(order.index(row.id) - target))
     )

@@ -4,8 +4,10 @@ from typing import Any
 
 from autotune.core.messages.message import Message
 from autotune.core.origin import Origin
+from autotune.core.secrets.spans import REDACTED, is_stand_in
 from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.features import unmodelled_features
+from autotune.engine.flags import flags
 from autotune.engine.variables import FROM_FILE
 from autotune.logs.config import logged_args, logged_env, logged_kv_blocks, logged_settings
 from autotune.logs.release import Identity, identify
@@ -43,8 +45,20 @@ def setup_from_start(start: LoggedStart, path: str | None = None) -> BaselineInp
         {"engine": release and release.id, "kv_blocks": logged_kv_blocks(start, release) or None}
     )
     inputs.add_env({name: value for name, value in env.items() if not _of_the_host(name)})
-    inputs.add_args(logged_args(start, release))
+    shaping = logged_args(start, release)
+    inputs.add_args(shaping)
+    added = {flag.name for flag in flags(shaping)}
+    inputs.add_args(_without(start.command_line, added))
+    inputs.add_env(start.secret_env)
+    # A masked value must not replace the real one. A masked API key still tells that there was one.
+    for name, value in list(inputs.secrets.items()):
+        if name != "VLLM_API_KEY" and (is_stand_in(value) or REDACTED in value):
+            del inputs.secrets[name]
     return inputs
+
+
+def _without(args: tuple[str, ...], names: set[str]) -> list[str]:
+    return [word for flag in flags(args) if flag.name not in names for word in flag.words]
 
 
 def unmodelled_in(start: LoggedStart, identity: Identity) -> tuple[str, ...]:
@@ -71,6 +85,15 @@ def _caveats(start: LoggedStart, identity: Identity, stated: dict[str, Any]) -> 
         )
     if identity.plan and identity.plan.candidate.bucket_list:
         notes["log_buckets_used"] = f"The logged buckets stand in for the file that {FROM_FILE} names."
+    if start.unread_flags:
+        notes["log_arguments_left_out"] = (
+            f"Left out, as the log does not print them as they were given: {', '.join(start.unread_flags)}. "
+            "Add them after `--`."
+        )
+    if start.other_platform:
+        notes["log_not_gaudi"] = (
+            f"The logged server ran on {start.other_platform}: only its arguments are used."
+        )
     if start.failure and start.kv_blocks is None:
         notes["log_start_failed"] = "The logged start failed before its KV cache was sized."
     return [*filter(None, [identity.note]), *(Message(code, text) for code, text in notes.items())]

@@ -32,6 +32,8 @@ class WarmupProgress(Record):
     seconds_per_bucket: float | None = None
     elapsed_seconds: float | None = None  # since the first bucket of the first pass
     bucket: Bucket | None = None  # the one being warmed
+    before_log: int = 0  # buckets of the log's first pass that were done before its first line
+    first_phase: Phase | None = None  # of that pass
 
 
 class Benchmark(Record):
@@ -48,11 +50,13 @@ class LoggedStart(Record):
     pod: str | None = None
     version: str | None = None  # vLLM's, from the banner
     on_cpu: bool = False
+    other_platform: str | None = None  # such as cuda
     stated: dict[str, Any] = {}  # fields of EngineSettings
     arguments: dict[str, Any] = {}  # other arguments and resolved features that bear on buckets
     env: dict[str, str] = {}
     overwritten: tuple[str, ...] = ()  # variables that the engine says it overrides
     features: tuple[str, ...] = ()  # those that change buckets and are not modelled
+    model_kinds: tuple[str, ...] = ()  # hybrid, multimodal or pooling
 
     strategy: Strategy | None = None
     ranges: dict[str, tuple[int, ...]] = {}  # by dimension, such as PROMPT_BS: (min, step, max, ...)
@@ -64,6 +68,7 @@ class LoggedStart(Record):
     warmup_seconds: float | None = None
     prompt_warmup_seconds: float | None = None
     decode_warmup_seconds: float | None = None
+    tower_warmup_seconds: float | None = None
     startup_seconds: float | None = None  # from the first line of the launch
     timeline: dict[str, float] = {}  # seconds by part of the start-up, in order
     progress: WarmupProgress | None = None
@@ -80,6 +85,7 @@ class LoggedStart(Record):
     kv_cache_gib: float | None = None
     kv_blocks: int | None = None
     kv_tokens: int | None = None
+    kv_block_tokens: int | None = None  # a hybrid's cache has larger blocks than its buckets count in
     warmup_memory_gib: float | None = None
     least_free_gib: float | None = None  # between warm-up buckets
     prompt_graphs_captured: int | None = None
@@ -104,6 +110,9 @@ class LoggedStart(Record):
 
     # Working material for findings and release detection, left out of the JSON.
     warmup_marks: tuple[WarmupMark, ...] = Field((), exclude=True)  # of the process that printed most
+    command_line: tuple[str, ...] = Field((), exclude=True, repr=False)  # beyond `stated`; may hold secrets
+    secret_env: dict[str, str] = Field({}, exclude=True, repr=False)
+    unread_flags: tuple[str, ...] = Field((), exclude=True)
     defaults: dict[str, int] = Field({}, exclude=True)  # of range variables, as the engine printed them
     clues: frozenset[str] = Field(frozenset(), exclude=True)  # wordings that only some releases use
     numbers: dict[str, float] = Field({}, exclude=True)  # from error messages

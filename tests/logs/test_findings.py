@@ -172,15 +172,6 @@ def test_the_forks_cache_error_gives_the_length_that_fits():
         (at(0, "non-default args: {'enable_lora': True}") + banner(), "LoRA"),
         (banner(extra="pipeline_parallel_size=2"), "pipeline parallelism"),
         (banner() + at(1, "    merged_prefill: True"), "merged prefill"),
-        (
-            banner()
-            + at(
-                1,
-                "Setting attention block size to 528 tokens to ensure that attention page size is >= "
-                "mamba page size.",
-            ),
-            "hybrid model",
-        ),
     ],
     ids=lambda value: value[:20],
 )

@@ -88,7 +88,7 @@ def test_buckets_that_no_release_makes_are_said_to_differ():
 
 def test_a_newer_release_uses_the_nearest_and_says_so():
     release, note = release_of(only_start(banner(version="0.31.0")))
-    assert release == "plugin-0.26"
+    assert release == "plugin-0.30"
     assert note == "release_unknown"
 
 

@@ -51,14 +51,14 @@ def _outcome(start: LoggedStart) -> str:
 
 def _heading(start: LoggedStart, document: dict[str, Any]) -> str:
     where = f" in {quotable(start.pod)}" if start.pod else ""
-    device = "on the CPU" if start.on_cpu else start.stated.get("device")
+    device = "on the CPU" if start.on_cpu else start.other_platform or start.stated.get("device")
     parts = (_outcome(start), document["release"], device)
     return f"Start {start.number}{where}: {', '.join(part for part in parts if part)} (figures as logged)"
 
 
 def _facts(start: LoggedStart, document: dict[str, Any]) -> Iterator[str]:
     if model := start.stated.get("model"):
-        yield f"  Model      {model}"
+        yield f"  Model      {', '.join((model, *start.model_kinds))}"
     if document["release_note"]:
         yield f"  Release    {document['release_note']}"
     counts = [
@@ -72,9 +72,10 @@ def _facts(start: LoggedStart, document: dict[str, Any]) -> Iterator[str]:
             f"  Buckets    {' and '.join(counts)}{f' ({start.strategy})' if start.strategy else ''}{checked}"
         )
     if start.kv_blocks or start.kv_tokens:
+        blocks = f"blocks of {start.kv_block_tokens:,} tokens" if start.kv_block_tokens else "blocks"
         sizes = [
             f"{size:,} {unit}"
-            for size, unit in ((start.kv_blocks, "blocks"), (start.kv_tokens, "tokens"))
+            for size, unit in ((start.kv_blocks, blocks), (start.kv_tokens, "tokens"))
             if size
         ]
         peak = f", at most {start.peak_kv_usage:.0%} seen in use" if start.peak_kv_usage else ""

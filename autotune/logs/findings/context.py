@@ -1,5 +1,6 @@
 """What every check is given, and what it returns."""
 
+import re
 from dataclasses import dataclass
 
 from autotune.core.candidate import Bucket, Phase
@@ -10,8 +11,13 @@ from autotune.engine.variables import range_variable
 from autotune.logs.release import Identity
 from autotune.logs.start import LoggedStart
 
-SWEEP = "`autotune sweep --from-log LOG`"
 USUAL_BLOCK = 128  # Gaudi's default, for a log that states none
+
+
+def sweep_command(start: LoggedStart) -> str:
+    """A log may name no model, or a folder of another host."""
+    named = re.fullmatch(r"\w[\w.-]*/[\w.-]+", start.stated.get("model", ""))
+    return f"`autotune sweep --from-log LOG{'' if named else ' --model NAME'}`"
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,10 @@ class CheckContext:
     @property
     def release(self) -> Release | None:
         return self.identity.release
+
+    @property
+    def sweep(self) -> str:
+        return sweep_command(self.start)
 
     def dimensions(self, phase: Phase) -> dict[int, str]:
         """The range behind each position of a bucket."""

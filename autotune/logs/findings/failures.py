@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from autotune.core.messages.finding import Finding, finding
 from autotune.core.units import format_gib
 from autotune.engine.bucketing.effects import linear_switch
-from autotune.engine.variables import FROM_FILE, GRAPH_RESERVE, SLICING, range_variable
+from autotune.engine.variables import FROM_FILE, GRAPH_RESERVE, SKIP_WARMUP, SLICING, range_variable
 from autotune.logs.config import logged_kv_blocks
 from autotune.logs.findings.context import USUAL_BLOCK, CheckContext
+from autotune.logs.findings.known_errors import BRIDGE_LOGS, known_error
 
 _WHILE = {
     "loading": " while loading the model",
@@ -20,6 +21,7 @@ _WHILE = {
 }
 _MORE_ROOM = "Use more cards (--tensor-parallel-size) or FP8 weights"
 _ROUNDING_GIB = 0.005  # vLLM prints the two sizes to two decimals
+_FIRST_GENERATION_GIB = (28, 32)  # it has 32, and the driver shows a little less
 _OF_THE_HOST = re.compile(r"(?i)OOMKilled|oom[-_]kill|host ?memory|bad_alloc|\bMemoryError|Errno 12\b")
 
 
@@ -86,10 +88,20 @@ def _out_of_memory(context: CheckContext) -> tuple[str, str, str]:
     if progress and progress.phase and start.cut_off_in_warmup:
         smaller = f"Or warm fewer and smaller buckets: lower {context.variables(progress.phase, 'MAX')}."
         fix += " " + context.through_ranges(smaller)
+    elif start.failed_while == "serving" and _graphs_pile_up(context):
+        message += " In lazy mode each shape that was not warmed keeps a new graph, until memory runs out."
+        fix = f"Unset {SKIP_WARMUP}, and warm buckets that cover the traffic: {context.sweep}. {fix}"
     elif start.failed_while == "serving":
         message += " Warm-up compiles without running, so a good start does not prove that memory fits."
         fix += " Or lower --max-num-seqs or --max-num-batched-tokens."
     return "out_of_memory", message, fix
+
+
+def _graphs_pile_up(context: CheckContext) -> bool:
+    start = context.start
+    return start.env.get("PT_HPU_LAZY_MODE") == "1" and bool(
+        start.warmup_skipped or start.unwarmed_under_traffic
+    )
 
 
 def _cache_too_small(context: CheckContext) -> tuple[str, str, str]:
@@ -163,13 +175,55 @@ def _crash(context: CheckContext) -> tuple[str, str, str]:
             "Warm the shapes that occur. Until then raise VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS, "
             "VLLM_ENGINE_ITERATION_TIMEOUT_S and VLLM_RPC_TIMEOUT.",
         )
+    if known := known_error(start, line):
+        return "crash", f"The engine died{_where(context)}. {known.cause}", known.fix
     return (
         "crash",
-        f"The engine died{_where(context)}. "
-        "The error's text does not point to memory, the card or the bucket settings.",
+        f"The engine died{_where(context)}, of an error that autotune does not know.",
         "Read the traceback at this line, and check that vLLM, its Gaudi plugin and the Gaudi software "
-        "are a matching set.",
+        f"are a matching set. {BRIDGE_LOGS}",
     )
+
+
+def rank_out_of_step(context: CheckContext) -> Iterator[Finding]:
+    start = context.start
+    if start.failure or not (evidence := start.evidence("rank_failed", "rank_error")):
+        return
+    known = known_error(start, evidence[-1])
+    message = (
+        "A worker raised an error, and the server carried on. On several cards its ranks are then out of "
+        "step: every later answer may be garbage, while /health still gives 200."
+    )
+    yield finding(
+        "worker_exception_corrupts",
+        f"{message} {known.cause}" if known else message,
+        f"Restart the server. {known.fix if known else BRIDGE_LOGS}",
+        evidence,
+        severity="warning" if start.stated.get("tensor_parallel_size") == 1 else "error",
+        weight=1,
+    )
+
+
+def other_hardware(context: CheckContext) -> Iterator[Finding]:
+    start, (least, most) = context.start, _FIRST_GENERATION_GIB
+    if start.other_platform:
+        yield finding(
+            "not_on_gaudi",
+            f"This start ran on {start.other_platform}, not on Gaudi. Its times and sizes do not apply.",
+            "Give a Gaudi server's log. `--from-log` can still take this one's arguments.",
+            start.evidence("platform"),
+            severity="warning",
+            weight=1,
+        )
+    elif "first_generation" in start.lines or least < (start.device_total_gib or 0) <= most:
+        yield finding(
+            "card_unsupported",
+            "The card is a first-generation Gaudi, of 32 GB, which vLLM does not support.",
+            "Use Gaudi 2 or Gaudi 3. hl-smi names the card: HL-205 is the first generation.",
+            start.evidence("first_generation", "weights"),
+            severity="error",
+            weight=2,  # it explains any failure beside it
+        )
 
 
 def on_cpu(context: CheckContext) -> Iterator[Finding]:
@@ -184,4 +238,4 @@ def on_cpu(context: CheckContext) -> Iterator[Finding]:
         )
 
 
-CHECKS = (failure, on_cpu)
+CHECKS = (failure, rank_out_of_step, other_hardware, on_cpu)

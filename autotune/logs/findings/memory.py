@@ -7,7 +7,7 @@ from autotune.core.messages.finding import Finding, finding
 from autotune.core.units import format_gib
 from autotune.engine.checks.setup import LARGE_RESERVE
 from autotune.engine.variables import GRAPH_RESERVE
-from autotune.logs.findings.context import SWEEP, CheckContext
+from autotune.logs.findings.context import CheckContext
 from autotune.logs.start import LoggedStart
 
 _SHARE_STEP = 0.05  # a suggested reserve is a multiple of this, and never less
@@ -112,7 +112,8 @@ def little_free(context: CheckContext) -> Iterator[Finding]:
             "little_free_memory",
             f"Only {format_gib(free)} of the card was free during warm-up. "
             "A large step or a late compile may not fit.",
-            f"Raise {GRAPH_RESERVE} or lower --gpu-memory-utilization, or let {SWEEP} find fewer buckets.",
+            f"Raise {GRAPH_RESERVE} or lower --gpu-memory-utilization, "
+            f"or let {context.sweep} find fewer buckets.",
             context.start.evidence("least_free"),
         )
 

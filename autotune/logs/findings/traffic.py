@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from autotune.core.messages.finding import Finding, finding
 from autotune.engine.variables import GRAPH_RESERVE, SKIP_WARMUP, range_variable
-from autotune.logs.findings.context import SWEEP, CheckContext
+from autotune.logs.findings.context import CheckContext
 from autotune.logs.rules.serving import MOST_COUNTED
 from autotune.logs.start import Unwarmed
 
@@ -51,6 +51,9 @@ def _reach(context: CheckContext, dimension: str, value: int) -> str:
 def _diagnosis(context: CheckContext, misses: list[Unwarmed]) -> tuple[str, str]:
     if context.start.warmup_skipped:
         return "Warm-up was skipped.", f"Unset {SKIP_WARMUP}."
+    start = context.start
+    if start.version and start.ready and start.warmup_seconds is None and start.progress is None:
+        return "The log shows the start, and no warm-up in it.", f"Check that {SKIP_WARMUP} is not set."
     short, inside = _shortfalls(context, misses)
     causes = [
         f"The {name} range ends at {top:,} and traffic reached {value:,}."
@@ -58,14 +61,16 @@ def _diagnosis(context: CheckContext, misses: list[Unwarmed]) -> tuple[str, str]
         if top is not None
     ]
     fixes = []
-    if short:
-        wanted = ", ".join(_reach(context, name, value) for name, (_, value) in short.items())
-        sure = len(causes) == len(short)
-        fixes.append(
-            context.through_ranges(
-                f"Set {wanted}." if sure else f"The log lacks the ranges; they must reach {wanted}."
-            )
-        )
+    if known := [_reach(context, name, value) for name, (top, value) in short.items() if top is not None]:
+        fixes.append(context.through_ranges(f"Set {', '.join(known)}."))
+    # Such a value may be far below the default, so it is never offered as one to set.
+    if unknown := [
+        f"{range_variable(name, 'MAX')} is at least {value}"
+        for name, (top, value) in short.items()
+        if top is None
+    ]:
+        check = f"{SKIP_WARMUP} is not set, and that " if start.warmup_seconds is None else ""
+        fixes.append(f"The log lacks the ranges: check that {check}{', '.join(unknown)}. Lower none of them.")
     if inside:
         cause, fix = _inside_the_ranges(context, inside[0])
         causes.append(cause)
@@ -85,11 +90,11 @@ def _inside_the_ranges(context: CheckContext, miss: Unwarmed) -> tuple[str, str]
     if miss.bucket in getattr(context.start.bucket_lists, miss.phase, ()):
         return (
             f"{name} is listed, but warm-up ran another shape in its place.",
-            f"{SWEEP} picks buckets that warm-up can form.",
+            f"{context.sweep} picks buckets that warm-up can form.",
         )
     return (
         f"{name} lies within each range, but no bucket has that combination.",
-        f"{SWEEP} with a trace of this traffic covers it.",
+        f"{context.sweep} with a trace of this traffic covers it.",
     )
 
 

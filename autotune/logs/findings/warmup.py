@@ -7,12 +7,11 @@ from autotune.core.messages.finding import Finding, finding
 from autotune.core.units import format_seconds
 from autotune.engine.checks.probe import probe_seconds
 from autotune.engine.variables import SKIP_WARMUP
-from autotune.logs.findings.context import SWEEP, CheckContext
+from autotune.logs.findings.context import CheckContext
 from autotune.logs.start import LoggedStart
 
 _LONG_SECONDS = 300  # half-way to the deadline below
 _TOO_LONG_SECONDS = 600  # the default progress deadline of a Kubernetes Deployment
-_WARMUP_PARTS = ("prompt warm-up", "decode warm-up", "other warm-up", "warm-up")  # released `timeline` keys
 
 
 def _bucket_count(start: LoggedStart, phase: Phase) -> int | None:
@@ -25,18 +24,20 @@ def _bucket_count(start: LoggedStart, phase: Phase) -> int | None:
 
 
 def projected_seconds(start: LoggedStart) -> float | None:
-    """The whole warm-up, if each bucket still to come takes as long as those of the last pass."""
+    """The whole warm-up, if each bucket that is not timed takes as long as those of the last pass."""
     progress = start.progress
     if not progress or not progress.seconds_per_bucket or progress.elapsed_seconds is None:
         return None
-    left = progress.total - progress.done
+    left = progress.total - progress.done + progress.before_log
+    if progress.first_phase == "decode":
+        left += start.prompt_buckets_generated or 0
     if progress.phase == "prompt":
         left += start.decode_buckets_generated or 0
     return progress.elapsed_seconds + left * progress.seconds_per_bucket
 
 
 def probe_for(start: LoggedStart, warmup: float) -> int:
-    rest = sum(seconds for part, seconds in start.timeline.items() if part not in _WARMUP_PARTS)
+    rest = sum(seconds for part, seconds in start.timeline.items() if not part.endswith("warm-up"))
     return probe_seconds(rest + warmup)
 
 
@@ -44,7 +45,7 @@ def _fewer_buckets(context: CheckContext, phase: Phase) -> str:
     steps = context.variables(phase, "STEP")
     return (
         context.through_ranges(f"For fewer {phase} buckets, raise {steps}.")
-        + f" {SWEEP} weighs that against padding."
+        + f" {context.sweep} weighs that against padding."
     )
 
 
@@ -54,7 +55,8 @@ def skipped(context: CheckContext) -> Iterator[Finding]:
             "warmup_skipped",
             "Warm-up was skipped, so requests wait while each new shape compiles, and nothing has shown "
             "that the largest fit.",
-            f"Unset {SKIP_WARMUP}. If warm-up takes too long, {SWEEP} with --max-warmup finds a shorter one.",
+            f"Unset {SKIP_WARMUP}. If warm-up takes too long, "
+            f"{context.sweep} with --max-warmup finds a shorter one.",
             context.start.evidence("skipped"),
         )
 
@@ -94,6 +96,8 @@ def _not_counted(context: CheckContext) -> str:
     start, progress = context.start, context.start.progress
     if progress and progress.phase == "prompt" and not start.decode_buckets_generated:
         return ", plus the decode buckets, which the log does not count"
+    if progress and progress.first_phase == "decode" and start.prompt_buckets_generated is None:
+        return ", plus the prompt buckets, which came before the log's first line"
     two_passes = (
         context.release
         and context.release.captures_in_second_pass

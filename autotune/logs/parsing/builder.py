@@ -50,6 +50,8 @@ class StartBuilder:
     overwritten: dict[str, None] = field(default_factory=dict)
     defaults: dict[str, int] = field(default_factory=dict)
     features: dict[str, None] = field(default_factory=dict)
+    model_kinds: dict[str, None] = field(default_factory=dict)
+    secret_env: dict[str, str] = field(default_factory=dict, repr=False)
     clues: set[str] = field(default_factory=set)
     numbers: dict[str, float] = field(default_factory=dict)
     lines: dict[str, str] = field(default_factory=dict)

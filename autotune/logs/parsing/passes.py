@@ -32,6 +32,7 @@ class _Pass:
 class Passes:
     current: _Pass | None = None
     earlier_seconds: float = 0.0
+    tower_seconds: float = 0.0
     marks: list[WarmupMark] = field(default_factory=list)
     _seconds: dict[Phase, float] = field(default_factory=dict)
     _partly_seen: set[Phase | None] = field(default_factory=set)
@@ -66,6 +67,8 @@ class Passes:
         self._closed = True
         phase, seconds = phase_of(self.current.label), seconds_between(self.current.began, time)
         self.earlier_seconds += max(seconds or 0, 0)
+        if "multimodal" in self.current.label.lower():
+            self.tower_seconds += max(seconds or 0, 0)
         if seconds is None or seconds < 0 or not reliable:
             self._partly_seen.add(phase)
         elif phase:
@@ -92,4 +95,6 @@ class Passes:
             seconds_per_bucket=seconds / (now.last - now.first) if seconds and now.last > now.first else None,
             elapsed_seconds=None if running is None else self.earlier_seconds + running,
             bucket=None if self._closed else now.bucket,
+            before_log=min(self.marks[0].number, self.marks[0].total) - 1 if self.marks[0].total else 0,
+            first_phase=phase_of(self.marks[0].label),
         )

@@ -89,7 +89,7 @@ class Scanner:
     def rest(self) -> str:
         """What is left, without its last line end: a number there may have been cut, and matches no rule."""
         text, self._pending = plain(self._pending).rstrip(), ""
-        return text
+        return text + "\n" * text.endswith("Error")  # a traceback's last line, as a bare assert leaves it
 
     def hits(self, text: str, end: int) -> Iterator[Hit]:
         present = [anchor for anchor in self._prefilter.possible(text) if anchor in text]

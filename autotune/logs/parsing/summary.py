@@ -9,6 +9,7 @@ from autotune.logs.parsing.prefix import seconds_between
 from autotune.logs.start import Benchmark, LoggedStart, Unwarmed, WarmupProgress
 
 _CARD_GIB = {"gaudi2": 96, "gaudi3": 128}  # the driver shows a little less
+_PHASES_OVER_TOTAL = 1.25  # a guess: on one card, memory that warm-up frees again explains less
 
 
 def summarize(builder: StartBuilder) -> LoggedStart:
@@ -19,6 +20,9 @@ def summarize(builder: StartBuilder) -> LoggedStart:
     # A benchmark's client names its platform too, so that counts only once a model loads.
     if "cpu_platform" in lines and "loading" in builder.times and not facts.get("device_total_gib"):
         facts["on_cpu"], lines = True, {"cpu": lines["cpu_platform"]} | lines
+    platform = facts.pop("platform", None)
+    if "loading" in builder.times and not (facts.get("device_total_gib") or "device" in stated):
+        facts.setdefault("other_platform", platform)
     if "token_budget" in builder.numbers:
         stated.setdefault("max_num_batched_tokens", int(builder.numbers["token_budget"]))
     if facts.get("on_cpu"):
@@ -36,6 +40,8 @@ def summarize(builder: StartBuilder) -> LoggedStart:
         env=builder.env,
         overwritten=tuple(builder.overwritten),
         features=tuple(builder.features),
+        model_kinds=tuple(builder.model_kinds),
+        secret_env=builder.secret_env,
         ranges=builder.ranges,
         bucket_lists=BucketLists.model_construct(None, **builder.lists)
         if any(builder.lists.values())
@@ -81,16 +87,26 @@ def _memory_facts(builder: StartBuilder) -> dict[str, Any]:
     if facts.get("device_total_gib") == 0:  # the fork without a card prints 0 B for everything
         facts = {name: value for name, value in facts.items() if not name.endswith("_gib")}
     free, usable = facts.get("free_gib"), facts.get("usable_gib")
+    prompt, decode = _graphs_by_phase(builder, facts)
     facts["memory"] = Memory(
         total=facts.get("device_total_gib"),
         weights=facts.get("weights_gib"),
         kv_cache=facts.get("kv_cache_gib"),
         graph_reserve=facts.get("graph_reserved_gib"),
         margin=None if free is None or usable is None else round(free - usable, 4),
-        prompt_graphs=facts.get("prompt_graph_memory_gib"),
-        decode_graphs=facts.get("decode_graph_memory_gib"),
+        prompt_graphs=prompt,
+        decode_graphs=decode,
     )
     return facts
+
+
+def _graphs_by_phase(builder: StartBuilder, facts: dict[str, Any]) -> tuple[float | None, float | None]:
+    """On several cards the V1 engine's figures for a phase are wrong, and only its total holds."""
+    prompt, decode = (facts.get(f"{phase}_graph_memory_gib") for phase in PHASES)
+    cards, total = builder.stated.get("tensor_parallel_size"), facts.get("warmup_memory_gib")
+    above_total = total is not None and (prompt or 0) + (decode or 0) > _PHASES_OVER_TOTAL * total + 0.1
+    wrong = cards != 1 and (above_total or (cards is not None and "v1" in builder.clues))
+    return (None, None) if wrong else (prompt, decode)
 
 
 def _phase_seconds(builder: StartBuilder, phase: Phase) -> float | None:
@@ -115,14 +131,18 @@ def _time_facts(builder: StartBuilder) -> dict[str, Any]:
     profiling = _span(builder, "loaded", "cache")
     if profiling is None and until_finished is not None and "banner" in builder.times:
         profiling = max(0, until_finished - (warmup or 0))
-    rest = "other warm-up" if prompt or decode else "warm-up"
+    tower = max((passes.tower_seconds for passes in builder.passes.values()), default=0)
+    if warmup is not None:  # a progress bar has no time of day, so it does not end the pass before it
+        tower = max(0, min(tower, warmup - (prompt or 0) - (decode or 0)))
+    rest = "other warm-up" if prompt or decode or tower else "warm-up"
     parts = {
         "launch": _span(builder, "launch", loading),
         "loading weights": _span(builder, loading, "loaded"),
         "profiling and KV cache": profiling,
         "prompt warm-up": prompt,
         "decode warm-up": decode,
-        rest: None if warmup is None else max(0, warmup - (prompt or 0) - (decode or 0)),
+        "tower warm-up": tower,
+        rest: None if warmup is None else max(0, warmup - (prompt or 0) - (decode or 0) - tower),
         "becoming ready": _span(builder, "finished", "ready"),
     }
     timeline = {name: seconds for name, seconds in parts.items() if seconds}
@@ -133,6 +153,7 @@ def _time_facts(builder: StartBuilder) -> dict[str, Any]:
     return {
         "prompt_warmup_seconds": prompt,
         "decode_warmup_seconds": decode,
+        "tower_warmup_seconds": tower or None,
         "startup_seconds": startup,
         "timeline": timeline,
     }

@@ -14,6 +14,7 @@ from autotune.core.files import MAGIC_BYTES, UNPACK_ERRORS, sniff_encoding, unpa
 
 CHUNK_BYTES = 2**20
 _HEAD_BYTES = 4096
+MOST_BLANK_MIB = 16  # in a row
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive",
     b"\x28\xb5\x2f\xfd": "packed with zstd",
@@ -56,7 +57,7 @@ def read_chunks(path: str | Path) -> Iterator[str]:
     name = "on standard input" if str(path) == "-" else str(path)
     try:
         with ExitStack() as stack:
-            yield from _decode(_bytes_of(_open(path, stack)), name)
+            yield from _decode(_not_endless(_bytes_of(_open(path, stack)), name), name)
     except (OSError, *UNPACK_ERRORS) as error:
         reason = getattr(error, "strerror", None)
         fix = "Check the path." if reason else "The packed file is damaged: copy it again."
@@ -86,6 +87,21 @@ def _bytes_of(file: io.BufferedIOBase) -> Iterator[bytes]:
         pass  # a packed log that was cut short still holds its beginning
     if chunk:
         yield bytes(chunk)
+
+
+def _not_endless(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
+    """A small packed file can hold gigabytes of nothing. The zeros of a rotated log are passed over."""
+    blank = 0
+    for chunk in chunks:
+        if not chunk.strip(b"\0"):
+            continue
+        blank = 0 if chunk.strip(b" \t\r\n\f\v\0") else blank + len(chunk)
+        if blank > MOST_BLANK_MIB * 2**20:
+            raise InputError(
+                f"The log {name} has more than {MOST_BLANK_MIB} MiB of blank lines in a row.",
+                "Check that this is the right file.",
+            )
+        yield chunk
 
 
 def _decode(chunks: Iterator[bytes], name: str) -> Iterator[str]:

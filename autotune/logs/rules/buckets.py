@@ -25,7 +25,11 @@ def triple(phase: Phase, numbers: tuple[int, ...]) -> Bucket:
 
 
 def _keep(builder: StartBuilder, name: str, value: str, hit: Hit) -> None:
-    if not is_secret(name, value) and len(builder.env) < MOST_NAMES:
+    if len(builder.env) + len(builder.secret_env) >= MOST_NAMES:
+        return
+    if is_secret(name, value):
+        builder.secret_env[name] = value
+    else:
         builder.env[name] = quotable(value)
         builder.cite(name, hit)
 
@@ -43,7 +47,8 @@ def _is_late(builder: StartBuilder) -> bool:
 )
 def variable(builder: StartBuilder, hit: Hit) -> None:
     name, default, value = hit.anchor + hit[1], hit[2], hit[3] or hit[4]
-    if _ADVICE.search(hit.prefix[-12:]) and not default:
+    chosen_by_engine = "layers detected" in hit.prefix  # and a later release may have to choose otherwise
+    if (_ADVICE.search(hit.prefix[-12:]) and not default) or chosen_by_engine:
         return
     if _is_late(builder):
         builder = builder.successor()

@@ -42,6 +42,9 @@ _OF_A_REQUEST = re.compile(r"(?:serving\w*|chat_utils|protocol)\.py:\d+\]")
 _BUCKET_READER = re.compile(
     r'[^"\n]*(?:bucketing/file_strategy\.py"|", line \d+, in (?:read_bucket_settings|warmup_range))'
 )
+_OF_A_RANK = re.compile(r"Worker\S* pid=|\[rank ?\d+\]|multiproc_executor\.py")
+_AFTER_A_WORD = re.compile(r"[a-z,] +[\w.]*$")
+_OF_A_LOG = re.compile(r'\b(?:ERROR|CRITICAL|Traceback)\b|File "')
 _LONGEST_FRAME = 800  # characters: a traceback's path, source and caret lines, with their prefixes
 _FRAMES: dict[str, Activity] = {
     "load_model": "loading",
@@ -66,11 +69,20 @@ def _raised_in_bucketing(hit: Hit) -> bool:
     return bool(found and _BUCKET_READER.match(frame)) and "Error" not in frame.rpartition("\n")[0]
 
 
+def _is_prose(builder: StartBuilder, hit: Hit, back: int) -> bool:
+    """An error that a sentence names, as a commit's subject may, in a text that shows no engine."""
+    if builder.number or not _AFTER_A_WORD.search(hit.prefix[: len(hit.prefix) - back]):
+        return False
+    return not _OF_A_LOG.search(hit.text, max(0, hit.at - _LONGEST_FRAME), hit.at)
+
+
 def _report(builder: StartBuilder, hit: Hit, back: int) -> None:
     """Keep the first error, unless a later one says more."""
     known = builder.fault
-    if builder.closing or (known and known.kind != "other"):
+    if builder.closing or (known and known.kind != "other") or _is_prose(builder, hit, back):
         return
+    if builder.stage >= Stage.FINISHED and (_OF_A_RANK.search(hit.prefix) or hit.anchor == "FATAL ERROR"):
+        builder.cite("rank_error", hit, back)
     message = hit.message(back)
     kind = _kind_of(message)
     if kind == "other" and _raised_in_bucketing(hit):
@@ -107,7 +119,8 @@ def exception(builder: StartBuilder, hit: Hit) -> None:
         "oom-kill",
         "oom_kill",
         "Segmentation fault",
-    )
+    ),
+    telling=False,
 )
 def known_error(builder: StartBuilder, hit: Hit) -> None:
     if not is_quiet(hit.prefix):
@@ -136,6 +149,26 @@ def death(builder: StartBuilder, hit: Hit) -> None:
     builder.dead, builder.excused = True, False
     if builder.fault is None:
         builder.fault = Fault("other", hit.quote(), _STAGES.get(builder.stage), secondary=True)
+
+
+@rule("WorkerProc hit an exception")
+def rank_failed(builder: StartBuilder, hit: Hit) -> None:
+    if not builder.closing:
+        builder.cite("rank_failed", hit)
+
+
+@rule(
+    (
+        *("allgather_out", "exponential_", "gated repo"),
+        *("% self.mamba_chunk_size", "req_ids) == 1", "padded_batch == 1", "hpu_input_batch.py"),
+    ),
+    r"\b",
+    telling=False,
+)
+def error_sign(builder: StartBuilder, hit: Hit) -> None:
+    """Words near an error that narrow its cause."""
+    if not is_quiet(hit.prefix):
+        builder.cite("error_sign", hit)
 
 
 @rule(tuple(_FRAMES), r"\s", telling=False)

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from autotune.logs.arguments import command_line, given_among_all, printed_values
 from autotune.logs.parsing.builder import Stage, StartBuilder
 from autotune.logs.parsing.prefix import seconds_between
 from autotune.logs.parsing.scan import Hit, quotable
@@ -34,14 +35,15 @@ _ARGUMENTS: dict[str, type] = {
 }
 _NAMES = "|".join([*_SETTINGS, *_ARGUMENTS, "max_seq_len"])
 _PAIR = re.compile(rf"\b({_NAMES})(?:=|': )('[^'\n]{{0,400}}'|[\w.]{{1,40}})(?=[,)}}])")
-_FEATURE_ARGUMENTS = {
-    "speculative decoding": re.compile(r"speculative_(?:config|model)(?:=|': )(?:Spec|[{'])"),
+_SPECULATIVE = re.compile(r"speculative_(?:config|model)(?:=|': )(?:Spec|[{'])")
+_KIND_ARGUMENTS = {
     "multimodal": re.compile(r"limit_mm_per_prompt(?:=|': )\{'"),
     "pooling": re.compile(r"pooler_config=Pooler"),
 }
 _FEATURE_FLAGS = {"merged_prefill": "merged prefill", "unified_attn": "unified attention"}
 _LONGEST_ARGUMENTS = 16384  # characters: a whole Namespace(...) has a few thousand
 _IMPORT_SECONDS = 180  # launch lines further apart than this belong to different programs
+_OTHER_PLATFORM = re.compile(r"(?:cuda|rocm|xpu|tpu|neuron|npu|openvino)\b")
 _VERSION = r"\d[\w.+-]{1,80}"
 
 
@@ -62,7 +64,26 @@ def _read_pairs(builder: StartBuilder, hit: Hit) -> None:
         known, kinds = (builder.stated, _SETTINGS) if name in _SETTINGS else (builder.arguments, _ARGUMENTS)
         if (value := _value(text, kinds[name])) is not None and (name, value) != ("dtype", "auto"):
             known[name] = value
-    builder.features.update({name: None for name, sign in _FEATURE_ARGUMENTS.items() if sign.search(message)})
+    builder.model_kinds.update({name: None for name, sign in _KIND_ARGUMENTS.items() if sign.search(message)})
+    if _SPECULATIVE.search(message):
+        builder.features["speculative decoding"] = None
+
+
+def _read_command_line(builder: StartBuilder, hit: Hit) -> None:
+    text = hit.message(limit=_LONGEST_ARGUMENTS)[hit.match.end() - hit.at :]
+    values = printed_values(text)
+    given = values if hit.anchor.startswith("non-default") else given_among_all(values)
+    builder.facts["command_line"], builder.facts["unread_flags"] = command_line(given)
+
+
+def _read_banner_flags(builder: StartBuilder, hit: Hit) -> None:
+    """For a log without its arguments. The banner prints names bare, so it is no Python literal."""
+    message = hit.message(limit=_LONGEST_ARGUMENTS)
+    values: dict[str, Any] = {}
+    if served := re.search(r"\bserved_model_name=([^\s,]+),", message):
+        values = {"model": builder.stated.get("model"), "served_model_name": served[1]}
+    values["trust_remote_code"] = "trust_remote_code=True" in message
+    builder.facts["command_line"] = command_line(given_among_all(values))[0]
 
 
 @rule(("Automatically detected platform ", "Platform plugin "), telling=False)
@@ -76,6 +97,9 @@ def platform(builder: StartBuilder, hit: Hit) -> None:
     builder.mark("imported", hit)
     if hit.text.startswith("cpu.", hit.match.end()):
         builder.lines["cpu_platform"] = hit.quote()
+    elif other := _OTHER_PLATFORM.match(hit.text, hit.match.end()):
+        builder.facts["platform"] = other[0]
+        builder.cite("platform", hit)
 
 
 def _launched(builder: StartBuilder, hit: Hit) -> None:
@@ -94,6 +118,7 @@ def server_version(builder: StartBuilder, hit: Hit) -> None:
 @rule(("non-default args: ", "Namespace("), r"(?:(?<=args:\x20)\{|(?=.{0,4000}?\bblock_size=))", Stage.LAUNCH)
 def arguments(builder: StartBuilder, hit: Hit) -> None:
     _read_pairs(builder, hit)
+    _read_command_line(builder, hit)
     _launched(builder, hit)
 
 
@@ -105,8 +130,12 @@ def banner(builder: StartBuilder, hit: Hit) -> None:
     _read_pairs(builder, hit)
     _launched(builder, hit)
     builder.mark("banner", hit)
+    if "command_line" not in builder.facts:
+        _read_banner_flags(builder, hit)
     if (device := builder.arguments.pop("device_config", None)) is not None:
         builder.lines.pop("cpu_platform", None)
+        builder.facts["other_platform"] = device if _OTHER_PLATFORM.match(device) else None
+        builder.lines["platform"] = f"{builder.lines['banner']} with config: ... device_config={device}"
     if device == "cpu":
         builder.facts["on_cpu"] = True
         builder.lines["cpu"] = f"{builder.lines['banner']} with config: ... device_config=cpu"
@@ -124,6 +153,8 @@ def hardware(builder: StartBuilder, hit: Hit) -> None:
     names = {name.lstrip("+") for name in hit[1].rstrip("]").split()}
     for device in names & {"gaudi2", "gaudi3"}:
         builder.stated["device"] = device
+    if "gaudi" in names:
+        builder.cite("first_generation", hit)
     if "cpu" in names:
         builder.saw_cpu(hit)
 
@@ -135,7 +166,9 @@ def hardware(builder: StartBuilder, hit: Hit) -> None:
         " merged_prefill: ",
         " unified_attn: ",
         " enable_fsdpa_slicing: ",
+        " enable_fsdpa_q_tiling: ",
         "  prefix_caching: ",
+        "  enable_prefix_caching: ",
     ),
     r"(True|False)",
 )
@@ -143,6 +176,10 @@ def feature_flag(builder: StartBuilder, hit: Hit) -> None:
     name, on = hit.anchor.strip(" :"), hit[1] == "True"
     if name == "prefix_caching":
         builder.stated.setdefault("enable_prefix_caching", on)
+    elif name == "enable_prefix_caching":  # from 0.30; the line above may say True when it is off
+        builder.stated[name] = on
+    elif name == "enable_fsdpa_q_tiling" and on:
+        builder.env.setdefault("VLLM_HPU_FSDPA_Q_TILE_ENABLE", "true")
     elif name == "use_contiguous_pa":
         builder.arguments["contiguous_pa"] = on
     elif name == "enable_fsdpa_slicing":
@@ -153,19 +190,30 @@ def feature_flag(builder: StartBuilder, hit: Hit) -> None:
         builder.features[_FEATURE_FLAGS[name]] = None
 
 
-_SIGNS = {
+@rule(" bridge_mode: lazy", telling=False)
+def lazy_mode(builder: StartBuilder, hit: Hit) -> None:
+    builder.env.setdefault("PT_HPU_LAZY_MODE", "1")
+
+
+_KIND_SIGNS = {
     "Multimodal bucket": "multimodal",
+    "No multimodal warmup resolutions": "multimodal",
     "Encoder cache will be initialized": "multimodal",
-    "Loading drafter model": "speculative decoding",
-    "mamba page size": "hybrid model",
-    "mamba_page_size": "hybrid model",
-    "mamba_cache_mode from": "hybrid model",
+    "mamba page size": "hybrid",
+    "mamba_page_size": "hybrid",
+    "mamba_cache_mode from": "hybrid",
+    "GDN layers detected": "hybrid",
     "Pooler warmup": "pooling",
-    "Bucketing is OFF": "bucketing switched off",
 }
+_SIGNS = {"Loading drafter model": "speculative decoding", "Bucketing is OFF": "bucketing switched off"}
 
 
-@rule(tuple(_SIGNS), r"(?!s? ?: ?\[\])", telling=False)
+@rule(tuple(_KIND_SIGNS), r"(?!s? ?: ?\[\])", telling=False)
+def kind_sign(builder: StartBuilder, hit: Hit) -> None:
+    builder.model_kinds[_KIND_SIGNS[hit.anchor]] = None
+
+
+@rule(tuple(_SIGNS), telling=False)
 def feature_sign(builder: StartBuilder, hit: Hit) -> None:
     builder.features[_SIGNS[hit.anchor]] = None
     builder.cite("feature", hit)
@@ -180,6 +228,12 @@ def mode(builder: StartBuilder, hit: Hit) -> None:
 def cpu_worker(builder: StartBuilder, hit: Hit) -> None:
     if not builder.fault:
         builder.saw_cpu(hit)
+
+
+@rule(("gpu_model_runner.py:", "gpu_worker.py:"), r"\d+\]", telling=False)
+def gpu_worker(builder: StartBuilder, hit: Hit) -> None:
+    builder.facts.setdefault("platform", "a GPU")
+    builder.cite("platform", hit)
 
 
 @rule("vllm_gaudi/", telling=False)

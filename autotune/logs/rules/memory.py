@@ -82,6 +82,11 @@ def blocks(builder: StartBuilder, hit: Hit) -> None:
     builder.cite("blocks", hit)
 
 
+@rule("Setting attention block size to", rf" ({INT}) tokens", telling=False)
+def hybrid_block(builder: StartBuilder, hit: Hit) -> None:
+    builder.facts["kv_block_tokens"] = int(hit[1])
+
+
 @rule("KV cache size:", rf" ({_GROUPED}) tokens", Stage.MEMORY)
 def cache_tokens(builder: StartBuilder, hit: Hit) -> None:
     builder.least("kv_tokens", int(hit[1].replace(",", "")))

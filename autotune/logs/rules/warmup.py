@@ -10,7 +10,7 @@ from autotune.logs.rules.rule import INT, NUMBER, SIZE, gib, integers, rule
 
 _DIMENSION = re.compile(rf"(?:batch_size|seq_len|query_len|num_blocks|ctx):({INT})\s")
 _SOURCE_LINE = re.compile(r"_model_runner\.py:(\d{1,6})\] $")
-_FEATURES = {"multimodal": "multimodal", "unified": "unified attention", "pool": "pooling"}
+_MODEL_KINDS = {"multimodal": "multimodal", "pool": "pooling"}
 
 
 def _passes(builder: StartBuilder, hit: Hit) -> Passes:
@@ -29,7 +29,9 @@ def bucket_line(builder: StartBuilder, hit: Hit) -> None:
     bucket = triple(phase, numbers) if phase and len(numbers) > 1 else None
     free = gib(hit[5]) if hit[5] else None
     _passes(builder, hit).enter(label, max(1, int(hit[2])), int(hit[3]), hit.time, bucket, free)
-    builder.features.update({name: None for word, name in _FEATURES.items() if word in label.lower()})
+    builder.model_kinds.update({name: None for word, name in _MODEL_KINDS.items() if word in label.lower()})
+    if "unified" in label.lower():
+        builder.features["unified attention"] = None
     builder.lines["progress"] = hit.quote()
     if bucket:
         builder.clues.add("triples" if "query_len" in hit[4] else "pairs")

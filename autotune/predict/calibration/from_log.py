@@ -11,6 +11,7 @@ from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
 from autotune.engine.releases import get_release
 from autotune.engine.settings import default_settings
 from autotune.engine.variables import without_bucketing
+from autotune.logs.parsing.passes import phase_of
 from autotune.logs.reader import read_log
 from autotune.logs.setup import setup_from_start
 from autotune.logs.start import LoggedStart
@@ -46,6 +47,8 @@ def _learn(
 ) -> None:
     if start.on_cpu or wanted.settings.device == "cpu":
         raise InputError("a run on the CPU says nothing about a Gaudi, nor the other way round.")
+    if start.other_platform:
+        raise InputError(f"it ran on {start.other_platform}, which says nothing about a Gaudi.")
     logged = _logged_candidate(start, wanted)
     ours, theirs = served_model(wanted, predictor.model), served_model(logged, predictor.model)
     if differences := _other_hardware(start, ours, theirs):
@@ -126,8 +129,9 @@ def _learn_startup(
             warmup_marks=start.warmup_marks,
             bucket_lists=BucketLists(**{phase: _warmed(start, computed, phase) for phase in PHASES}),
         )
-        if not start.ranges and not any(_count(start, phase) for phase in PHASES):
-            remarks.append("It does not show its buckets, so they are taken to be those of this config.")
+        if not start.ranges and (unseen := [phase for phase in PHASES if not _count(start, phase)]):
+            which = f"{unseen[0]} buckets" if len(unseen) == 1 else "buckets"
+            remarks.append(f"It does not show its {which}, so they are taken to be those of this config.")
         if theirs.engine != ours.engine:
             remarks.append(f"It looks like {theirs.engine}, and is applied to {ours.engine}.")
     measured, plan = measured_start(data.next_start, predictor, logged, result, start.free_gib)
@@ -156,7 +160,8 @@ def _count(start: LoggedStart, phase: Phase) -> int | None:
     generated: int | None = getattr(start, f"{phase}_buckets_generated")
     captured: int | None = getattr(start, f"{phase}_graphs_captured")
     share = start.captured_share.get(phase, 1.0)
-    return generated or (round(captured / share) if captured and share else None)
+    totals = [mark.total for mark in start.warmup_marks if phase_of(mark.label) == phase]
+    return generated or max(totals, default=0) or (round(captured / share) if captured and share else None)
 
 
 def _warmed(start: LoggedStart, computed: BucketPlan, phase: Phase) -> tuple[Bucket, ...]:
