@@ -100,7 +100,7 @@ def test_calibration_charges_a_warmup_to_the_logs_own_count(tmp_path):
     def predicted(total):
         log = tmp_path / f"{total}.log"
         log.write_text(bucket_lines("Decode", [total], total) + finished(20, 1000))
-        shape = ("--input-len", 128, "--output-len", 8, "--batch-size", 2, "--engine", "fork-1.20")
+        shape = ("--input-len", 128, "--output-len", 8, "--batch-size", 2, "--engine", "fork-1.21")
         return autotune("predict", "--model", LLAMA_8B, *shape, "--calibrate", log, "--json").json
 
     assert predicted(1000)["warmup_seconds"] < 0.6 * predicted(100)["warmup_seconds"]
