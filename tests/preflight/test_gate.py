@@ -106,7 +106,7 @@ def test_predict_strict_fails_an_unsafe_config():
 
 
 def test_a_safe_list_that_is_slower_than_the_default_no_longer_fits():
-    Path("buckets.txt").write_text("(1, 1024, [0, 8])\n(4, 1, 32)\n")
+    Path("buckets.txt").write_text("(1, 1024, 8)\n(4, 1, 32)\n")
     Path("coarse.sh").write_text("export VLLM_BUCKETING_FROM_FILE=buckets.txt\n" + SAFE)
     fixed = ("--input-len", 9, "--output-len", 2, "--batch-size", 4)
     ran = autotune("predict", "--strict", "--json", *ENGINE, *fixed, "--env-file", "coarse.sh")
