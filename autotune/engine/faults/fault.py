@@ -27,6 +27,7 @@ class Fault:
     in_plan: Callable[[BucketPlan], str | None] | None = None
     # Every error has one. It gives None where no setting helps, and the finding is then a warning.
     avoid: Callable[[Candidate], Candidate | None] | None = None
+    rare: Callable[[Traits], bool] = lambda _: False  # where only unusual load meets it, it is a warning too
 
     def applies(self, traits: Traits) -> bool:
         """By the settings alone."""

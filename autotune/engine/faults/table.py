@@ -207,12 +207,13 @@ _SERVER_DIES = (
     ),
     Fault(
         "hybrid_prefix_caching_crash", _26_AND_30, "A", "#1890",
-        "With prefix caching, this hybrid model dies under load: the token budget cuts a prompt off the "
-        "chunk grid, and an assertion fails.",
+        "With prefix caching, this hybrid model dies on an assertion if load makes the token budget cut a "
+        "prompt off the chunk grid.",
         _NO_CACHING,
         # A Mamba2 model's cuts are aligned by the async scheduler alone.
         lambda c: c.prefix_caching and c.cuts_prompts and (c.gdn or (c.hybrid and not c.is_async)),
-        triggers.budget_fills, workarounds.without_prefix_caching,
+        avoid=workarounds.without_prefix_caching,
+        rare=lambda c: c.budget >= 2 * c.length,  # three or more of the longest prompts must meet in a step
     ),
     Fault(
         "hybrid_defrag_memory", ReleaseSpan("plugin-0.19"), "B", "#1294",

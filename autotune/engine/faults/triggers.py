@@ -50,9 +50,3 @@ def padded_batches(plan: BucketPlan) -> str | None:
     most = plan.inputs.max_num_seqs
     padded = most - len(unpadded_batches(plan))
     return f"{padded:,} of the {most:,} decode batch sizes have no bucket of their own" if padded else None
-
-
-def budget_fills(plan: BucketPlan) -> str | None:
-    """A wider budget is cut only when three or more of the longest prompts meet in one step."""
-    budget, length = plan.inputs.max_num_batched_tokens, plan.inputs.max_model_len
-    return f"Two prompts can pass the token budget of {budget:,}" if 2 * length > budget else None
