@@ -152,6 +152,14 @@ def test_nan_that_no_budget_avoids_is_a_warning():
     assert findings(plan(**whole))["prompt_bucket_returns_nan"].severity == "warning"
 
 
+def test_a_wide_budget_makes_the_hybrid_crash_a_warning_and_one_that_never_cuts_ends_it():
+    def crash(budget):
+        checked = plan(**CACHED_GDN, max_num_seqs=4, max_num_batched_tokens=budget)
+        return getattr(findings(checked).get("hybrid_prefix_caching_crash"), "severity", None)
+
+    assert [crash(budget) for budget in (4096, 8192, 16_384)] == ["error", "warning", None]
+
+
 def test_the_buckets_that_return_nan_begin_at_2_gib():
     shapes = np.array([(1, 8192, 959), (1, 8192, 960), (1, 16384, 383), (1, 16384, 384), (4, 16384, 0)])
     assert faulty_prompt_buckets(candidate(), shapes).tolist() == [False, True, False, True, True]

@@ -17,9 +17,8 @@ def fault_findings(plan: BucketPlan) -> Iterator[Finding]:
             fix, budget = advice(fault), (avoided or plan.candidate).settings.max_num_batched_tokens
             if budget != traits.budget:
                 fix += f" A budget of {budget} is low enough."
-            yield finding(
-                fault.code, fault.happens, fix, [how] if how else [], None if avoided else "warning"
-            )
+            mild = avoided is None or fault.rare(traits)
+            yield finding(fault.code, fault.happens, fix, [how] if how else [], "warning" if mild else None)
 
 
 def advice(fault: Fault) -> str:

@@ -45,10 +45,12 @@ def _quantization(plan: BucketPlan, traits: Traits) -> Iterator[Finding]:
     settings, model = traits.settings, traits.settings.model_shape
     stated = (settings.quantization or "").lower()
     method = model.quantization.method if model and model.quantization else stated
-    if plan.release.v1 and method in ("awq", "gptq") and stated != f"{method}_hpu":
+    named = stated == f"{method}_hpu" and settings.dtype not in ("float16", "half")
+    if plan.release.v1 and method in ("awq", "gptq") and not named:
         yield finding(
             "quantization_unsupported",
-            f"The plugin refuses {method.upper()} weights unless its own method is named, so it will not "
+            f"The plugin refuses {method.upper()} weights unless its own method and BF16 are named, so it "
+            "will not "
             "start.",
             f"Pass --quantization {method}_hpu --dtype bfloat16.",
         )
