@@ -28,6 +28,7 @@ from autotune.predict.replay.run import Replay, replay
 from autotune.workload.select import within_length
 
 _FULL = Load()
+_MOST_UNWARMED_LISTED = 200
 _THROUGHPUT = "output_tokens_per_second"
 
 
@@ -128,6 +129,7 @@ class Predictor:
             output_tokens_per_second=main.point.output_tokens_per_second,
             padding_share=main.padding_share,
             unwarmed_shapes=main.unwarmed,
+            unwarmed=tuple(main.unwarmed_list[:_MOST_UNWARMED_LISTED]),
             ttft_ms=main.point.ttft_ms,
             tpot_ms=main.point.tpot_ms,
             loads=(main.point, *others),

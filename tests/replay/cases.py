@@ -21,6 +21,7 @@ LAW = SpeedLaw(
     attention=7e-10,
     kv_token=5.3e-8,
     compile=1.5,
+    local_kv_token=2e-8,
 )
 
 

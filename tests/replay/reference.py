@@ -1,4 +1,7 @@
-"""The replay in plain Python: every step is taken, with lists and dicts."""
+"""The replay in plain Python: every step is taken, with lists and dicts.
+
+It leaves out hybrids with prefix caching, which only the real plugin's recordings check.
+"""
 
 import bisect
 import math
@@ -7,6 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from autotune.core.traffic import is_one_batch
+from autotune.engine.layout import schedules_async
 from autotune.engine.variables import is_padding_aware, uses_defragmenter
 from autotune.predict.cost.law import decode_seconds, prompt_seconds
 from autotune.workload.arrivals import arrival_times
@@ -30,6 +35,9 @@ class Request:
     generated: int = 0
     computed: int = 0
     table: list = field(default_factory=list)
+    states: list = field(default_factory=list)
+    unknown: int = 0  # tokens that the running step has yet to report
+    done: bool = False
     first_token_at: int = 0
     finished_at: int = 0
 
@@ -40,10 +48,13 @@ class Request:
 
 class Cache:
     def __init__(self, plan, chunk_tokens):
-        self.size, self.chunk_tokens = plan.candidate.settings.block_size, chunk_tokens
+        self.size, self.chunk_tokens = plan.layout.scheduler_block_size, chunk_tokens
+        self.groups = plan.layout.state_groups
         self.caching, self.allocation = plan.prefix_caching, plan.release.allocation
         if self.caching and not plan.release.v1:
             self.allocation = "queue_front"
+        if not self.caching and plan.release.frees_to_back_without_caching:
+            self.allocation = "queue_back"
         ids = range(1, plan.kv_blocks)
         self.free = OrderedDict.fromkeys(reversed(ids) if plan.release.allocation == "stack" else ids)
         self.users, self.content, self.holder = Counter(), {}, {}
@@ -78,6 +89,10 @@ class Cache:
                 del self.holder[name]
             self.use(request, block)
 
+    def take_states(self, request):
+        request.states = [self.free.popitem(last=False)[0] for _ in range(self.groups)]
+        self.users.update(request.states)
+
     def publish(self, request, tokens):
         if self.caching:
             for index in range(request.computed // self.size, (request.computed + tokens) // self.size):
@@ -85,6 +100,12 @@ class Cache:
                 self.holder[name] = request.table[index]
 
     def release(self, request):
+        for block in request.states:
+            self.users[block] -= 1
+            self.free[block] = None
+            self.free.move_to_end(block, last=self.allocation == "queue_back")
+        if request.unknown and request.computed % self.size == 0 and request.table:
+            self.holder.pop(self.content.pop(request.table[-1], None), None)
         self.users.subtract(request.table)
         freed = [block for block in reversed(request.table) if not self.users[block]]
         self.free.update(dict.fromkeys(freed))
@@ -92,7 +113,7 @@ class Cache:
             for block in reversed(freed):
                 if block not in self.content:
                     self.free.move_to_end(block, last=False)
-        request.table, request.computed = [], 0
+        request.table, request.states, request.computed, request.unknown = [], [], 0, 0
 
     def defragment(self):
         tenant = {place: block for block, place in self.place.items()}
@@ -137,14 +158,18 @@ class Reference:
         prefixes = workload.prefixes
         self.cache, self.lookup = Cache(plan, prefixes.chunk_tokens if prefixes else 0), Lookup(plan)
         self.defragments = plan.contiguous_pa and uses_defragmenter(plan.candidate)
+        self.layout, self.is_async = plan.layout, schedules_async(self.settings)
+        self.first_alone = self.release.v1 and is_one_batch(workload, load)
         self.ready = {
-            (phase, *shape) for phase in ("prompt", "decode") for shape in plan.warmed(phase).tolist()
+            (phase, *shape)
+            for phase in ("prompt", "decode")
+            for shape in plan.compiled_shapes(phase).tolist()
         }
         self.requests = [
             Request(
                 i,
                 int(workload.prompt_tokens[i]),
-                int(workload.output_tokens[i]),
+                1 if plan.layout.pooling else int(workload.output_tokens[i]),
                 prefixes.ids[prefixes.offsets[i] : prefixes.offsets[i + 1]].tolist() if prefixes else [],
                 round(float(sent) * 1e9),
             )
@@ -152,13 +177,15 @@ class Reference:
         ]
         in_flight = int(load.value) if load.kind == "concurrency" else len(workload)
         self.waiting, self.unsent = deque(self.requests[:in_flight]), deque(self.requests[in_flight:])
-        self.running, self.steps = [], []
-        self.clock = self.preemptions = self.unwarmed = 0
+        self.running, self.steps, self.forwards = [], [], []
+        self.clock = self.began = self.seen_until = self.preemptions = self.unwarmed = 0
 
     def run(self, keep_steps=False):
         while self.waiting or self.running:
             if not self.running:
                 self.clock = max(self.clock, self.waiting[0].sent_at)
+            self.seen_until = self.began if self.is_async and self.running else self.clock
+            self.began, finished = self.clock, [request for request in self.running if request.done]
             earlier, running = self.preemptions, len(self.running)
             batch = self.schedule_v1() if self.release.v1 else self.schedule_fork()
             only_prompts = not self.release.v1 and len(self.running) > running
@@ -168,21 +195,28 @@ class Reference:
                     decodes.append(request)
                 else:
                     chunks.append([tokens, request.computed])
-            if keep_steps:
+            self.forwards, self.first_alone = [], False
+            if batch:
+                self.pool(batch) if self.layout.pooling else self.execute(chunks, decodes)
+            if batch and keep_steps:
                 self.note(chunks, decodes, self.preemptions - earlier)
-            self.execute(chunks, decodes)
             self.advance(batch)
+            for request in finished if self.is_async else [each for each in self.running if each.done]:
+                request.unknown = 0
+                self.cache.release(request)
+                (self.running if request in self.running else self.waiting).remove(request)
         return self
 
     def can_admit(self):
-        has_slot = len(self.running) < self.settings.max_num_seqs
-        return has_slot and self.waiting and self.waiting[0].sent_at <= self.clock
+        has_slot = len(self.running) < (1 if self.first_alone else self.settings.max_num_seqs)
+        return has_slot and self.waiting and self.waiting[0].sent_at <= self.seen_until
 
     def admit(self, hits, tokens):
         request = self.waiting.popleft()
         for block in hits:
             self.cache.use(request, block)
         request.computed = len(hits) * self.cache.size
+        self.cache.take_states(request)
         self.cache.grow(request, tokens)
         self.running.append(request)
         return request, tokens
@@ -200,6 +234,8 @@ class Reference:
     def schedule_v1(self):
         cache, batch, budget, earlier = self.cache, [], self.settings.max_num_batched_tokens, self.preemptions
         for request in self.running:
+            if request.done:
+                continue
             tokens = min(request.tokens - request.computed, budget)
             if not tokens or not self.make_room(request, cache.missing(request, tokens)):
                 break
@@ -214,9 +250,8 @@ class Reference:
             must_fit = (
                 request.tokens if self.release.reserves_whole_prompt else len(hits) * cache.size + tokens
             )
-            if ceil_div(must_fit, cache.size) - sum(block not in cache.free for block in hits) > len(
-                cache.free
-            ):
+            in_use = sum(block not in cache.free for block in hits)
+            if ceil_div(must_fit, cache.size) + cache.groups - in_use > len(cache.free):
                 break
             batch.append(self.admit(hits, tokens))
             cache.publish(request, tokens)
@@ -267,9 +302,23 @@ class Reference:
             self.prefill(batch)
         if decodes:
             self.decode(decodes)
+        self.end_step(moved)
+
+    def end_step(self, moved):
         self.clock += nanoseconds(self.law.step) + nanoseconds(
-            2 * moved * self.cache.size * self.law.kv_token
+            2 * moved * self.cache.size * (self.law.kv_token + self.law.local_kv_token)
         )
+
+    def pool(self, batch):
+        moved = self.cache.defragment() if self.defragments else 0
+        for request, tokens in batch:
+            size, query, context = self.lookup.find("prompt", (1, tokens, 0))
+            query = max(query, request.prompt)
+            self.forward(
+                ("prompt", size, query, context),
+                prompt_seconds(self.law, size, query, context * self.cache.size),
+            )
+        self.end_step(moved)
 
     def joins(self, batch, chunk):
         merged, most = [*batch, chunk], self.plan.max_prompt_batch
@@ -284,18 +333,34 @@ class Reference:
         context = (
             0
             if self.release.bucketing == "per_dimension"
-            else ceil_div(max(c for _, c in batch), self.cache.size)
+            else ceil_div(max(c for _, c in batch), self.layout.prompt_block_size)
         )
         shape = (len(batch), max(query for query, _ in batch), context)
         size, query, context = map(max, self.lookup.find("prompt", shape), shape)
         if not self.release.v1:
             query = max(query, self.cache.size)
         self.forward(
-            ("prompt", size, query, context), prompt_seconds(self.law, size, query, context * self.cache.size)
+            ("prompt", size, query, context),
+            prompt_seconds(self.law, size, query, context * self.layout.prompt_block_size),
         )
 
+    def window(self, decodes, size):
+        """The padded length of the second block list, if there is one."""
+        if not (span := self.layout.window_blocks):
+            return ()
+        tables = [request.table for request in decodes]
+        if self.layout.chunked_attention:
+            blocks = [block for table in tables for block in table[(len(table) - 1) // span * span :]]
+        else:
+            blocks = [block for table in tables for block in table[-span:]]
+        needed = len(blocks)
+        if self.plan.window_list_by_highest_id:
+            needed = 1 + max(self.cache.place[block] for block in blocks)
+        return (max(needed, self.lookup.find("decode", (size, 1, needed))[2]),)
+
     def decode(self, decodes):
-        needed = summed = sum(len(request.table) for request in decodes)
+        kernel = self.layout.decode_block_size
+        needed = summed = sum(ceil_div(request.computed + 1, kernel) for request in decodes)
         if self.release.decode_in_tokens:
             needed = max(request.tokens for request in decodes)
         elif self.plan.contiguous_pa:
@@ -310,10 +375,13 @@ class Reference:
                 ceil_div(needed, step) * step, self.plan.kv_blocks if self.plan.contiguous_pa else 2**62
             )
         blocks = max(blocks, needed)
-        kv_tokens = blocks * (size if self.release.decode_in_tokens else self.cache.size)
-        self.forward(("decode", size, 1, blocks), decode_seconds(self.law, size, kv_tokens))
+        kv_tokens = blocks * (size if self.release.decode_in_tokens else kernel)
+        window = self.window(decodes, size)
+        seconds = decode_seconds(self.law, size, kv_tokens, sum(window) * kernel)
+        self.forward(("decode", size, 1, blocks, *window), seconds)
 
     def forward(self, shape, seconds):
+        self.forwards.append(list(shape[1:]))
         if shape not in self.ready:
             self.ready.add(shape)
             self.unwarmed += 1
@@ -322,16 +390,15 @@ class Reference:
 
     def advance(self, batch):
         for request, tokens in batch:
+            request.unknown = self.is_async and tokens == 1 and request.computed >= request.prompt
             request.computed += tokens
-            if request.computed < request.tokens:
+            if request.computed < request.tokens and not self.layout.pooling:
                 continue
             request.generated += 1
             if request.generated == 1:
                 request.first_token_at = self.clock
             if request.generated == request.output or request.tokens == self.settings.max_model_len:
-                request.finished_at = self.clock
-                self.cache.release(request)
-                self.running.remove(request)
+                request.finished_at, request.done = self.clock, True
                 if self.unsent:
                     self.unsent[0].sent_at = self.clock
                     self.waiting.append(self.unsent.popleft())
@@ -345,6 +412,7 @@ class Reference:
                 "decode_blocks": len(blocks),
                 "decode_max_block_id": max(blocks, default=0),
                 "preempted": preempted,
+                "forwards": self.forwards,
             }
         )
 

@@ -12,6 +12,7 @@ from autotune.predict.replay import setup
 from autotune.predict.replay.run import replay, shapes_depend_on_buckets, write_steps
 from autotune.workload.arrivals import arrival_times
 from autotune.workload.fixed import fixed_workload
+from tests.engine import model_shapes
 from tests.replay.cases import LAW, chatty, plan_for, steps_of, workload_of
 from tests.replay.reference import Reference, figures_of
 
@@ -28,10 +29,67 @@ def prefills(workload, plan, load=FULL):
 def test_ttft_runs_from_sending_and_tpot_leaves_out_the_first_token():
     # The second request arrives during step 1, and its 3000 tokens take steps 2 and 3.
     workload = workload_of([(10, 5), (3000, 1)], times=[0, 0.5])
-    result = replay(workload, plan_for(), TICK, OWN_TIMES)
+    result = replay(workload, plan_for(extra_args=("--no-async-scheduling",)), TICK, OWN_TIMES)
     assert result.point.ttft_ms.mean == (1000 + 2500) / 2
     assert result.point.tpot_ms.mean == result.point.tpot_ms.p99 == 1000
     assert (result.seconds, result.point.output_tokens_per_second) == (5, 6 / 5)
+
+
+def test_async_scheduling_sees_an_arrival_and_frees_a_slot_one_step_later():
+    arriving = workload_of([(10, 5), (3000, 1)], times=[0, 0.5])
+    assert replay(arriving, plan_for(), TICK, OWN_TIMES).point.ttft_ms.mean == (1000 + 3500) / 2
+    queued = workload_of([(10, 9), (10, 2), (10, 1)])
+    for args, step in ((("--no-async-scheduling",), 2), ((), 3)):
+        steps = steps_of(
+            replay(queued, plan_for(max_num_seqs=2, extra_args=args), TICK, FULL, keep_steps=True)
+        )
+        assert [index for index, each in enumerate(steps) if each["prefills"]] == [0, step]
+
+
+@pytest.mark.parametrize(("caching", "block"), [(False, 2), (True, 1)])
+def test_without_prefix_caching_the_plugin_frees_blocks_to_the_back(caching, block):
+    plan = plan_for(enable_prefix_caching=caching)
+    steps = steps_of(replay(workload_of([(10, 2)] * 2, times=[0, 9]), plan, LAW, OWN_TIMES, keep_steps=True))
+    assert steps[-1]["decode_max_block_id"] == block
+
+
+def test_the_latency_benchmarks_first_prompt_runs_alone():
+    assert prefills(fixed_workload(1000, 2, 3), plan_for()) == [[[1000, 0]], [[1000, 0], [1000, 0]]]
+
+
+def test_a_hybrids_sequence_also_holds_a_block_for_each_group_of_states():
+    plan = plan_for(model_shape=model_shapes.gated_delta_net(), kv_blocks=12)  # 11 to use, 5 a sequence
+    steps = steps_of(replay(workload_of([(500, 3)] * 3), plan, LAW, FULL, keep_steps=True))
+    assert (len(steps[0]["prefills"]), steps[1]["decodes"], steps[1]["decode_blocks"]) == (2, 2, 4)
+
+
+def test_a_hybrid_resumes_only_where_a_state_is_cached():
+    plan = plan_for(model_shape=model_shapes.gated_delta_net(), enable_prefix_caching=True)  # blocks of 384
+    workload = workload_of([(1200, 2)] * 3, chunks=[[0]] * 3, chunk_tokens=800)
+    assert [chunk for step in prefills(workload, plan, ALONE) for chunk in step] == [
+        *([1152, 0], [48, 1152]),
+        *([768, 0], [384, 768], [48, 1152]),  # it stops where the shared prefix ends, for the next
+        *([384, 768], [48, 1152]),
+    ]
+
+
+def test_a_window_that_no_dummy_step_had_compiles_although_the_bucket_is_warmed():
+    listed = ((1, 2048, 0), (4, 1, 8), (4, 1, 32))
+    result = replay(
+        workload_of([(2000, 3)]), plan_for(model_shape=model_shapes.window(), bucket_list=listed), LAW, FULL
+    )
+    assert result.unwarmed_list == [(4, 1, 32, 8)]
+    assert result.traffic.windows.shapes.tolist() == [[1, 1, 16, 8]]
+    assert result.traffic.decode.shapes.tolist() == [[1, 1, 16]]
+
+
+@pytest.mark.parametrize(("engine", "unwarmed"), [("plugin-0.26", 2), ("plugin-0.33", 0)])
+def test_pooling_gives_each_input_one_forward(engine, unwarmed):
+    stated = {"model_shape": model_shapes.ENCODER, "max_model_len": 512, "kv_blocks": 1}
+    plan = plan_for(engine, bucket_list=((1, 128, 0), (1, 512, 0)), **stated)
+    result = replay(workload_of([(100, 7), (512, 0), (90, 1)]), plan, LAW, FULL, keep_steps=True)
+    assert [step["forwards"] for step in steps_of(result)] == [[[1, 128, 0], [1, 512, 0], [1, 128, 0]]]
+    assert result.unwarmed == unwarmed
 
 
 def test_requests_of_one_token_have_no_tpot():
@@ -125,7 +183,7 @@ def test_a_listed_bucket_that_warm_up_misses_compiles_under_traffic():
 def test_the_latency_benchmark_reports_its_stalls_but_does_not_time_them():
     plan, batch = plan_for(env={"VLLM_SKIP_WARMUP": "true"}), fixed_workload(100, 4, 8)
     result = replay(batch, plan, TICK, FULL)
-    assert (result.seconds, result.unwarmed, result.stall_seconds) == (4, 2, 200)
+    assert (result.seconds, result.unwarmed, result.stall_seconds) == (5, 3, 300)
     assert replay(replace(batch, batch_size=None), plan, TICK, FULL).seconds == 204
 
 
@@ -134,7 +192,8 @@ def test_holes_widen_a_contiguous_decode_until_the_defragmenter_closes_them():
 
     def widths(defragments):
         env = {"VLLM_CONTIGUOUS_PA": "true", "VLLM_DEFRAG": defragments}
-        return replay(workload, plan_for(env=env), LAW, FULL).traffic.decode.shapes[:, 2].tolist()
+        plan = plan_for(env=env, extra_args=("--no-async-scheduling",))
+        return replay(workload, plan, LAW, FULL).traffic.decode.shapes[:, 2].tolist()
 
     assert (widths("false"), widths("true")) == ([65], [2])
 
@@ -163,7 +222,8 @@ def test_shapes_are_said_to_depend_on_buckets_whenever_they_do(engine, load):
         env = {"VLLM_EXPONENTIAL_BUCKETING": "false"}
         env |= {f"VLLM_PROMPT_SEQ_BUCKET_{field}": step for field in ("MIN", "STEP")}
         plan = plan_for(engine, env=env, max_model_len=4096)
-        return plan, steps_of(replay(chatty(60), plan, LAW, load, keep_steps=True))
+        steps = steps_of(replay(chatty(60), plan, LAW, load, keep_steps=True))
+        return plan, [step | {"forwards": None} for step in steps]
 
     (plan, fine), (_, coarse) = steps("128"), steps("1024")
     assert shapes_depend_on_buckets(plan, load) == (load.kind == "rate" or engine == "fork-1.20")

@@ -1,4 +1,4 @@
-"""Steps recorded from vLLM's own scheduler."""
+"""Steps recorded from vLLM's own scheduler, on a CPU: without async scheduling or the plugin's patches."""
 
 import gzip
 import json
@@ -17,6 +17,10 @@ pytestmark = needs_shared
 each_golden = pytest.mark.parametrize("path", GOLDENS, ids=lambda path: path.name)
 
 
+def scheduled(steps):
+    return [{key: value for key, value in step.items() if key != "forwards"} for step in steps]
+
+
 def test_the_recorded_runs_are_found():
     assert len(GOLDENS) >= 8
 
@@ -24,9 +28,11 @@ def test_the_recorded_runs_are_found():
 @each_golden
 def test_the_replay_equals_the_real_scheduler_step_for_step(path):
     golden = json.loads(gzip.decompress(path.read_bytes()))
-    plan = plan_for(RELEASE_OF[golden["vllm_version"]], enable_prefix_caching=False, **golden["settings"])
+    plan = plan_for(
+        RELEASE_OF[golden["vllm_version"]], device="cpu", enable_prefix_caching=False, **golden["settings"]
+    )
     result = replay(workload_of(golden["requests"]), plan, LAW, Load(), keep_steps=True)
-    assert steps_of(result) == golden["steps"]
+    assert scheduled(steps_of(result)) == golden["steps"]
 
 
 @each_golden
@@ -35,7 +41,13 @@ def test_predict_writes_the_real_schedulers_steps(path, tmp_path):
     trace, steps = tmp_path / "trace.csv", tmp_path / "steps.jsonl"
     trace.write_text("prompt_tokens,output_tokens\n" + "".join(f"{p},{o}\n" for p, o in golden["requests"]))
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in golden["settings"].items()]
-    engine = ["--engine", RELEASE_OF[golden["vllm_version"]], "--no-enable-prefix-caching", *flags]
+    engine = [
+        "--engine",
+        RELEASE_OF[golden["vllm_version"]],
+        "--no-enable-prefix-caching",
+        "--device=cpu",
+        *flags,
+    ]
     ran = autotune("predict", "--model", LLAMA_8B, "--workload", trace, "--steps", steps, *engine)
     assert ran.code == 0, ran.stderr
-    assert [json.loads(line) for line in steps.read_text().splitlines()] == golden["steps"]
+    assert scheduled(map(json.loads, steps.read_text().splitlines())) == golden["steps"]

@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 
 from autotune.core.traffic import Load
 from autotune.engine.releases import RELEASES
+from autotune.predict.replay.journal import run_to_end
 from autotune.predict.replay.run import replay
+from autotune.predict.replay.setup import start_engine
+from tests.engine import model_shapes
 from tests.replay.cases import LAW, plan_for, steps_of, workload_of
 from tests.replay.reference import Reference, figures_of
 
@@ -31,6 +34,9 @@ SPARSE = {
     "VLLM_PROMPT_CTX_BUCKET_MAX": "2",
 }
 
+HYBRID = model_shapes.gated_delta_net(width=32, chunk_size=16)  # blocks of 48 tokens
+MODELS = [None, None, None, model_shapes.window(48), model_shapes.chunked(64), HYBRID, model_shapes.EMBEDDER]
+
 
 def random_workload(rng):
     count, chunk_tokens = rng.integers(1, 30), int(rng.choice([8, 16, 24, 64]))
@@ -49,13 +55,16 @@ def random_workload(rng):
 
 
 @st.composite
-def cases(draw):
+def cases(draw, models=(None,)):
     # Choices come from a seed, since hypothesis would favour the smallest and dullest of each.
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     release = list(RELEASES.values())[rng.integers(len(RELEASES))]
     caching = bool(rng.integers(2)) and (release.bucketing != "per_dimension" or release.id == "fork-1.21")
     env = dict(SPARSE) if rng.integers(2) else {}
-    if not caching:
+    model = models[rng.integers(len(models))] if release.v1 else None
+    if model is HYBRID:
+        caching, env = False, env | {"VLLM_CONTIGUOUS_PA": "false"}
+    elif not caching:
         env |= {"VLLM_CONTIGUOUS_PA": str(rng.choice(["true", "false"]))}
     if rng.integers(2):
         env |= {"VLLM_PROMPT_BS_BUCKET_MAX": "4"}
@@ -68,6 +77,8 @@ def cases(draw):
         max_num_seqs=int(rng.choice([2, 7, 32])),
         max_num_batched_tokens=int(rng.choice([32, 64, 512] if release.v1 else [256, 512])),
         enable_prefix_caching=caching,
+        model_shape=model,
+        extra_args=("--no-async-scheduling",) if rng.integers(4) == 0 else (),
     )
     return random_workload(rng), plan, LOADS[rng.integers(len(LOADS))]
 
@@ -80,15 +91,15 @@ def check_against_reference(workload, plan, load):
     assert figures_of(result) == reference.figures()
 
 
-@settings(max_examples=120)
-@given(cases())
+@settings(max_examples=200)
+@given(cases(MODELS))
 def test_the_replay_equals_the_plain_reference_to_the_nanosecond(case):
     check_against_reference(*case)
 
 
 @pytest.mark.slow
 @settings(max_examples=2000)
-@given(cases())
+@given(cases(MODELS))
 def test_the_replay_equals_the_plain_reference_on_many_more_cases(case):
     check_against_reference(*case)
 
@@ -107,6 +118,26 @@ def test_no_step_exceeds_the_token_sequence_or_block_limit(case):
             assert held + step["decode_blocks"] < plan.kv_blocks
 
 
+@settings(max_examples=60)
+@given(st.integers(0, 2**32))
+def test_a_hybrid_with_prefix_caching_ends_with_every_block_free(seed):
+    rng = np.random.default_rng(seed)
+    plan = plan_for(
+        model_shape=(HYBRID, model_shapes.mamba2(width=32, chunk_size=16))[rng.integers(2)],
+        kv_blocks=int(rng.choice([13, 25, 150])),
+        block_size=BLOCK,
+        max_model_len=LENGTH,
+        max_num_seqs=int(rng.choice([2, 7])),
+        max_num_batched_tokens=int(rng.choice([48, 112, 512])),
+        enable_prefix_caching=True,
+    )
+    engine = start_engine(random_workload(rng), plan, LAW, Load(), 0, False)
+    run_to_end(engine, is_v1=True)
+    assert engine.queue.now["free_blocks"] == plan.kv_blocks - 1
+    assert not engine.pool.blocks["users"].any()
+    assert engine.queue.requests["finished_at"].all()
+
+
 @given(cases())
 def test_tokens_are_conserved(case):
     workload, plan, load = case
@@ -117,7 +148,8 @@ def test_tokens_are_conserved(case):
     assert result.output_tokens == workload.output_tokens.sum()
     assert (result.steps, result.preemptions) == (len(steps), sum(step["preempted"] for step in steps))
     if not plan.prefix_caching:
-        assert computed > needed if result.preemptions else computed == needed
+        # A request that is preempted with its last token under way computes nothing again.
+        assert computed >= needed
     if not result.preemptions:
         assert computed <= needed
         assert sum(step["decodes"] for step in steps) == result.output_tokens - len(workload)

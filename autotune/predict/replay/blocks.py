@@ -21,55 +21,72 @@ def has_room(config: Row, seq: Row, tokens: int) -> bool:
 def grow(pool: Pool, prefixes: PrefixIndex, seq: Row, tokens: int) -> None:
     """Give the sequence blocks for this many more tokens. Enough must be free."""
     while not has_room(pool.config, seq, tokens):
-        block_id = _next_free(pool)
-        block = pool.blocks[block_id]
-        if block.key >= 0 and prefixes.block_of_key[block.key] == block_id:
-            prefixes.block_of_key[block.key] = 0
-        block.key = NO_KEY
-        append_block(pool, seq, block_id)
+        append_block(pool, seq, evict_next(pool, prefixes))
 
 
 @compiled
-def append_block(pool: Pool, seq: Row, block_id: int) -> None:
+def evict_next(pool: Pool, prefixes: PrefixIndex) -> int:
+    """The next free block, which the prefix cache now forgets."""
+    block_id = _next_free(pool)
+    block = pool.blocks[block_id]
+    if block.key >= 0 and prefixes.block_of_key[block.key] == block_id:
+        prefixes.block_of_key[block.key] = 0
+    block.key = NO_KEY
+    return block_id
+
+
+@compiled
+def hold(pool: Pool, block_id: int) -> None:
     block = pool.blocks[block_id]
     if block.users == 0:
         pool.blocks[block.before].after = block.after
         pool.blocks[block.after].before = block.before
         pool.now.free_blocks -= 1
     block.users += 1
+
+
+@compiled
+def let_go(pool: Pool, block_id: int, cached: bool, front: int) -> int:
+    """A block that the prefix cache cannot reuse may join the queue after `front`. Returns the new front."""
+    block, now = pool.blocks[block_id], pool.now
+    block.users -= 1
+    if block.users:
+        return front
+    now.free_blocks += 1
+    now.lowest_free = min(now.lowest_free, block_id)
+    to_back = cached or pool.config.free_order == TO_BACK
+    _link_after(pool.blocks, pool.blocks[0].before if to_back else front, block_id)
+    return front if to_back else block_id
+
+
+@compiled
+def append_block(pool: Pool, seq: Row, block_id: int) -> None:
+    hold(pool, block_id)
     pool.tables[seq.slot, seq.blocks] = block_id
     seq.blocks += 1
-    seq.top_place = max(seq.top_place, block.place)
+    seq.top_place = max(seq.top_place, pool.blocks[block_id].place)
 
 
 @compiled
 def release(pool: Pool, seq: Row) -> None:
     """Free the table's blocks, the last first. Those that the prefix cache can reuse go last."""
-    config, now = pool.config, pool.now
-    cached = seq.computed // config.block_size if config.prefix_caching else 0
+    config = pool.config
+    # A token that is still being computed is not known, and so names no block.
+    known = seq.computed - (seq.in_flight if seq.decoding else 0)
+    cached = known // config.block_size if config.prefix_caching else 0
     front = 0
     for index in range(seq.blocks - 1, -1, -1):
         block_id = pool.tables[seq.slot, index]
-        block = pool.blocks[block_id]
-        block.users -= 1
-        if block.users:
-            continue
-        if index < cached and block.key == NO_KEY:
-            block.key = private_key(pool, seq, index)
-        if index < cached or config.free_order == TO_BACK:
-            _link_after(pool.blocks, pool.blocks[0].before, block_id)
-        else:
-            _link_after(pool.blocks, front, block_id)
-            front = block_id
-        now.free_blocks += 1
-        now.lowest_free = min(now.lowest_free, block_id)
-    seq.blocks = seq.computed = seq.top_place = 0
+        if index < cached and pool.blocks[block_id].key == NO_KEY:
+            pool.blocks[block_id].key = private_key(pool, seq, index)
+        front = let_go(pool, block_id, index < cached, front)
+    seq.blocks = seq.computed = seq.top_place = seq.in_flight = 0
 
 
 @compiled
 def private_key(pool: Pool, seq: Row, index: int) -> int:
-    """The key of a block that only its own request can hit, after a preemption."""
-    key: int = NO_KEY - 1 - (seq.request * pool.tables.shape[1] + index)
+    """The key of a block that only its own request can hit, after a preemption. Its states' lie below."""
+    key: int = NO_KEY - 1 - (seq.request * pool.tables.shape[1] + index) * (1 + pool.config.state_groups)
     return key
 
 

@@ -12,7 +12,7 @@ from autotune.predict.replay.step import begin_step, can_step, decode, end_steps
 
 @entry_point
 def run(engine: Engine) -> None:
-    queue, pool, prefixes, buckets, device, step_rows = engine
+    queue, pool, prefixes, buckets, device = engine
     now = queue.now
     while can_step(engine):
         begin_step(queue)
@@ -24,10 +24,10 @@ def run(engine: Engine) -> None:
             first = 0
             schedule_decodes(queue, pool, prefixes)
             settled = now.preemptions == earlier and now.free_blocks > 0
-            steps = decode(queue, buckets, device, now.running, settled)
+            steps = decode(queue, pool, buckets, device, now.running, settled)
         end_steps(device, steps, 0.0)
         if queue.config.keep_steps:
-            record(step_rows, queue, pool, first, now.running, steps, now.preemptions - earlier)
+            record(device.steps, queue, pool, first, now.running, steps, now.preemptions - earlier)
         advance(queue, pool, first, now.running, steps)
 
 
@@ -77,7 +77,7 @@ def prefill(
         publish(pool, prefixes, seq)  # only now: prompts of one batch do not hit each other
     if queue.config.pads_by_table:
         context = 0  # these releases' shapes have no such dimension
-    run_prompts(buckets, device, queue.now.running - first, query, context)
+    run_prompts(buckets, device, queue.now.running - first, query, context, 0)
 
 
 @compiled

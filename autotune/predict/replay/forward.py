@@ -3,7 +3,7 @@
 from autotune.predict.cost.law import decode_seconds, prompt_seconds
 from autotune.predict.replay.jit import compiled
 from autotune.predict.replay.lookup import add_sorted, fallback_size, find_bucket, pack
-from autotune.predict.replay.state import DECODE, NANOSECONDS, PROMPT, Buckets, Device
+from autotune.predict.replay.state import DECODE, FORWARD_ROW, NANOSECONDS, PROMPT, Buckets, Device
 
 _SCATTER = 0x2545F4914F6CDD1D  # an odd multiplier that spreads near shapes over the table
 
@@ -14,26 +14,37 @@ def nanoseconds(seconds: float) -> int:
 
 
 @compiled
-def run_prompts(buckets: Buckets, device: Device, count: int, query: int, context: int) -> None:
-    """One forward for `count` prompts, the longest with `query` tokens after `context` blocks."""
+def run_prompts(buckets: Buckets, device: Device, count: int, query: int, context: int, ids: int) -> None:
+    """One forward for `count` prompts, the longest with `query` tokens after `context` blocks.
+
+    It is never shorter than `ids`: pooling passes the whole prompt, however little of it was scheduled.
+    """
     batch, padded_query, padded_context = find_bucket(buckets, PROMPT, count, query, context)
     # A capped fallback can be too small, and then the step runs at its own size.
     batch, padded_context = max(batch, count), max(padded_context, context)
-    padded_query = max(padded_query, query, device.config.min_query)
-    size = device.config.block_size
-    _compile_if_new(device, pack(PROMPT, batch, padded_query, padded_context))
+    padded_query = max(padded_query, query, ids, device.config.min_query)
+    size = device.config.prompt_block_size
+    _begin_forward(device, pack(PROMPT, batch, padded_query, padded_context))
     padded = nanoseconds(prompt_seconds(device.law, batch, padded_query, padded_context * size))
-    unpadded = nanoseconds(prompt_seconds(device.law, count, query, context * size))
+    unpadded = nanoseconds(prompt_seconds(device.law, count, max(query, ids), context * size))
     _spend(device, pack(PROMPT, count, query, context), padded, unpadded, 1)
 
 
 @compiled
 def run_decodes(
-    buckets: Buckets, device: Device, count: int, summed: int, extent: int, most_steps: int, until: int
+    buckets: Buckets,
+    device: Device,
+    count: int,
+    summed: int,
+    extent: int,
+    window: int,
+    most_steps: int,
+    until: int,
 ) -> int:
     """The decode forward, repeated for up to `most_steps` steps or until a step ends after `until`.
 
-    `summed` is the blocks of all sequences, and `extent` what attention is given to read.
+    `summed` is the blocks of all sequences, and `extent` what attention is given to read. `window` is
+    the same for the second block list, or 0.
     Returns the number of steps.
     """
     config, now = device.config, device.now
@@ -42,22 +53,34 @@ def run_decodes(
     blocks = find_bucket(buckets, DECODE, batch, 1, extent)[2]
     if blocks < extent:  # above the largest bucket, nearly every new count compiles
         blocks = max(extent, min(fallback_size(extent, 32), config.overflow_rounding_cap))
-    _compile_if_new(device, pack(DECODE, batch, 1, blocks))
-    by_tokens, size = config.decode_by_tokens, config.block_size
-    padded = nanoseconds(decode_seconds(device.law, batch, blocks * (batch if by_tokens else size)))
-    unpadded = nanoseconds(decode_seconds(device.law, count, extent * (count if by_tokens else size)))
+    padded_window = max(find_bucket(buckets, DECODE, batch, 1, window)[2], window) if window else 0
+    _begin_forward(device, pack(DECODE, batch, 1 + padded_window, blocks))
+    by_tokens, size = config.decode_by_tokens, config.decode_block_size
+    padded = nanoseconds(
+        decode_seconds(device.law, batch, blocks * (batch if by_tokens else size), padded_window * size)
+    )
+    unpadded = nanoseconds(
+        decode_seconds(device.law, count, extent * (count if by_tokens else size), window * size)
+    )
     steps = most_steps if now.buckets == known else 1  # a new fallback may change the next lookup
     each = padded + nanoseconds(device.law.step)
     if now.clock + (steps - 1) * each >= until:
         steps = max(1, (until - now.clock + each - 1) // max(each, 1))
-    _spend(device, pack(DECODE, count, 1, extent), padded, unpadded, steps)
+    if steps > 1:
+        now.step_began = now.clock + (steps - 1) * each
+    _spend(device, pack(DECODE, count, 1 + window, extent), padded, unpadded, steps)
     now.peak_decode_blocks = max(now.peak_decode_blocks, summed if by_tokens else max(summed, extent))
     return steps
 
 
 @compiled
-def _compile_if_new(device: Device, shape: int) -> None:
+def _begin_forward(device: Device, shape: int) -> None:
+    """Note the padded shape, and compile it if it is new."""
     now = device.now
+    if device.config.keep_steps:
+        row = device.steps[now.step_rows]
+        row.repeats, row.query = FORWARD_ROW, shape
+        now.step_rows += 1
     if add_sorted(device.ready, now.ready_shapes, shape):
         now.ready_shapes += 1
         now.clock += nanoseconds(device.law.compile)

@@ -14,6 +14,7 @@ from autotune.predict.replay.state import DECODE, PROMPT, Buckets
 N = TypeVar("N", int, Ints)
 
 # Packed shapes sort as (phase, batch, query, blocks) does.
+# Outside the bucket list, a decode's query is 1 plus the blocks of its second list, if it has one.
 MAX_BATCH, MAX_QUERY, MAX_BLOCKS = 2**15 - 1, 2**22 - 1, 2**25 - 1  # with the phase, they fill 63 bits
 _QUERY_SHIFT, _BATCH_SHIFT, PHASE_SHIFT = 25, 47, 62
 MISS = -1
@@ -83,7 +84,7 @@ def find_bucket(buckets: Buckets, phase: int, batch: int, query: int, blocks: in
         bucket = pack(
             phase,
             min(fallback_size(batch, 2), config.fallback_batch_cap),
-            min(fallback_size(query, 32), config.max_num_batched_tokens),
+            min(fallback_size(query, config.fallback_query_base), config.max_num_batched_tokens),
             min(fallback_size(blocks, 32), blocks_cap),
         )
         buckets.now.buckets += add_sorted(buckets.listed, buckets.now.buckets, bucket)

@@ -11,7 +11,7 @@ def find_hits(pool: Pool, prefixes: PrefixIndex, seq: Row) -> tuple[int, int]:
     hits = free = 0
     # The last token is always computed, since it yields the next one.
     while pool.config.prefix_caching and (hits + 1) * pool.config.block_size < seq.tokens:
-        key = _shared_key(pool.config, prefixes, seq, hits)
+        key = shared_key(pool.config, prefixes, seq, hits)
         if key == NO_KEY:
             key, block_id = private_key(pool, seq, hits), pool.tables[seq.slot, hits]
         else:
@@ -31,7 +31,7 @@ def publish(pool: Pool, prefixes: PrefixIndex, seq: Row) -> None:
         return
     size = pool.config.block_size
     for index in range(seq.computed // size, (seq.computed + seq.scheduled) // size):
-        key = _shared_key(pool.config, prefixes, seq, index)
+        key = shared_key(pool.config, prefixes, seq, index)
         if key == NO_KEY:
             break
         block_id = pool.tables[seq.slot, index]
@@ -40,8 +40,11 @@ def publish(pool: Pool, prefixes: PrefixIndex, seq: Row) -> None:
 
 
 @compiled
-def _shared_key(config: Row, prefixes: PrefixIndex, seq: Row, index: int) -> int:
-    """A block is named by the chunk that it ends in, and by its number among that chunk's blocks."""
+def shared_key(config: Row, prefixes: PrefixIndex, seq: Row, index: int) -> int:
+    """A block is named by the chunk that it ends in, and by its number among that chunk's blocks.
+
+    The keys of a hybrid's states follow that of their block.
+    """
     end = (index + 1) * config.block_size
     if not config.chunk_tokens or end > seq.prompt:
         return NO_KEY
@@ -51,4 +54,4 @@ def _shared_key(config: Row, prefixes: PrefixIndex, seq: Row, index: int) -> int
         return NO_KEY
     per_chunk = blocks_for(config, config.chunk_tokens)
     key: int = prefixes.chunk_ids[position] * per_chunk + offset // config.block_size
-    return key
+    return key * (1 + int(config.state_groups))

@@ -8,11 +8,11 @@ import numpy as np
 
 from autotune.core.errors import InputError
 from autotune.core.result import LoadPoint, Percentiles
-from autotune.core.traffic import Floats, Load, Traffic, Workload, is_one_batch
+from autotune.core.traffic import Floats, Ints, Load, Traffic, Workload, is_one_batch
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.variables import is_padding_aware
 from autotune.predict.cost.law import SpeedLaw
-from autotune.predict.replay.journal import Journal, run_to_end
+from autotune.predict.replay.journal import Journal, padded_shape, run_to_end
 from autotune.predict.replay.setup import start_engine
 from autotune.predict.replay.state import NANOSECONDS, Rows
 
@@ -31,10 +31,16 @@ class Replay:
     steps: int
     output_tokens: int
     journal: Journal = field(repr=False)
+    compiled: Ints = field(repr=False)  # the unwarmed shapes, packed
+
+    @property
+    def unwarmed_list(self) -> list[tuple[int, ...]]:
+        return [padded_shape(packed) for packed in self.compiled.tolist()]
 
     @cached_property
     def traffic(self) -> Traffic:
-        return Traffic(*self.journal.shapes(), self.steps, self.output_tokens, self.fixed_seconds)
+        prompts, decodes, windows = self.journal.shapes()
+        return Traffic(prompts, decodes, self.steps, self.output_tokens, self.fixed_seconds, windows)
 
 
 def replay(
@@ -55,10 +61,10 @@ def replay(
     engine = start_engine(
         workload, plan, law._replace(compile=0) if one_batch else law, load, seed, keep_steps
     )
-    warmed = int(engine.queue.now["ready_shapes"])
+    warmed = engine.device.ready.copy()
     engine, journal = run_to_end(engine, is_v1=plan.release.v1)
     now, requests = engine.queue.now, engine.queue.requests
-    unwarmed, tokens = int(now["ready_shapes"]) - warmed, int(requests["output"].sum())
+    unwarmed, tokens = int(now["ready_shapes"]) - len(warmed), int(requests["output"].sum())
     seconds, busy = (
         max(int(now["clock"]), 1) / NANOSECONDS,
         max(int(now["forward_time"] + now["fixed_time"]), 1),
@@ -88,6 +94,7 @@ def replay(
         steps=int(now["steps"]),
         output_tokens=tokens,
         journal=journal,
+        compiled=np.setdiff1d(engine.device.ready[: now["ready_shapes"]], warmed, assume_unique=True),
     )
 
 

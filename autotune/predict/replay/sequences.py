@@ -2,6 +2,7 @@
 
 from autotune.predict.replay.blocks import append_block, release
 from autotune.predict.replay.jit import compiled
+from autotune.predict.replay.recurrent import drop_states
 from autotune.predict.replay.state import NEVER, Pool, Queue, Row
 
 
@@ -42,42 +43,62 @@ def preempt_last(queue: Queue, pool: Pool) -> None:
     """It keeps its generated tokens, and computes everything again when it comes back."""
     queue.now.running -= 1
     queue.now.preemptions += 1
-    release(pool, queue.sequences[queue.order[queue.now.running]])
+    _free(pool, queue.sequences[queue.order[queue.now.running]])
+
+
+@compiled
+def _free(pool: Pool, seq: Row) -> None:
+    if pool.config.state_groups:
+        drop_states(pool, seq, seq.blocks)
+    release(pool, seq)
 
 
 @compiled
 def advance(queue: Queue, pool: Pool, first: int, end: int, steps: int) -> None:
     """Account for the tokens that the sequences first..end computed, and let the finished leave."""
-    now, order = queue.now, queue.order
-    finished = 0
+    config, now = queue.config, queue.now
     for index in range(first, end):
-        seq = queue.sequences[order[index]]
+        seq = queue.sequences[queue.order[index]]
         seq.computed += seq.scheduled * steps
-        if seq.computed < seq.tokens:
+        seq.in_flight = seq.scheduled * config.async_scheduling
+        # The runner pools a prompt at its first chunk.
+        if seq.scheduled == 0 or (seq.computed < seq.tokens and not config.pooling):
             continue
         if seq.tokens == seq.prompt:
             queue.requests[seq.request].first_token_at = now.clock
-        seq.tokens = seq.computed + 1
+        seq.tokens = max(seq.computed, seq.tokens) + 1
         if seq.tokens == seq.final_tokens:
-            queue.requests[seq.request].finished_at = now.clock
-            release(pool, seq)
-            finished += 1
-    if finished:
-        _vacate(queue, first, finished)
+            _finish(queue, seq)
+    if now.leaving:
+        _vacate(queue, pool)
 
 
 @compiled
-def _vacate(queue: Queue, first: int, finished: int) -> None:
-    now, order = queue.now, queue.order
-    kept = first
-    for index in range(first, now.active):
-        seq = queue.sequences[order[index]]
-        if seq.tokens < seq.final_tokens:
-            order[kept], order[index] = order[index], order[kept]
-            kept += 1
-    now.active -= finished
-    now.running -= finished
+def _finish(queue: Queue, seq: Row) -> None:
+    """Under async scheduling the next step is already scheduled, without this sequence's slot and blocks."""
+    now = queue.now
+    queue.requests[seq.request].finished_at = now.clock
+    seq.leaves_in = 1 + queue.config.async_scheduling
+    now.leaving += 1
     # Under a fixed concurrency, each answer frees a client to send the next request.
-    for _ in range(min(finished, len(queue.requests) - now.sent)):
+    if now.sent < len(queue.requests):
         queue.requests[now.sent].sent_at = now.clock
         now.sent += 1
+
+
+@compiled
+def _vacate(queue: Queue, pool: Pool) -> None:
+    now, order = queue.now, queue.order
+    kept, running = 0, now.running
+    for index in range(now.active):
+        seq = queue.sequences[order[index]]
+        if seq.leaves_in == 1:
+            seq.in_flight = 0
+            _free(pool, seq)
+            now.leaving -= 1
+            now.running -= index < running
+        else:
+            order[kept], order[index] = order[index], order[kept]
+            kept += 1
+        seq.leaves_in = max(seq.leaves_in - 1, 0)
+    now.active = kept

@@ -42,6 +42,10 @@ SEQUENCE = integers(
     "decoding",  # whether those tokens are a decode or a prompt chunk
     "blocks",
     "top_place",  # the highest place of its blocks in device memory
+    "in_flight",  # under async scheduling, the tokens of the step that is still running
+    "leaves_in",  # steps until a finished sequence gives up its slot and its blocks; 0 if unfinished
+    "last_state",  # a hybrid's: the block before the newest one with a state
+    "shared_tokens",  # a hybrid's: a prefix that is cached without its state
 )
 
 BLOCK = integers(
@@ -51,15 +55,19 @@ BLOCK = integers(
     "key",  # what it holds, for the prefix cache
     "place",  # where the defragmenter has put it
     "tenant",  # the block that is in the place with this number
+    "published",  # the step that computed the state in it
 )
 
-# A step's prompt chunks (with `repeats` 0) come before the row of the step itself.
+# A step's forwards (packed into `query`) and prompt chunks come before the row of the step itself.
+FORWARD_ROW, CHUNK_ROW = -1, 0  # their `repeats`
 STEP = integers("repeats", "query", "context", "decodes", "decode_blocks", "max_block_id", "preempted")
 FORWARD = integers("packed", "repeats")
 
 COUNTERS = integers(
     "clock",
     "step_began",
+    "seen_until",  # this step's scheduling knows of the requests sent by then
+    "leaving",  # sequences that have finished and still have a slot
     "sent",  # requests whose time of sending is known
     "taken",  # requests that have had a slot
     "active",
@@ -86,6 +94,7 @@ class Pool(NamedTuple):
     now: Row
     blocks: Rows
     tables: NDArray[np.int32]
+    states: NDArray[np.int32]  # [slot, block, group]; negated once the sequence has let it go
 
 
 class PrefixIndex(NamedTuple):
@@ -123,6 +132,7 @@ class Device(NamedTuple):
     law: SpeedLaw
     ready: Ints  # shapes that were warmed, or compiled since
     forwards: Rows  # a hash table that counts each unpadded shape; at most half full
+    steps: Rows
 
 
 class Engine(NamedTuple):
@@ -131,4 +141,3 @@ class Engine(NamedTuple):
     prefixes: PrefixIndex
     buckets: Buckets
     device: Device
-    steps: Rows
