@@ -11,7 +11,6 @@ from autotune.core.figures import OBJECTIVES
 from autotune.core.result import Result
 from autotune.inputs.options import SEARCHED, SWEEP_ONLY, Options
 from autotune.inputs.study_file import options_from
-from autotune.study.store import load_study
 from autotune.study.study import Study
 
 if TYPE_CHECKING:
@@ -19,6 +18,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = ["AutotuneError", "Result", "Study", "load_study", "predict", "sweep", "to_optuna", "trials_frame"]
+
+
+def load_study(path: str | Path) -> Study:
+    """A stored study. Files that are derived from its trials are rebuilt if they are damaged."""
+    from autotune.sweep.rebuild import open_study
+
+    return open_study(path)
 
 
 def predict(**options: Any) -> Result:

@@ -66,6 +66,9 @@ SWEEP: Group = {
     "strategies": option(str, "Default: all that the release has.", metavar="lin,pad,exp,file"),
     "max_warmup": option(str, "A budget for the picks.", metavar="5m"),
     "max_graph_memory": option(str, "A budget for the picks.", metavar="4GiB"),
+    "max_slowdown": option(
+        str, "The most that a pick may lose on other traffic. Default: 10%.", metavar="10%"
+    ),
     "max_buckets": option(int, "A budget for the picks.", metavar="N"),
     "max_num_seqs": option(str, "As in vLLM. A list is searched; the first is today's.", metavar="N,..."),
     "max_num_batched_tokens": option(str, "As in vLLM. A list is searched likewise.", metavar="N,..."),

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autotune.core.candidate import Bucket
+from autotune.core.errors import InputError
 from autotune.core.origin import Origin, origin_of
-from autotune.core.secrets import split_secret_args, split_secret_env
-from autotune.engine.flags import flags
+from autotune.core.secrets import is_secret, split_secret_args, split_secret_env
+from autotune.engine.flags import flags, meanings
 from autotune.engine.settings import split_engine_args
 from autotune.engine.variables import FROM_FILE
+
+_AS_VARIABLES = ("--api-key", "--hf-token")
 
 
 @dataclass
@@ -25,6 +28,20 @@ class BaselineInputs:
     unmodelled: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
     origins: dict[str, Origin] = field(default_factory=dict)  # by setting, variable or extra flag
+    # Variables and flags whose values the source does not give, each with what it waits for.
+    unresolved: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # with the reason
+    # Of a deployment file:
+    server: str | None = None  # its name there
+    has_command: bool = False  # so a flag that is absent has vLLM's default
+    image: str | None = None
+    image_note: str | None = None  # if the release is a guess from that image
+    probe_seconds: float | None = None  # the longest start that its probe allows
+
+    @property
+    def secret_names(self) -> tuple[str, ...]:
+        """Also those whose values are held elsewhere."""
+        return tuple(sorted({*self.secrets, *filter(is_secret, self.unresolved)}))
 
     def origin(self, name: str) -> Origin:
         return self.origins.get(name, Origin("default"))
@@ -45,11 +62,24 @@ class BaselineInputs:
         plain, secret = split_secret_args(args)
         self.secrets |= {name: str(value) for name, value in secret.items()}
         for flag in flags(plain):
+            if len(fitting := meanings(flag.name)) > 1:
+                cause = f"{flag.name} may be {' or '.join(fitting[:4])}, so vLLM would not start."
+                raise InputError(cause, "Write the flag in full.")
             settings, rest = split_engine_args(flag.words)
             self.add_settings(settings)
             self._add_extra_args(tuple(map(str, rest)))
             names = [flag.name] if rest and flag.name else settings
             self.origins |= dict.fromkeys(names, origin_of(flag.words[-1]) or self.source)
+
+    def add_unresolved(self, name: str, waits_for: str, origin: Origin | None = None) -> None:
+        name = next(iter(split_secret_args([name, waits_for])[1]), name) if name in _AS_VARIABLES else name
+        self.unresolved[name] = waits_for
+        self.origins[name] = origin or self.source
+
+    def states(self, name: str) -> bool:
+        """Whether it has a value for this variable or flag."""
+        in_args = any(flag.name == name for flag in flags(self.settings.get("extra_args", ())))
+        return in_args or name in self.env | self.secrets or name[2:].replace("-", "_") in self.settings
 
     def _add_extra_args(self, args: tuple[str, ...]) -> None:
         if args:
@@ -66,6 +96,17 @@ def merge_baseline_inputs(*sources: BaselineInputs) -> BaselineInputs:
         merged.env |= later.env
         merged.secrets |= later.secrets
         merged.origins |= later.origins
+        merged.unresolved = {
+            name: what
+            for name, what in (merged.unresolved | later.unresolved).items()
+            if not merged.states(name)
+        }
+        merged.left_out = {
+            name: why for name, why in (merged.left_out | later.left_out).items() if name not in merged.env
+        }
+        merged.server, merged.image = later.server or merged.server, later.image or merged.image
+        merged.has_command |= later.has_command
+        merged.probe_seconds = later.probe_seconds or merged.probe_seconds
         merged.notes += later.notes
         merged.unmodelled += later.unmodelled
         if later.bucket_text is not None or later.bucket_list or FROM_FILE in later.env:

@@ -10,9 +10,11 @@ from autotune.core.messages.message import Message
 from autotune.core.origin import Origin
 from autotune.engine.baseline_inputs import BaselineInputs, merge_baseline_inputs
 from autotune.engine.detect import release_from_versions
-from autotune.engine.releases import NEWEST, get_release, nearest_note
+from autotune.engine.flags import flag_value
+from autotune.engine.releases import DEFAULT_RELEASE, get_release, nearest_note
 from autotune.engine.variables import FROM_FILE, is_engine_variable, without_bucketing
 from autotune.inputs.options import Options
+from autotune.inputs.unresolved import require_resolved, unresolved_notes
 
 # These describe this host or pod, not the config.
 _HOST_VARIABLES = ("VLLM_PORT", "VLLM_HOST_IP", "VLLM_SERVICE_", "VLLM_CACHE_ROOT", "VLLM_CONFIG_ROOT")
@@ -26,11 +28,13 @@ def read_baseline(
     sources = [from_shell(own_config=bool(options.env_file or logged), measuring=measuring)]
     sources += [logged] if logged else []
     if options.env_file:
-        from autotune.inputs.files.read import read_config_file
-
-        sources.append(read_config_file(options.env_file))
+        sources.append(_from_file(options, logged))
+    elif options.select:
+        raise InputError("--select names a server in a file, and there is none.", "Give --env-file too.")
     inputs = merge_baseline_inputs(*sources, from_flags(options))
-    _settle_release(inputs, options.engine_python)
+    require_resolved(inputs)
+    inputs.notes += unresolved_notes(inputs)
+    _settle_release(inputs, options.engine_python, measuring=measuring)
     _settle_device(inputs)
     follow_paths(inputs)
     return inputs, logged
@@ -55,7 +59,13 @@ def from_shell(*, own_config: bool = False, measuring: bool = False) -> Baseline
 
 def from_flags(options: Options) -> BaselineInputs:
     inputs = BaselineInputs(Origin("flag"))
-    inputs.add_args(options.engine_args)
+    args = options.engine_args
+    if flag_value(args, "--config") is not None:
+        from autotune.inputs.files.text import DeploymentFile
+        from autotune.inputs.files.vllm_config import with_config
+
+        args = with_config(args, DeploymentFile(Path("-"), "").beside)
+    inputs.add_args(args)
     inputs.add_env(options.env)
     for name in EngineSettings.model_fields:
         value = getattr(options, name, None)
@@ -73,18 +83,39 @@ def _from_log(path: str) -> BaselineInputs:
     return setup_from_start(next((start for start in reversed(starts) if start.kv_blocks), starts[-1]), path)
 
 
-def _settle_release(inputs: BaselineInputs, engine_python: str | None) -> None:
-    wanted = inputs.settings.get("engine")
-    if not wanted:
-        from autotune.measure.host.versions import engine_versions
+def _from_file(options: Options, logged: BaselineInputs | None) -> BaselineInputs:
+    from autotune.inputs.files.read import read_server
 
-        wanted, note = release_from_versions(engine_versions(engine_python))
-        if note or not wanted:
-            text = f"No engine was found here, so {NEWEST} is assumed; see --engine."
-            inputs.notes.append(note or Message("engine_assumed", text, engine=NEWEST))
-    inputs.settings["engine"] = get_release(wanted or NEWEST).id
-    if wanted and (nearest := nearest_note(wanted)):
-        inputs.notes.append(nearest)
+    inputs = read_server(options.env_file or "", options.select, options.model, given=options.env).inputs
+    for name in options.env.keys() & inputs.env.keys():  # the file inherited it, and the flag sets it anyway
+        del inputs.env[name]
+    if inputs.image and (options.engine or (logged and "engine" in logged.settings)):  # those know better
+        inputs.settings.pop("engine", None)
+        inputs.origins.pop("engine", None)
+    elif inputs.image_note:
+        inputs.notes.append(inputs.image_note)
+    return inputs
+
+
+def _settle_release(inputs: BaselineInputs, engine_python: str | None, *, measuring: bool) -> None:
+    from autotune.measure.host.versions import engine_versions
+
+    wanted, note = inputs.settings.get("engine"), None
+    from_image = inputs.image and inputs.origin("engine").kind == "file"
+    if not wanted or (measuring and from_image):
+        installed, note = release_from_versions(engine_versions(engine_python))
+        if wanted and installed and installed != wanted:
+            text = f"The image is {wanted}, but {installed} is installed here, and that is what is measured."
+            note = Message("image_not_installed", text, image=wanted, engine=installed)
+            del inputs.origins["engine"]
+        wanted = installed or wanted
+    if not (wanted or note):
+        tag = f"The image {inputs.image} names no release, and no" if inputs.image else "No"
+        text = f"{tag} engine was found here, so {DEFAULT_RELEASE} is assumed; see --engine."
+        note = Message("engine_assumed", text, engine=DEFAULT_RELEASE)
+    inputs.settings["engine"] = get_release(wanted or DEFAULT_RELEASE).id
+    for each in filter(None, (note, wanted and nearest_note(wanted))):
+        inputs.notes += [] if each in inputs.notes else [each]
 
 
 def _settle_device(inputs: BaselineInputs) -> None:

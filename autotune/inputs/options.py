@@ -45,6 +45,7 @@ class Options:
     strategies: list[str] = field(default_factory=list)
     max_warmup: str | None = None
     max_graph_memory: str | None = None
+    max_slowdown: str | None = None
     max_buckets: int | None = None
     # Listed values are searched; the first sequence count and token budget are the baseline's.
     max_num_seqs: list[int] = field(default_factory=list)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,17 +12,20 @@ from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
 from autotune.core.model.shape import ModelShape
-from autotune.core.spec import BenchmarkSettings
+from autotune.core.spec import BenchmarkSettings, Spec
 from autotune.core.traffic import Load, Workload
 from autotune.engine.baseline_inputs import BaselineInputs, merge_baseline_inputs
 from autotune.engine.bucketing.bucket_file import parse_bucket_file
 from autotune.engine.features import unmodelled_features
+from autotune.engine.layout import is_pooling
 from autotune.engine.releases import get_release
 from autotune.engine.settings import default_settings
 from autotune.engine.variables import FROM_FILE
+from autotune.inputs.as_started import keep_as_started
 from autotune.inputs.baseline import follow_paths, from_flags, read_baseline
 from autotune.inputs.logged_cache import changes_since_log
 from autotune.inputs.options import Options
+from autotune.inputs.served_model import require_length_allowed, served_model
 from autotune.inputs.traffic import resolve_load, resolve_workload, within_model_length
 from autotune.workload.fixed import fixed_workload
 
@@ -78,13 +82,20 @@ class Setup:
         return _checked_cache(_candidate(inputs, self.model, None), self, f"config {name}")
 
 
-def resolve(options: Options, *, measuring: bool = False) -> Setup:
+def resolve(options: Options, *, measuring: bool = False, started: Spec | None = None) -> Setup:
+    """`started` is the study that the same command made before."""
     from autotune.predict.calibration.calibrate import calibration_from_files
     from autotune.predict.predictor import Predictor
 
     inputs, logged = read_baseline(options, measuring=measuring)
-    model = _required(_model(inputs))
-    workload = resolve_workload(options, inputs.notes)
+    model = _required((started and keep_as_started(inputs, started)) or served_model(inputs))
+    so_far = default_settings(
+        inputs.settings["engine"],
+        max_model_len=_LENGTH_STEP,
+        model_shape=model,
+        extra_args=inputs.settings.get("extra_args"),
+    )
+    workload = resolve_workload(options, inputs.notes, pooling=is_pooling(so_far))
     load = resolve_load(options, workload)
     setup = _setup(inputs, logged, model, workload)
     workload = within_model_length(workload, setup.candidate.settings.max_model_len, inputs.notes)
@@ -98,7 +109,7 @@ def resolve(options: Options, *, measuring: bool = False) -> Setup:
 
 def resolve_engine(options: Options) -> Setup:
     """For commands that need no traffic, and no model once the cache size is known."""
-    from autotune.predict.models.catalogue import CATALOGUE
+    from autotune.predict.models.load import built_in_name
 
     inputs, logged = read_baseline(options)
     sized = "kv_blocks" in inputs.settings
@@ -108,8 +119,9 @@ def resolve_engine(options: Options) -> Setup:
         )
     model = None
     try:
-        if options.model or not sized or inputs.settings.get("model") in CATALOGUE:  # else spare a download
-            model = _model(inputs)
+        needed = options.model or not sized or (inputs.has_command and "max_model_len" not in inputs.settings)
+        if needed or built_in_name(inputs.settings.get("model", "")):  # else spare a download
+            model = served_model(inputs)
     except InputError as error:
         if not sized:
             raise InputError(error.cause, f"{error.fix} Or give --kv-blocks N.") from error
@@ -121,8 +133,12 @@ def resolve_engine(options: Options) -> Setup:
 
 def resolve_host(options: Options) -> tuple[Candidate | None, BenchmarkSettings]:
     """For `doctor`, which reports a bad model instead of stopping at it."""
+    from autotune.predict.models.load import built_in_name
+
     inputs = read_baseline(options, measuring=True)[0]
     settings = {"max_model_len": _LENGTH_STEP, **inputs.settings}
+    with suppress(InputError):
+        settings["model_shape"] = served_model(inputs) if built_in_name(settings.get("model", "")) else None
     candidate = Candidate(settings=default_settings(settings.pop("engine"), **settings), env=inputs.env)
     return candidate, benchmark_settings(options)
 
@@ -139,16 +155,10 @@ def _required(model: ModelShape | None) -> ModelShape:
     return model
 
 
-def _model(inputs: BaselineInputs) -> ModelShape | None:
-    from autotune.predict.models.load import load_model
-
-    name = inputs.settings.get("model")
-    return load_model(name, inputs.secrets.get("HF_TOKEN")) if name else None
-
-
 def _setup(
     inputs: BaselineInputs, logged: BaselineInputs | None, model: ModelShape | None, workload: Workload | None
 ) -> Setup:
+    require_length_allowed(inputs, model)
     setup = Setup(_candidate(inputs, model, workload), model, inputs, logged)
     setup.candidate = _checked_cache(setup.candidate, setup, "baseline")
     inputs.notes.append(_defaults_note(setup.candidate, inputs))
@@ -158,7 +168,9 @@ def _setup(
 def _candidate(inputs: BaselineInputs, model: ModelShape | None, workload: Workload | None) -> Candidate:
     settings, env = dict(inputs.settings), dict(inputs.env)
     release = get_release(settings.pop("engine"))
-    if workload is not None and "max_model_len" not in settings:
+    if model and inputs.has_command and "max_model_len" not in settings:
+        settings["max_model_len"] = model.max_positions  # as vLLM does
+    elif workload is not None and "max_model_len" not in settings:
         settings["max_model_len"] = _default_length(workload, model, inputs.notes)
     listed = tuple(sorted(set(inputs.bucket_list))) if inputs.bucket_list else None
     if "file" not in release.strategies:
@@ -181,7 +193,7 @@ def _checked_cache(candidate: Candidate, setup: Setup, name: str) -> Candidate:
         return candidate
     pin = f"--kv-blocks {blocks}"
     try:
-        setup.model = _required(setup.model or _model(inputs))
+        setup.model = _required(setup.model or served_model(inputs))
     except InputError as error:
         cause = f"The log's cache size is for another set-up, and a new one needs the model. {error.cause}"
         raise InputError(cause, f"{error.fix} Or give {pin}, if the server runs as you stated.") from error

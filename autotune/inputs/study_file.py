@@ -22,13 +22,20 @@ else:
 
 FORMAT = StoredFormat()
 _LISTS = {"strategies", "max_num_seqs", "max_num_batched_tokens", "prompt_batch_size", "contiguous_pa"}
-_TEXTS = {"time_limit", "max_warmup", "max_graph_memory", "stall_timeout", "load_duration"}
+_TEXTS = {"time_limit", "max_warmup", "max_graph_memory", "max_slowdown", "stall_timeout", "load_duration"}
 _PATHS = {"study", "env_file", "from_log", "benchmark_script", "calibrate"}
 _NAMES_OR_PATHS = {"model", "workload", "engine_python"}
 _WORDS = {"mode", "benchmark", "device", "engine", "dtype"}
 
 
 def read_study_file(path: str | Path) -> Options:
+    try:
+        return _read(path)
+    except RecursionError as error:
+        raise InputError(f"The study file {path} is nested too deeply.", "Write it out plainly.") from error
+
+
+def _read(path: str | Path) -> Options:
     stated = _keys(_parse(path), path)
     version = str(stated.pop("format_version", FORMAT.version))
     stated = FORMAT.upgrade(stated, int(version) if re.fullmatch(r"\d{1,6}", version) else version, path)
@@ -73,6 +80,8 @@ def _refuse_strays(stated: dict[str, Any], path: str) -> None:
 def _parse(path: str | Path) -> dict[str, Any]:
     text = read_text(path, "study file", 2**20).rstrip("\x1a\0")
     text = re.sub(r"(?m)^```\w*\s*$", "", text)  # copied from a page with its fence
+    if re.search(r"""(?m)^[\[ \t]*(?:[\w"' -]+\.){100}""", text):  # tomllib takes quadratic time over these
+        raise RecursionError
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError:

@@ -1,6 +1,7 @@
 """The workload and the load that the options ask for."""
 
 import math
+from pathlib import Path
 
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
@@ -14,13 +15,16 @@ DEFAULT_WORKLOAD = "chat"
 _LATENCY_BENCHMARK_SHAPE = (32, 128, 8)  # the defaults of `vllm bench latency`
 
 
-def resolve_workload(options: Options, notes: list[str]) -> Workload:
+def resolve_workload(options: Options, notes: list[str], *, pooling: bool = False) -> Workload:
+    """A pooling model writes no tokens, so its trace needs no such column."""
     shape = (options.input_len, options.output_len, options.batch_size)
     if (options.seed or 0) not in range(2**31):
         raise InputError(f"--seed {options.seed} is out of range.", "Give a number from 0 to 2147483647.")
     if shape == (None, None, None):
         name = DEFAULT_WORKLOAD if options.workload is None else options.workload
-        workload = load_workload(name, columns=options.columns, seed=options.seed or 0)
+        is_trace = Path(name).expanduser().exists()
+        columns = ({"output": "none"} if pooling and is_trace else {}) | options.columns
+        workload = load_workload(name, columns=columns, seed=options.seed or 0)
     elif options.workload is None:
         pairs = zip(shape, _LATENCY_BENCHMARK_SHAPE, strict=True)
         workload = fixed_workload(*(default if value is None else value for value, default in pairs))

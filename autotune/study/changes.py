@@ -6,7 +6,11 @@ from typing import Any
 from autotune.core.spec import Spec
 
 # These change how patiently a trial is watched, not what it measures.
-_FREE_TO_CHANGE = {"launcher": {"stall_timeout_seconds"}}
+_FREE_TO_CHANGE: dict[str, Any] = {"launcher": {"stall_timeout_seconds"}}
+# These describe the baseline's source, and change no figure.
+_FREE_TO_CHANGE |= dict.fromkeys(
+    ("secret_names", "left_out", "probe_seconds", "deployment_path", "deployment_server", "defaulted"), True
+)
 
 
 def spec_changes(stored: Spec, wanted: Spec) -> list[str]:

@@ -30,6 +30,7 @@ from autotune.workload.select import sample
 DEFAULT_STARTS = 8  # room for the baseline, the picks and a repeat of the closest
 MOST_REPLAYED = 40_000  # requests: an hour of Azure's conversation trace (19,366) is replayed whole
 _DIGEST_CHARS = 6
+_STUDIES = Path("studies")
 _FREE_ON_RESUME = {"study", "trials", "time_limit", "parallel", "ray", "stall_timeout"}
 
 
@@ -104,11 +105,33 @@ def require_same_study(request: SweepRequest) -> None:
 
 def _new(folder: Path | None, command: tuple[str, ...], options: Options) -> SweepRequest:
     mode = choose_mode(options)
-    setup = resolve(options, measuring=mode == "measure")
-    spec, calibration = build_spec(mode, setup, options), setup.predictor.calibration
-    setup.predictor.plan(spec.baseline)  # a baseline that cannot start ends in its one message
-    folder = folder or _default_folder(options, spec, calibration)
-    return SweepRequest(folder, spec, setup.workload, calibration, command, setup.notes, setup.inputs.secrets)
+
+    def request(folder: Path | None, started: Spec | None) -> SweepRequest:
+        setup = resolve(options, measuring=mode == "measure", started=started)
+        spec, calibration = build_spec(mode, setup, options), setup.predictor.calibration
+        setup.predictor.plan(spec.baseline)  # a baseline that cannot start ends in its one message
+        folder = folder or _default_folder(options, spec, calibration)
+        return SweepRequest(
+            folder, spec, setup.workload, calibration, command, setup.notes, setup.inputs.secrets
+        )
+
+    fresh = request(folder, None)
+    if store.is_study(fresh.folder) and not _changes(fresh.folder, fresh.spec, fresh.calibration):
+        return fresh
+    for stored in [folder] if folder else _default_folders(fresh.spec):
+        with suppress(InputError):  # not a study, or a damaged one
+            header = store.read_header(stored)
+            if _settled_words(header.command) == _settled_words(command):
+                resumed = request(stored, header.spec)
+                if not _changes(stored, resumed.spec, resumed.calibration):
+                    return resumed
+    return fresh
+
+
+def _settled_words(command: tuple[str, ...]) -> list[str]:
+    """Less the flags that may change on resume, with their values."""
+    free = set(map(flag_of, _FREE_ON_RESUME))
+    return [word for before, word in itertools.pairwise(command) if not free & {before, word}]
 
 
 def _stored(folder: Path, options: Options) -> SweepRequest:
@@ -139,11 +162,18 @@ def _starting_calibration(folder: Path) -> Calibration | None:
         ) from error
 
 
+def _stem(spec: Spec) -> str:
+    name = re.sub(r"[^a-z0-9.]+", "-", Path(spec.baseline.settings.model).name.lower()).strip("-.")[:40]
+    return f"{name or 'model'}-"
+
+
+def _default_folders(spec: Spec) -> list[Path]:
+    return sorted(_STUDIES.glob(_stem(spec) + "[0-9a-f]" * _DIGEST_CHARS))
+
+
 def _default_folder(options: Options, spec: Spec, calibration: Calibration | None) -> Path:
     """The stored study of this spec, whichever version named it. Else a name from what was stated alone."""
-    name = re.sub(r"[^a-z0-9.]+", "-", Path(spec.baseline.settings.model).name.lower()).strip("-.")[:40]
-    stem, studies = f"{name or 'model'}-", Path("studies")
-    for folder in sorted(studies.glob(stem + "[0-9a-f]" * _DIGEST_CHARS)):
+    for folder in _default_folders(spec):
         with suppress(InputError):  # not a study, or a damaged one
             if not _changes(folder, spec, calibration):
                 return folder
@@ -155,7 +185,7 @@ def _default_folder(options: Options, spec: Spec, calibration: Calibration | Non
         hashlib.sha256(json.dumps([stated, turn], sort_keys=True).encode()).hexdigest()
         for turn in itertools.count()
     )
-    for folder in (studies / (stem + digest[:_DIGEST_CHARS]) for digest in digests):
+    for folder in (_STUDIES / (_stem(spec) + digest[:_DIGEST_CHARS]) for digest in digests):
         if not store.is_study(folder) or not _changes(folder, spec, calibration):
             break
     return folder

@@ -1,20 +1,24 @@
 """A sweep's options, checked and turned into a spec."""
 
 import difflib
+import re
 from collections.abc import Sequence
 from typing import get_args
 
 from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
 from autotune.core.outcome import PICK_NAMES
-from autotune.core.spec import Benchmark, BenchmarkSettings, Budgets, Mode, Space, Spec
+from autotune.core.secrets import redact
+from autotune.core.spec import DEFAULT_MAX_SLOWDOWN, Benchmark, BenchmarkSettings, Budgets, Mode, Space, Spec
 from autotune.core.traffic import is_one_batch
 from autotune.core.units import parse_gib, parse_seconds
 from autotune.engine.bucketing.ranges import dimensions
+from autotune.engine.layout import is_pooling
 from autotune.engine.releases import Release, get_release
 from autotune.engine.variables import RANGE_VARIABLE, range_variable
 from autotune.inputs.options import Options
 from autotune.inputs.resolve import Setup, benchmark_settings
+from autotune.inputs.unresolved import left_out
 from autotune.measure.host.cards import list_cards
 from autotune.workload.summary import summarize
 
@@ -38,7 +42,7 @@ def choose_mode(options: Options) -> Mode:
 
 
 def build_spec(mode: Mode, setup: Setup, options: Options) -> Spec:
-    configs = _configs(setup, options)
+    configs, inputs = _configs(setup, options), setup.inputs
     for candidate in (setup.candidate, *configs.values()):
         _require_ordered_ranges(candidate)
     return Spec(
@@ -53,7 +57,21 @@ def build_spec(mode: Mode, setup: Setup, options: Options) -> Spec:
         launcher=_benchmark(setup, options) if mode == "measure" else BenchmarkSettings(),
         seed=options.seed or 0,
         unmodelled=setup.unmodelled,
+        max_slowdown=_max_slowdown(options.max_slowdown),
+        secret_names=inputs.secret_names,
+        left_out={name: redact(why) for name, why in left_out(inputs).items()},
+        probe_seconds=inputs.probe_seconds,
     )
+
+
+def _max_slowdown(text: str | None) -> float:
+    if text is None:
+        return DEFAULT_MAX_SLOWDOWN
+    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", text)
+    share = float(found[1]) / (100 if found[2] else 1) if found else 2
+    if share > 1:
+        raise InputError(f"--max-slowdown {text} is not a share.", "Write it like 10% or 0.1, up to 100%.")
+    return share
 
 
 def duration(text: str | None, flag: str) -> float | None:
@@ -80,7 +98,7 @@ def _budgets(options: Options) -> Budgets:
 
 
 def _benchmark(setup: Setup, options: Options) -> BenchmarkSettings:
-    one_batch = is_one_batch(setup.workload, setup.load)
+    one_batch = is_one_batch(setup.workload, setup.load) and not is_pooling(setup.candidate.settings)
     benchmark = options.benchmark or ("latency" if one_batch or options.benchmark_script else "serve")
     if benchmark.lower() not in get_args(Benchmark):
         raise InputError(f"--benchmark {benchmark} is unknown.", "Use latency or serve.")

@@ -108,7 +108,7 @@ def test_an_empty_file_is_said_to_be_empty(read):
 
 def test_nothing_in_the_file_is_run(read, tmp_path):
     file = read(f"touch {tmp_path}/ran\nVLLM_NOTE=$(touch {tmp_path}/ran)\n{PLAIN}")
-    assert file.env["VLLM_NOTE"].startswith("$(touch")
+    assert (file.env, file.unresolved) == (ENV, {"VLLM_NOTE": "$(touch ...)"})
     assert not (tmp_path / "ran").exists()
 
 

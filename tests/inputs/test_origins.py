@@ -27,7 +27,7 @@ spec:
             "```\nservices:\n  a:\n    command: serve a/b --max-num-seqs 64\n"
             f"    environment:\n      {STEP}: 8\n```",
             "8",
-            "serve a/b --max-num-seqs 64",
+            "64",
         ),
         (f'{{"env": {{"{STEP}": "8"}},\n"engine_args": ["--max-num-seqs", "64"]}}', '"8"', '"64"'),
     ],
@@ -58,8 +58,8 @@ def test_the_last_source_gives_the_value_and_its_origin(tmp_path):
     [
         ("B=1 C=2\nA=3\nvllm serve m", "3"),
         ("A=${B:-${C:-8}}", "8"),
-        ('B=1\nA="$B  ${B} \\$B $(x) "', "1  1 $B $(x) "),
-        ("A=$((2 * 4))", "$((2 * 4))"),
+        ('B=1\nA="$B  ${B} \\$B $(x) "', "1  1 $B $(x ...) "),
+        ("A=$((2 * 4))", "8"),
         ("cat > f <<E ||\nit's\nA=2\nE\n true\nA+=1", "1"),
         ("Use `this\nA=1\nnot that`", "1"),
         (r"A=C:\models\x.json", r"C:\models\x.json"),

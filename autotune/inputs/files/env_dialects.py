@@ -30,9 +30,10 @@ _ONE_PER_LINE = [
     )
 ]
 # dotenv and `docker --env-file` take these characters literally, where a shell would not.
-_LITERAL = re.compile(rf"""{_NAME}=(?P<value>[^\s"'$\\]+?[&|<>'"][^\s$]*)""")
+_LITERAL = re.compile(rf"""{_NAME}=(?P<value>(?!\()[^\s"'$`\\]+?[&|<>'"(][^\s$]*)""")
 _POD_NAME = re.compile(r"""- +name: +["']?([A-Z][A-Z0-9_]*)["']?""")
 _POD_VALUE = re.compile(r"value: *(.*)")
+_UNIT_COMMAND = re.compile(r"^ExecStart=[-@+!]*")  # systemd
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _PROSE = re.compile(r"""[A-Za-z][\w ,.:()-]*[a-z]'[a-z][\w ,.:()-]*|(?i:rem) .*|(?:;|//|::|```).*""")
 
@@ -60,9 +61,18 @@ def as_shell(text: str) -> str:
     lines: list[str] = []
     pod_name, named_at = None, 0
     for raw in text.split("\n"):
+        raw = re.sub(r"^ENV +(?=\w+=)", "export ", raw)  # Dockerfile
         line = raw.strip()
-        if pod_name and (value := _POD_VALUE.fullmatch(line)):
+        if (lines and lines[-1].endswith("\\")) or line.endswith(" \\"):
+            raw = _UNIT_COMMAND.sub("", raw)
+        elif _UNIT_COMMAND.match(line):
+            raw = _UNIT_COMMAND.sub("", line)
+        elif pod_name and (value := _POD_VALUE.fullmatch(line)):
             lines[named_at], raw = "", _assignment(pod_name, value[1])
+        elif line.startswith("Environment=") and line.count("=") > 2:
+            raw = "export " + line.removeprefix("Environment=")
+        elif line.startswith("EnvironmentFile="):
+            raw = f"set -a; source {shlex.quote(line.partition('=')[2].lstrip('-'))}; set +a"
         elif _PROSE.fullmatch(line):
             raw = ""
         elif literal := _LITERAL.fullmatch(line):
@@ -79,4 +89,4 @@ def as_shell(text: str) -> str:
 
 def _assignment(name: str, value: str) -> str:
     quoted = re.fullmatch(r"""(["'])(.*?)\1;?\s*(?:#.*)?""", value)
-    return f"{name}={shlex.quote(quoted[2] if quoted else _COMMENT.sub('', value).strip())}"
+    return f"export {name}={shlex.quote(quoted[2] if quoted else _COMMENT.sub('', value).strip())}"

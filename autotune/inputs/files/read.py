@@ -1,138 +1,113 @@
 """Any deployment file or preset into a baseline, so that what is deployed can start the next study."""
 
-import csv
 import re
-from itertools import pairwise
+from collections.abc import Mapping
 from pathlib import Path
 
 from autotune.core.errors import InputError
-from autotune.core.files import read_text
 from autotune.engine.baseline_inputs import BaselineInputs
-from autotune.engine.variables import FROM_FILE, is_engine_variable
-from autotune.inputs.files.command import assignments, container_inputs, server_inputs, without
-from autotune.inputs.files.documents import as_text, load_documents
-from autotune.inputs.files.env_dialects import places_in
-from autotune.inputs.files.env_file import read_env_file
-from autotune.inputs.files.manifests import read_manifests
-from autotune.inputs.files.shell import commands, shell_commands
-from autotune.inputs.files.text import deployment_text
-from autotune.presets.formats.shell import ARGUMENTS
-from autotune.presets.header import MARK, VERSION
+from autotune.inputs.files import presets
+from autotune.inputs.files.documents import load_documents
+from autotune.inputs.files.env_file import SHEBANG, read_script
+from autotune.inputs.files.manifests.dispatch import read_manifests
+from autotune.inputs.files.select import name_apart, select_server
+from autotune.inputs.files.server import NoServerError, Server
+from autotune.inputs.files.text import DeploymentFile, deployment_text
+from autotune.inputs.unresolved import require_resolved
+from autotune.presets.header import VERSION
 
-_TITLE = re.compile(rf'^# {MARK} v(\d{{1,6}}):|"format": "{MARK}",\s*"version": (\d{{1,6}})', re.MULTILINE)
-_MADE_FOR = (
-    r"^# engine=(\S+) device=(\w+)",
-    r'"engine": "([\w.-]+)",\s*"device": "(\w+)"',
-    r"^# Engine: +((?:fork|plugin)-[\d.]+) on (gaudi\d|cpu),",  # early presets have only this sentence
-)
-_USE = re.compile(r"^# Use: +(.*vllm serve .*)$", re.MULTILINE)
-_YAML = re.compile(r"^(?:apiVersion|services|servingEngineSpec|spec): ", re.MULTILINE)
 _FENCE = re.compile(r"^```.*$", re.MULTILINE)
+_FIRST_LINE = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
+_YAML_LINE = re.compile(r"""---|%YAML|\{|\[\s*[\[{]|\[$|(?:- +)?(?:[\w./-]+|".*"|'.*'):(?: |$)""")
+_MANIFEST = re.compile(r"^(?:apiVersion|services|servingEngineSpec|spec):(?: |$)", re.MULTILINE)
+_SHELL_LINE = re.compile(r"^(?:export )?[A-Z_0-9]+=|^vllm serve", re.MULTILINE)
+
+
+def read_servers(
+    path: str | Path,
+    text: str | None = None,
+    *,
+    unwritten: Mapping[Path, str] | None = None,
+    given: Mapping[str, str] | None = None,
+) -> list[Server]:
+    """`text` and `unwritten` stand for files not yet saved. `given` are the variables of its caller."""
+    text = deployment_text(path) if text is None else text
+    text = _FENCE.sub(lambda fence: " " * len(fence[0]), text)  # blanked, not cut, so that places hold
+    title = presets.TITLE.search(text)
+    if title and int(title[1] or title[2]) > VERSION:
+        raise InputError(f"{path} was written by a newer autotune.", "Upgrade autotune to read it.")
+    secrets = presets.secret_placeholders(text) if title else {}
+    file = DeploymentFile(
+        Path(path).expanduser(), text, {**secrets, **(given or {})}, unwritten or {}, bool(title)
+    )
+    try:
+        servers = _read(file)
+    except RecursionError as error:
+        raise InputError(f"{file} is nested too deeply.", "Write it out plainly.") from error
+    name_apart(servers)
+    for server in servers:
+        inputs = server.inputs
+        inputs.server = server.name
+        for name in secrets:
+            inputs.secrets.pop(name, None)
+            inputs.add_unresolved(name, f"${name}")
+        if found := presets.made_for(text):
+            inputs.add_settings({"engine": found[0], "device": found[1]})
+            inputs.image = inputs.image_note = None
+    return servers
+
+
+def read_server(
+    path: str | Path,
+    select: str | None = None,
+    model: str | None = None,
+    *,
+    text: str | None = None,
+    unwritten: Mapping[Path, str] | None = None,
+    given: Mapping[str, str] | None = None,
+) -> Server:
+    return select_server(read_servers(path, text, unwritten=unwritten, given=given), select, model)
 
 
 def read_config_file(path: str | Path) -> BaselineInputs:
-    """A preset in any format, a manifest of the user's own, or an env file."""
-    # A fence is blanked, not cut, so that places hold.
-    text = _FENCE.sub(lambda fence: " " * len(fence[0]), deployment_text(path))
-    title = _TITLE.search(text)
-    if title and int(title[1] or title[2]) > VERSION:
-        raise InputError(f"{path} was written by a newer autotune.", "Upgrade autotune to read it.")
-    try:
-        inputs = _read(text, Path(path).expanduser(), is_preset=bool(title))
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply.", "Write it out plainly.") from error
-    if found := _made_for(text):
-        inputs.add_settings({"engine": found[0], "device": found[1]})
+    """What a file with one server says, all by itself."""
+    inputs = read_server(path).inputs
+    require_resolved(inputs)
     return inputs
 
 
 def preset_engine(path: str | Path) -> tuple[str, str] | None:
     """The release and the device that a preset was made for. None for any other file."""
-    return _made_for(deployment_text(path))
+    return presets.made_for(deployment_text(path))
 
 
-def _made_for(text: str) -> tuple[str, str] | None:
-    found = next(filter(None, (re.search(form, text, re.MULTILINE) for form in _MADE_FOR)), None)
-    return (found[1], found[2]) if found and _TITLE.search(text) else None
-
-
-def _read(text: str, path: Path, *, is_preset: bool) -> BaselineInputs:
-    first = next((line.strip() for line in text.split("\n") if line.strip() and line.strip()[0] != "#"), "")
-    if first.startswith("{") or _YAML.search(text.replace(":\n", ": \n")):
-        return _read_structured(text, path, as_json=first.startswith("{"))
-    if is_preset and re.search(rf"^{ARGUMENTS}=\(|^unset _autotune_name", text, re.MULTILINE):
-        return _read_shell(text, path)
-    if is_preset and first.startswith("docker run"):
-        return _read_docker(text, path)
-    use = _use_line(text, path) if is_preset else None
+def _read(file: DeploymentFile) -> list[Server]:
+    first = line[1].strip() if (line := _FIRST_LINE.search(file.text)) else ""
+    keyed = _YAML_LINE.match(first) and not _SHELL_LINE.search(file.text)
+    if not SHEBANG.match(file.text) and (keyed or _MANIFEST.search(file.text)):
+        return _read_structured(file, as_json=first[0] in "[{" and not first.startswith("{{"))
+    if presets.is_shell_preset(file):
+        return [presets.read_shell_preset(file)]
+    args, env = presets.use_line(file)
     if re.match(r"\(\s*(?:\d|\[|range)", first):
-        args, env = use or ([], {})
-        return server_inputs(args, env, text, path)
-    return read_env_file(path, use[0] if use else None)
+        return [presets.preset_server(file, args, env, file.text)]
+    return read_script(file, args)
 
 
-def _read_structured(text: str, path: Path, *, as_json: bool) -> BaselineInputs:
-    documents = load_documents(text, path, as_json=as_json)
+def _read_structured(file: DeploymentFile, *, as_json: bool) -> list[Server]:
+    documents = load_documents(file.text, file, as_json=as_json)
     try:
-        preset = documents[0] if as_json else {}
-        if any(map(is_engine_variable, preset)):
-            variables = {name: as_text(value) for name, value in preset.items() if is_engine_variable(name)}
-            return server_inputs([], variables, None, path)
-        if not preset.keys() & {"engine_args", "env"}:
-            return read_manifests(documents, path)
-        env = {name: as_text(value) for name, value in without(preset.get("env", {}), FROM_FILE).items()}
-        args = [*filter(None, [preset.get("model")]), *map(as_text, preset.get("engine_args", ()))]
-        buckets = preset.get("bucket_file")
-        return server_inputs(args, env, buckets["text"] if buckets else None, path)
-    except (AttributeError, LookupError, TypeError) as error:
+        keys = set(documents[0]) if as_json and isinstance(documents[0], dict) else set()
+        if "engine_args" in keys or ("env" in keys and keys <= {"env", "model", "bucket_file"}):
+            return [presets.read_json_preset(documents[0], file)]
+        servers = read_manifests(documents, file)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"{path} is not laid out like a preset, a Compose file, a Deployment or production-stack values.",
-            "Export it again, or give an env file.",
+            f"{file} is not laid out like a preset, a Compose file, a Kubernetes object or a chart's values.",
+            "Check it with its own tool, or give an env file.",
         ) from error
-
-
-def _use_line(text: str, path: Path) -> tuple[list[str], dict[str, str]] | None:
-    """The arguments of the command in a preset's header, and the variables before it."""
-    if not (line := _USE.search(text)):
-        return None
-    place, offset = places_in(text, path), line.start(1)
-    for words in shell_commands(line[1], lambda start, end: place(offset + start, offset + end)):
-        if "vllm" in words:
-            at = words.index("vllm")
-            return words[at + 2 :], without(assignments(words[:at]), FROM_FILE)
-    return None
-
-
-def _read_shell(text: str, path: Path) -> BaselineInputs:
-    script = list(commands(text, places_in(text, path)))
-    lines = [[word.text() for word in command.words] for command in script]
-    env = assignments([word for line in lines if line[0] == "export" for word in line])
-    start = lines.index([f"{ARGUMENTS}=("]) + 1 if [f"{ARGUMENTS}=("] in lines else len(lines)
-    end = lines.index([")"], start) if [")"] in lines[start:] else start
-    if start == end:
-        raise InputError(f"The shell preset's {ARGUMENTS} list is cut off or changed.", "Export it again.")
-    buckets = next((command.heredoc for command in script if command.heredoc), None)
-    args = [word for line in lines[start:end] for word in line]
-    return server_inputs(args, without(env, FROM_FILE), buckets, path)
-
-
-def _read_docker(text: str, path: Path) -> BaselineInputs:
-    lines = shell_commands(text, places_in(text, path))
-    words = next((words for words in lines if words[:2] == ["docker", "run"]), [])
-    if "serve" not in words:
-        raise InputError(f"{path} has no `docker run` command that serves a model.", "Export it again.")
-    at = next(
-        (at for at in range(3, len(words)) if (words[at - 3], words[at]) == ("--entrypoint", "serve")), None
-    )
-    at = at or words.index("serve")
-    options = list(pairwise(words[:at]))
-    env = assignments([value for option, value in options if option in ("--env", "-e")])
-    mounts = [assignments(next(csv.reader([value]))) for option, value in options if option == "--mount"]
-    source = next(
-        (mount.get("source") for mount in mounts if mount.get("target") == env.get(FROM_FILE)), None
-    )
-    buckets = None
-    if source and FROM_FILE in env:
-        beside = path.with_name(Path(source).name)  # the bundle may have been moved
-        buckets = read_text(source if Path(source).exists() or not beside.exists() else beside, "bucket file")
-    return container_inputs(words[at:], env, buckets, path)
+    if not servers:
+        raise NoServerError(
+            f"{file} describes no vLLM server.", "Give the file that starts it, or an env file."
+        )
+    return servers

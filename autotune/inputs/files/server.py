@@ -36,6 +36,10 @@ AssignmentStyle = Literal[
 ]
 
 
+class NoServerError(InputError):
+    """The file holds no vLLM server."""
+
+
 @dataclass(frozen=True)
 class Assignment:
     name: str
@@ -62,6 +66,7 @@ class Server:
     aliases: tuple[str, ...] = ()  # other names that select it
     # What follows `vllm serve`, worked out, secrets included. `origin_of(word)` is the word that gave it.
     arguments: list[str] = field(default_factory=list, repr=False)
+    env: dict[str, str] = field(default_factory=dict, repr=False)  # likewise; see `unknown.is_known`
     assignments: list[Assignment] = field(default_factory=list)  # all that reach it; the last of a name wins
     launch: Launch | None = None
     image: str | None = None  # `origin_of` gives its place
@@ -70,4 +75,6 @@ class Server:
     pod: KeyPath = ()  # the mapping that holds `containers` and `volumes`
     env_path: KeyPath = ()  # the table or list that a new variable belongs in; it may not exist yet
     args_path: KeyPath = ()  # the list or text that a new argument belongs at the end of, likewise
+    # Among a chart's sections: the one that its values name, and the one for any model without its own.
+    role: Literal["chosen", "fallback"] | None = None
     problem: InputError | None = None  # why it cannot be read; raised only if it is the one selected

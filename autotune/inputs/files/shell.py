@@ -5,8 +5,9 @@ used: an env file is seldom valid bash, and it joins lines of assignments that b
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -14,74 +15,82 @@ from tree_sitter import Language, Node, Parser
 from autotune.core.errors import InputError
 from autotune.core.origin import Origin, located
 
-MAX_VALUE_CHARS = 100_000  # a few lines of A=$A$A would otherwise fill the memory
 _MAX_PARSED_BYTES = 8 * 2**20  # a few seconds; what follows a here-document is parsed anew
 Place = Callable[[int, int], Origin | None]  # of a span of the script
 
-_VARIABLES = ("simple_expansion", "expansion")
-_OPAQUE = ("command_substitution", "arithmetic_expansion", "process_substitution")
-_QUOTES = ("string", "raw_string", "ansi_c_string")
-_WHOLE = {*_VARIABLES, *_OPAQUE, *_QUOTES, "comment", "heredoc_start"}
+EXPANSIONS = ("simple_expansion", "expansion", "command_substitution", "arithmetic_expansion")
+_IN_WORDS = (*EXPANSIONS, "process_substitution", "string", "raw_string", "ansi_c_string")
+_WHOLE = {*_IN_WORDS, "comment", "heredoc_start"}
 _BETWEEN = re.compile(  # what stands between those nodes
-    r"(?P<blank>[^\S\n]+|\\[ \t]*\n|<<-?)|(?P<end>[\n;|]|&(?!>))|(?P<duplicate>\d?>&\d)"
-    r"""|(?P<redirect>[\d&]?>[>|]?|<)|(?P<quote>['"])|(?P<bare>(?:\\(?![ \t]*\n).|[^\s'"\\;&|<>])+|.)"""
+    r"(?P<joint>\\\n)|(?P<broken_joint>\\[ \t]+\n)|(?P<blank>[^\S\n]+|<<-?)"
+    r"|(?P<operator>&&|\|[|&]|;;&?|[\n;|]|&(?!>))|(?P<parenthesis>[()])|(?P<duplicate>\d?>&[\d-])"
+    r"""|(?P<redirect>[\d&]?>[>|&]?|<)|(?P<quote>['"])"""
+    r"""|(?P<bare>(?:\\(?![ \t]*\n).|[^\s'"\\;&|<>()])+|.)"""
 )
-_REFERENCE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?([-=]).*)?\})", re.DOTALL)
 
 
 @dataclass
 class Word:
     parts: list[Node | str]  # a node for each quote or expansion, and the bare text between
     raw: str
+    start: int = 0
     origin: Origin | None = None
 
-    def text(self, values: Mapping[str, str] | None = None) -> str:
-        """Without its quotes, and with the variables in `values` filled in. Others stay as written."""
-        return located(_joined(_text(part, values) for part in self.parts), self.origin)
+    def text(self) -> str:
+        """Without its quotes. Expansions stay as written."""
+        return located("".join(map(unquoted, self.parts)), self.origin)
 
-    def fields(self, values: Mapping[str, str]) -> list[str]:
-        """As the program gets it: an unquoted variable may give several arguments, or none."""
-        if re.fullmatch(r"""["']?\$(?:\{?[@*]\}?|\{\w+\[@\]\})["']?""", self.raw):
-            return []
-        if len(self.parts) == 1 and _REFERENCE.fullmatch(self.raw):
-            return [located(text, self.origin) for text in self.text(values).split()]
-        return [self.text(values)]
+
+class ShellToken(NamedTuple):
+    kind: str  # operator, redirect, heredoc or broken_joint
+    raw: str
+    start: int
+    body: str = ""  # of a here-document
 
 
 @dataclass
 class Command:
-    line: int = 0
     words: list[Word] = field(default_factory=list)
-    output: Word | None = None  # the file after `>`
     heredoc: str | None = None
 
 
-def commands(script: str, place: Place = lambda *_: None) -> Iterator[Command]:
-    command, word, redirect, position, line = Command(), None, None, 0, 1
+def tokens(script: str, place: Place, *, parentheses: bool = True) -> Iterator[Word | ShellToken]:
+    """Without `parentheses`, those are parts of words."""
+    word, position, end, mark = None, 0, 0, ""
     for kind, raw, node in _pieces(script + "\n\n"):
         if kind == "quote":
+            line = script.count("\n", 0, position) + 1
             raise InputError(f"Line {line} of the script opens a quote and never closes it.", "Close it.")
-        if kind in ("bare", *_QUOTES, *_VARIABLES, *_OPAQUE):
-            word = word or Word([], "")
+        if kind == "parenthesis":
+            kind = "operator" if parentheses else "bare"
+        if kind in ("bare", *_IN_WORDS):
+            word = word or Word([], "", position)
             word.parts.append(node or raw)
-            word.raw += raw
-            command.line = command.line or line
-        elif word:
-            word.origin = place(position - len(word.raw), position)
-            if redirect is None:
-                command.words.append(word)
-            elif redirect in (">", ">|"):
-                command.output = word
-            word = redirect = None
-        if kind == "redirect":
-            redirect = raw
-        elif kind == "heredoc":
-            command.heredoc = str(node)
-        elif kind == "end":
+            word.raw, end = word.raw + raw, position + len(raw)
+        elif word and kind != "joint":
+            word.origin = place(word.start, end)
+            yield word
+            word = None
+        if kind == "heredoc":
+            yield ShellToken(kind, mark, position, str(node))
+        elif kind in ("operator", "redirect", "broken_joint"):
+            yield ShellToken(kind, raw, position)
+        position, mark = position + len(raw), raw
+
+
+def commands(script: str, place: Place = lambda *_: None) -> Iterator[Command]:
+    """One after another, whatever clause they stand in."""
+    command, redirected = Command(), False
+    for token in tokens(script, place, parentheses=False):
+        if isinstance(token, Word):
+            command.words += [] if redirected else [token]
+        elif token.kind == "heredoc":
+            command.heredoc = token.body
+        elif token.kind == "operator":
             if command.words:
                 yield command
-            command, redirect = Command(), None
-        position, line = position + len(raw), line + raw.count("\n")
+            command = Command()
+        redirected = isinstance(token, ShellToken) and token.kind == "redirect"
 
 
 def shell_commands(script: str, place: Place = lambda *_: None) -> list[list[str]]:
@@ -94,7 +103,7 @@ def _pieces(script: str) -> Iterator[tuple[str, str, Node | str | None]]:
     data, parsed = script.encode(errors="surrogatepass"), 0
     while (parsed := parsed + len(data)) <= _MAX_PARSED_BYTES:
         position = 0
-        for node in _whole_nodes(data):
+        for node in _whole_nodes([Parser(Language(tree_sitter_bash.language())).parse(data).root_node]):
             yield from _between(data[position : node.start_byte])
             yield node.type, _decoded(node.text), node
             position = node.end_byte
@@ -111,13 +120,12 @@ def _pieces(script: str) -> Iterator[tuple[str, str, Node | str | None]]:
     raise InputError("The script has too many here-documents for its size.", "Keep what starts the server.")
 
 
-def _whole_nodes(data: bytes) -> Iterator[Node]:
-    waiting = [Parser(Language(tree_sitter_bash.language())).parse(data).root_node]
+def _whole_nodes(waiting: list[Node]) -> Iterator[Node]:
     while waiting:
         node = waiting.pop()
-        # Left to `_between`: a quote that is never closed, and backticks, which prose is full of.
+        # Left to `_between`: a quote that is never closed, and backticks over lines, as prose has them.
         broken = node.has_error and (node.type != "string" or node.children[-1].is_missing)
-        if node.type in _WHOLE and not broken and not (node.text or b"").startswith(b"`"):
+        if node.type in _WHOLE and not broken and not re.match(rb"`.*\n", node.text or b""):
             yield node
         else:
             waiting += reversed(node.children)
@@ -141,48 +149,35 @@ def _decoded(data: bytes | None) -> str:
     return (data or b"").decode(errors="surrogatepass")
 
 
-def _text(part: Node | str, values: Mapping[str, str] | None) -> str:
+def source_of(node: Node) -> str:
+    return _decoded(node.text).lstrip()  # inside a string, a node may take in the blanks before it
+
+
+def inner_parts(node: Node, opening: str, closing: int = 1) -> Iterator[Node | str]:
+    """What stands between a node's opening mark and its last characters: text, and quotes or expansions."""
+    data, start = node.text or b"", len(opening.encode(errors="surrogatepass"))
+    start += len(data) - len(data.lstrip())
+    for child in _whole_nodes(node.children[::-1]):
+        end = child.end_byte - node.start_byte
+        begin = end - len((child.text or b"").lstrip())
+        if begin >= start and child.type in _IN_WORDS:
+            yield from (_decoded(data[start:begin]), child)
+            start = end
+    yield _decoded(data[start:-closing])
+
+
+def unquoted(part: Node | str) -> str:
     if isinstance(part, str):
         return re.sub(r"\\([^\w.])", r"\1", part)  # a Windows path keeps its backslashes
-    raw = _decoded(part.text).lstrip()  # inside a string, a node may take in the blanks before it
+    raw = source_of(part)
     if part.type == "raw_string":
         return raw[1:-1]
     if part.type == "ansi_c_string":
         data = re.sub(rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), (part.text or b"")[2:-1])
         return data.decode(errors="surrogateescape")
-    if part.type == "string":
-        return _joined(_inside(part, raw.index('"') + 1, values))
-    if values is None or not (match := _REFERENCE.fullmatch(raw)):
-        return raw
-    value = values.get(match[1] or match[2])
-    if match[3] and not value:
-        return _joined(_inside(part, match.start(3) + 1, values)).strip("\"'")
-    return raw if value is None else value
+    return unescaped(raw[raw.index('"') + 1 : -1]) if part.type == "string" else raw
 
 
-def _inside(node: Node, start: int, values: Mapping[str, str] | None) -> Iterator[str]:
-    """A double-quoted string or a variable's default, from `start` to before its closing mark."""
-    data = node.text or b""
-    nested = [part for child in node.children if child.type == "concatenation" for part in child.children]
-    for child in nested or node.children:
-        if child.type in (*_VARIABLES, *_OPAQUE, "string"):
-            text = child.text or b""
-            yield _unescaped(data[start : child.end_byte - node.start_byte - len(text.lstrip())])
-            yield _text(child, values)
-            start = child.end_byte - node.start_byte
-    yield _unescaped(data[start:-1])
-
-
-def _unescaped(data: bytes) -> str:
-    return re.sub(r'\\(?:([\\"$`])|\n)', r"\1", _decoded(data))
-
-
-def _joined(texts: Iterator[str]) -> str:
-    joined = ""
-    for text in texts:
-        joined += text
-        if len(joined) > MAX_VALUE_CHARS:
-            raise InputError(
-                f"A value in the script grows past {MAX_VALUE_CHARS:,} characters.", "Write it out plainly."
-            )
-    return joined
+def unescaped(text: str) -> str:
+    """As between double quotes."""
+    return re.sub(r'\\(?:([\\"$`])|\n)', r"\1", text)

@@ -1,0 +1,1 @@
+"""Deployments in YAML or JSON."""

@@ -1,0 +1,1 @@
+"""What a shell script would start, worked out without running it."""

@@ -1,0 +1,56 @@
+"""The model that the baseline serves, and the length that vLLM allows it."""
+
+import json
+import os
+from typing import Any
+
+from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
+from autotune.core.model.shape import ModelShape
+from autotune.engine.baseline_inputs import BaselineInputs
+from autotune.engine.flags import flag_value
+
+_ALLOW_LONG = "VLLM_ALLOW_LONG_MAX_MODEL_LEN"
+
+
+def served_model(inputs: BaselineInputs) -> ModelShape | None:
+    from autotune.predict.models.load import built_in_name, load_model
+
+    if not (name := inputs.settings.get("model")):
+        return None
+    elsewhere = name.startswith(("/", ".", "~")) or name.count("/") != 1
+    if elsewhere and not os.path.exists(name) and (known := built_in_name(name)) and known != name:  # noqa: PTH110
+        text = f"{name} is not on this machine, so it is taken for {known}. If it is not that, give --model."
+        inputs.notes.append(Message("model_matched_by_name", text, path=name, model=known))
+        name = known
+    return load_model(name, inputs.secrets.get("HF_TOKEN"), _overrides(inputs))
+
+
+def _overrides(inputs: BaselineInputs) -> dict[str, Any]:
+    """Older releases have --rope-scaling as a flag of its own."""
+    args, overrides = inputs.settings.get("extra_args", ()), dict[str, Any]()
+    for flag, key in (("--rope-scaling", "rope_scaling"), ("--hf-overrides", None)):
+        if text := flag_value(args, flag):
+            try:
+                stated = dict(json.loads(text))
+            except (ValueError, TypeError, RecursionError) as error:
+                raise InputError(f"{flag} is not a JSON object.", "Write it as vLLM takes it.") from error
+            overrides |= {key: stated} if key else stated
+    return overrides
+
+
+def require_length_allowed(inputs: BaselineInputs, model: ModelShape | None) -> None:
+    length = inputs.settings.get("max_model_len")
+    if not (model and length and length > model.max_positions):
+        return
+    # A log shows that the engine took it, and a folder that is not here may hold a longer config.
+    guessed = any(getattr(note, "code", "") == "model_matched_by_name" for note in inputs.notes)
+    beyond = f"--max-model-len {length:,} is beyond the {model.max_positions:,} of {model.name}"
+    allowed = inputs.env.get(_ALLOW_LONG, "0").strip().lower() in ("1", "true")
+    if not (allowed or guessed or inputs.origin("max_model_len").kind == "log"):
+        raise InputError(
+            f"{beyond}, so vLLM would not start.",
+            f"Lower it, or extend the model with --hf-overrides. {_ALLOW_LONG}=1 only lifts the check.",
+        )
+    text = f"{beyond}: answers past that may be garbage."
+    inputs.notes.append(Message("length_beyond_model", text, max_positions=model.max_positions))
