@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import AliasChoices, Field
+
 from autotune.core.candidate import Bucket, Candidate, Phase, Strategy
 from autotune.core.messages.check import Check
 from autotune.core.messages.finding import Finding
@@ -109,8 +111,14 @@ class Screened(Record):
     output_tokens_per_second: float
     warmup_seconds: float
     graph_memory_gib: float
-    safe: bool = True
+    # Its warm-up is predicted to fit. Only a config that is replayed gets a verdict on its safety.
+    fits_memory: bool = Field(default=True, validation_alias=AliasChoices("fits_memory", "safe"))
     on_front: bool = False
+
+    @property
+    def safe(self) -> bool:
+        """The released name of `fits_memory`."""
+        return self.fits_memory
 
 
 class Knob(Record):

@@ -65,6 +65,9 @@ class Spec(Record):
     secret_names: tuple[str, ...] = ()  # the baseline's, whose values are never stored
     left_out: dict[str, str] = {}  # what its source stated and the baseline does not carry: name -> reason
     probe_seconds: float | None = None  # the start that the deployment's probe allows today
+    deployment_path: str | None = None  # the file that the baseline was read from; "-" is stdin
+    deployment_server: str | None = None  # its name there, as --select takes it
+    defaulted: tuple[str, ...] | None = None  # the settings that nothing stated; None in older studies
 
     @property
     def source(self) -> Source:

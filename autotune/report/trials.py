@@ -115,7 +115,12 @@ def _row(study: Study, shown: Trial | Entry, entry: Entry | None) -> TrialRow:
 def _screened_row(point: Screened) -> TrialRow:
     result = Result(source="predicted", **point.model_dump(include=set(_FIGURES)))
     return TrialRow(
-        "screened", result, point.params, strategy=point.strategy, safe=point.safe, on_front=point.on_front
+        "screened",
+        result,
+        point.params,
+        strategy=point.strategy,
+        safe=point.fits_memory,
+        on_front=point.on_front,
     )
 
 

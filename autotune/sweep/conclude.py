@@ -92,9 +92,9 @@ def _with_screening(analysis: StudyAnalysis, outcome: Outcome) -> Outcome:
     """Screened configs are put on the scale of the baseline's figure, which may be that of a sample."""
     spec, table = analysis.spec, analysis.table
     trial_load = analysis.trial_loads[0] if spec.times_throughput else None
-    replay = analysis.predictor.replay(
-        spec.baseline, *((trial_load.load, trial_load.workload) if trial_load else ())
-    )
+    replay = analysis.variant.whole
+    if trial_load:
+        replay = analysis.predictor.replay(spec.baseline, trial_load.load, trial_load.workload)
     paced = spec.load.kind in ("rate", "trace")
     unstalled = replay.output_tokens / (replay.seconds if paced else replay.busy_seconds)
     # At a given request rate nothing serves more than arrives.
@@ -111,10 +111,10 @@ def _with_screening(analysis: StudyAnalysis, outcome: Outcome) -> Outcome:
 
 def _screened(table: ScreenedTable, seed: int, speeds: np.ndarray) -> Iterator[Screened]:
     draw = np.random.default_rng(seed)
-    safe, on_front = np.flatnonzero(table.fits), np.zeros(len(table), dtype=bool)
-    loss = -np.round(np.log(speeds[safe]), 4)  # so that a gain below 0.01% earns no place on the front
+    fitting, on_front = np.flatnonzero(table.fits), np.zeros(len(table), dtype=bool)
+    loss = -np.round(np.log(speeds[fitting]), 4)  # so that a gain below 0.01% earns no place on the front
     for cost in (table.warmup_seconds, table.graph_memory_gib):
-        on_front[safe[undominated(np.column_stack([cost[safe], loss]))]] = True
+        on_front[fitting[undominated(np.column_stack([cost[fitting], loss]))]] = True
     for rows, most in ((np.flatnonzero(on_front), _MOST_ON_FRONT), (np.flatnonzero(~on_front), _MOST_BEHIND)):
         for row in np.sort(draw.permutation(rows)[:most]).tolist():
             fronts, (_, prompt, decode) = table.fronts_of(row), table.origin[row]
@@ -130,6 +130,6 @@ def _screened(table: ScreenedTable, seed: int, speeds: np.ndarray) -> Iterator[S
                 output_tokens_per_second=float(speeds[row]),
                 warmup_seconds=float(table.warmup_seconds[row]),
                 graph_memory_gib=float(table.graph_memory_gib[row]),
-                safe=bool(table.fits[row]),
+                fits_memory=bool(table.fits[row]),
                 on_front=bool(on_front[row]),
             )

@@ -5,17 +5,18 @@ import math
 from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
-from autotune.core.outcome import ConfigSummary, Gain
+from autotune.core.outcome import ConfigSummary, Gain, WorstCase
 from autotune.core.result import Interval, Result
 from autotune.core.traffic import Traffic
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.variables import strategy_of
 from autotune.predict.replay.run import shapes_depend_on_buckets
+from autotune.safety.verdict import hazard_remarks
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.picks.light_load import load_curve
 from autotune.search.picks.remarks import idle_buckets, limits, slower_at_light_load
 from autotune.search.screening.histogram import split
-from autotune.search.screening.variants import EngineVariant
+from autotune.search.screening.variants import EngineVariant, avoided_faults
 from autotune.search.trials.significance import predicted_gain
 
 _SPEED = "output_tokens_per_second"
@@ -62,6 +63,8 @@ class ConfigSummarizer:
             )
         seen = self.history.result(candidate)
         result = self._completed(candidate, seen, predicted) if seen else predicted
+        compared = predicted.ok and self.evaluator.knows_harm and candidate != self.spec.baseline
+        worst_case = self.evaluator.harm.worst_case(candidate) if compared else None
         return ConfigSummary(
             name="",
             candidate=candidate,
@@ -70,9 +73,10 @@ class ConfigSummarizer:
             predicted=predicted if seen else None,
             gain=gain_over_baseline(self.evaluator, candidate) if result.ok else None,
             unsafe=evaluation.unsafe,
-            remarks=self._remarks(candidate) if predicted.ok else (),
+            remarks=self._remarks(candidate, worst_case) if predicted.ok else (),
             starts=sum(trial.attempts for trial in self.history.of(candidate)),
             checked=self._checked(candidate, result),
+            worst_case=worst_case,
         )
 
     def _completed(self, candidate: Candidate, seen: Result, predicted: Result) -> Result:
@@ -94,7 +98,7 @@ class ConfigSummarizer:
             caveats=() if self.timed else predicted.caveats,
         )
 
-    def _remarks(self, candidate: Candidate) -> tuple[Message, ...]:
+    def _remarks(self, candidate: Candidate, worst_case: WorstCase | None) -> tuple[Message, ...]:
         starts = self.history.of(candidate)
         remarks = [
             Message(
@@ -106,10 +110,17 @@ class ConfigSummarizer:
             for trial in starts
             if not trial.result.ok and not self.history.failure(candidate)
         ]
+        findings = self.evaluator.evaluate(candidate).predicted.findings
+        if candidate != self.spec.baseline and candidate not in self.spec.configs.values():
+            remarks += avoided_faults(self.spec.baseline, self.spec.space, candidate)
+        remarks += hazard_remarks(
+            each for each in findings if not each.kind.unavoidable
+        )  # `limits` has those
         if not self.spec.unmodelled:
             plan = self.predictor.plan(candidate)
             remarks += idle_buckets(self.predictor, plan, self._traffic(plan))
             remarks += limits(self.predictor, plan, self.evaluator.evaluate(candidate))
+        if worst_case and not worst_case.within_bound:
             remarks += slower_at_light_load(self.evaluator.light, candidate)
         return tuple(remarks)
 

@@ -4,6 +4,7 @@ import math
 
 from autotune.core.spec import Spec
 from autotune.core.traffic import Load, TrialLoad, Workload
+from autotune.engine.layout import layout_of
 from autotune.predict.predictor import Predictor
 from autotune.search.screening.histogram import light_trial_load
 from autotune.workload.fixed import fixed_workload
@@ -48,7 +49,7 @@ def _sized(spec: Spec, predictor: Predictor, trial_load: TrialLoad, seconds: flo
 def _one_batch(spec: Spec, predictor: Predictor) -> Workload:
     """The mean request, as many times as run at once."""
     settings, (prompt, output) = spec.baseline.settings, representative_shape(predictor.workload)
-    blocks = math.ceil((prompt + output) / settings.block_size)
+    blocks = layout_of(spec.baseline).blocks_held(prompt + output)
     held = _BATCH_CACHE_SHARE * predictor.kv_blocks(spec.baseline) / blocks
     limits = [settings.max_num_seqs, held, *([_CPU_BATCH] if settings.device == "cpu" else [])]
     limits += [spec.load.value] if spec.load.kind == "concurrency" and spec.load.value else []

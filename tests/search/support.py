@@ -64,6 +64,8 @@ def table_of(candidates, strategies=None, **columns):
         SimpleNamespace(strategy=strategy, variant=SimpleNamespace(base=each), candidate=lambda *_, c=each: c)
         for each, strategy in zip(candidates, strategies or ["file"] * count, strict=True)
     ]
-    usual = dict.fromkeys(("throughput", "slowdown", "warmup_seconds", "graph_memory_gib", "buckets"), 1)
+    usual = dict.fromkeys(
+        ("throughput", "slowdown", "worst_ratio", "warmup_seconds", "graph_memory_gib", "buckets"), 1
+    )
     figures = {name: np.ones(count) * values for name, values in (usual | {"misfits": 0} | columns).items()}
     return ScreenedTable(all_fronts, np.array([(row, 0, 0) for row in range(count)]), **figures)

@@ -35,7 +35,8 @@ def test_running_out_of_memory_adds_a_larger_reserve_without_the_old_cache_size(
 
 
 def point(uncovered=0, fits=True, missed=0, **figures):
-    return SimpleNamespace(uncovered=uncovered, fits=fits, usage=SimpleNamespace(missed=missed), **figures)
+    usage = SimpleNamespace(missed=missed)
+    return SimpleNamespace(uncovered=uncovered, fits=fits, usage=usage, harm=0, **figures)
 
 
 def test_a_gap_is_never_kept_and_a_misfit_or_a_stall_only_for_want_of_better():

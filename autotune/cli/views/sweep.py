@@ -10,18 +10,20 @@ from rich.text import Text
 from autotune.cli.output import console
 from autotune.core import wording
 from autotune.core.figures import BUCKETS, COSTS, THROUGHPUT, Figure
-from autotune.core.outcome import ConfigSummary, Gain
+from autotune.core.outcome import ConfigSummary, Gain, Outcome
 from autotune.core.result import Source
+from autotune.core.spec import Spec
 from autotune.core.text import one_line
 from autotune.core.units import format_seconds
 from autotune.engine.variables import without_bucketing
+from autotune.safety.verdict import hazards
 from autotune.study.study import Study
 from autotune.sweep.dry_run import DryRun
 from autotune.sweep.request import SweepRequest
 from autotune.sweep.run import SweepResult
 
-_HEADERS = ("Tokens/s", "Gain (range)", "Warm-up", "Graphs", "Buckets")
-_FOOTNOTE = "*"
+_HEADERS = ("Tokens/s", "Gain (range)", "Warm-up", "Graphs", "Buckets", "Worst")
+_FOOTNOTE, _PAST_BOUND = "*", "!"
 
 
 def announcement(request: SweepRequest) -> str:
@@ -57,7 +59,7 @@ def document(swept: SweepResult, report: Path) -> dict[str, Any]:
 
 def _config(config: ConfigSummary) -> dict[str, Any]:
     own = config.model_dump(
-        mode="json", include={"strategy", "gain", "unsafe", "remarks", "starts", "checked"}
+        mode="json", include={"strategy", "gain", "unsafe", "remarks", "starts", "checked", "worst_case"}
     )
     return config.result.model_dump(mode="json") | own
 
@@ -81,6 +83,8 @@ def print_study(study: Study, report: Path) -> None:
         )
         for row in rows:
             table.add_row(*map(Text, row))
+        if warnings := list(_warnings(outcome)):
+            out.print("\n".join(["", *map(one_line, warnings)]))
         out.print(f"\n{outcome.verdict}\n", style="bold")
         out.print(table)
         if any(cell.endswith(_FOOTNOTE) for row in rows for cell in row[1:]):
@@ -88,9 +92,15 @@ def print_study(study: Study, report: Path) -> None:
         unsafe = [f"{each.name} is unsafe: {each.unsafe[0].message}" for each in configs if each.unsafe]
         remarks = [f"{each.name}: {each.remarks[0]}" for each in _named(study) if each.remarks]
         caveats = outcome.picks.get("recommended", outcome.baseline).result.caveats
-        out.print(
-            "\n".join(["", *map(one_line, (_legend(study), *unsafe, *remarks, *outcome.notes, *caveats))])
+        lines = (
+            _legend(study),
+            *_worst_cases(outcome, study.spec),
+            *unsafe,
+            *remarks,
+            *outcome.notes,
+            *caveats,
         )
+        out.print("\n".join(["", *map(one_line, lines)]))
     out.print(f"\nReport: {one_line(str(report))}")
     if outcome and outcome.picks:
         folder = one_line(wording.shell_path(study.path))
@@ -110,6 +120,37 @@ def _cells(config: ConfigSummary, source: Source) -> Iterator[str]:
     yield cell(THROUGHPUT)
     yield _gain(gain) + _FOOTNOTE * (gain.source != source) if gain else ""
     yield from map(cell, (*COSTS, BUCKETS))
+    if worst := config.worst_case:
+        yield (
+            f"-{worst.slowdown:.0%}"
+            + _PAST_BOUND * (not worst.within_bound)
+            + _FOOTNOTE * (worst.source != source)
+        )
+
+
+def _warnings(outcome: Outcome) -> Iterator[str]:
+    """What can corrupt output or stop the server, and what the picks changed to avoid more of that."""
+    configs = list(outcome.picks.values()) or [outcome.baseline]
+    said: dict[tuple[str, object], list[tuple[str, str]]] = {}
+    for config in configs:
+        for found in hazards((config.predicted or config.result).findings):
+            said.setdefault(("Warning", found.code), []).append((config.name, f"{found.message} {found.fix}"))
+        for remark in (each for each in config.remarks if each.code == "fault_avoided"):
+            said.setdefault(("Changed", remark.fields["fault"]), []).append((config.name, remark))
+    for (lead, _), words in said.items():
+        whose = "" if len(words) == len(configs) else f" ({', '.join(name for name, _ in words)})"
+        yield f"{lead}{whose}: {words[0][1]}"
+
+
+def _worst_cases(outcome: Outcome, spec: Spec) -> Iterator[str]:
+    cases = {name: pick.worst_case for name, pick in outcome.picks.items() if pick.worst_case}
+    if not cases:
+        return
+    past = f"; {_PAST_BOUND} is past --max-slowdown {100 * spec.max_slowdown:g}%"
+    past *= not all(case.within_bound for case in cases.values())
+    yield f"Worst is the most speed lost to the baseline on any steady traffic{past}. The worst found:"
+    for name, case in cases.items():
+        yield f"  {name}: {case.traffic}, {case.traffic_slowdown:.0%} slower."
 
 
 def _legend(study: Study) -> str:

@@ -119,20 +119,22 @@ def _draw_spots(axes: Axes, spots: list[_Spot], cost: Figure, entries: Entries) 
 
 
 def _draw_screened(axes: Axes, screened: list[Screened], spots: list[_Spot], cost: Figure) -> list[Key]:
-    def points(safe: bool) -> list[Point]:
-        return [(getattr(p, cost.field), p.output_tokens_per_second) for p in screened if p.safe == safe]
+    def points(fits: bool) -> list[Point]:
+        return [
+            (getattr(p, cost.field), p.output_tokens_per_second) for p in screened if p.fits_memory == fits
+        ]
 
     keys = []
     picked = [(s.x, s.y) for s in spots if set(s.sources) == {"predicted"} and not s.entry.unsafe]
-    if screened and (best := front(points(safe=True) + picked)):
+    if screened and (best := front(points(fits=True) + picked)):
         line = [*best, (axes.get_xlim()[1], best[-1][1])]
         axes.step(*zip(*line, strict=True), where="post", color=QUIET, linewidth=1.2, zorder=3)
         keys.append(Key("front", Look(QUIET, "-"), "predicted"))
-    kinds = ((True, "screened", Look(FAINT, ".")), (False, "screened, unsafe", Look(_UNSAFE_DOT, "x")))
-    for safe, label, look in kinds:
-        if dots := points(safe):
+    kinds = ((True, "screened", Look(FAINT, ".")), (False, "screened, would not fit", Look(_UNSAFE_DOT, "x")))
+    for fits, label, look in kinds:
+        if dots := points(fits):
             x, y = zip(*dots[:: len(dots) // _MOST_DOTS + 1], strict=True)
-            axes.plot(x, y, look.marker, color=look.colour, markersize=4 if safe else 3, zorder=2)
+            axes.plot(x, y, look.marker, color=look.colour, markersize=4 if fits else 3, zorder=2)
             keys.append(Key(label, look, "predicted"))
     return keys
 

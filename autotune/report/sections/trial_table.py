@@ -55,7 +55,7 @@ def _outcome(row: TrialRow) -> Cell:
     if not row.result.ok:
         text, tone = row.result.status.replace("_", " "), "bad"
     elif row.safe is False:
-        text, tone = "unsafe", "bad"
+        text, tone = "unsafe" if row.entry else "would not fit", "bad"
     else:
         text, tone = ("on the front", "good") if row.on_front else ("ok", "")
     return Cell(text, key=text, tone=tone)

@@ -11,16 +11,20 @@ from autotune.core.messages.finding import Finding
 from autotune.core.result import Result
 from autotune.core.spec import Spec
 from autotune.core.traffic import TrialLoad
+from autotune.engine.faults.avoid import likelier_faults
 from autotune.predict.predictor import Predictor
 from autotune.safety.verdict import SafetyChecker
+from autotune.search.harm.forwards import time_ratio
+from autotune.search.harm.worst_case import HarmCheck
 from autotune.search.picks.light_load import LightLoads
-from autotune.search.picks.rules import SLOWEST, Objectives
+from autotune.search.picks.rules import NEARLY, SLOWEST, Objectives, SlowdownLimit
 from autotune.search.trials.history import TrialHistory, speeds
 from autotune.search.trials.significance import Noise
 
 _ASSUMED_NOISE = Noise(
     0.03, 30
 )  # until a config has run twice; high, so that luck seldom overrules the model
+_LOOSER_BOUNDS = (0.1, 0.2, 0.3, 0.45)
 _UNTRIED_MARGIN = 0.003  # so that the next calibration does not undo a trial that only just met a rule
 
 
@@ -37,7 +41,7 @@ class Evaluator:
         self, predictor: Predictor, spec: Spec, history: TrialHistory, trial_loads: Sequence[TrialLoad] = ()
     ) -> None:
         self.predictor, self.spec, self.history, self.trial_loads = predictor, spec, history, trial_loads
-        self.light = LightLoads(predictor, spec)
+        self.light, self.harm = LightLoads(predictor, spec), HarmCheck(predictor, spec)
         self._evaluations: dict[str, Evaluation] = {}
         self._safety = SafetyChecker(predictor)
 
@@ -50,10 +54,43 @@ class Evaluator:
             self._evaluations[identity] = self._evaluate(candidate)
         return self._evaluations[identity]
 
+    @property
+    def knows_harm(self) -> bool:
+        return self.baseline.predicted.ok and not self.spec.unmodelled
+
+    @cached_property
+    def limits(self) -> list[SlowdownLimit]:
+        """The bound on any traffic and, for when no config keeps it, looser ones and one on the workload."""
+        own = "at most 10% slower per token than the baseline at every load of this workload"
+        light = SlowdownLimit(self.slowdown, SLOWEST, "slowdown", own, "light_load_rule_dropped")
+        asked, baseline = self.spec.max_slowdown, self.baseline.objectives
+        if not (baseline and self.knows_harm and asked < 1):
+            return [light]
+
+        def bound(share: float, dropped: str = "", least: float = 0.0) -> SlowdownLimit:
+            words = f"at most {100 * share:g}% slower than the baseline on any steady traffic"
+            return SlowdownLimit(self._worst_ratio, time_ratio(share), "worst_ratio", words, dropped, least)
+
+        looser = (bound(each, least=NEARLY * baseline.throughput) for each in _LOOSER_BOUNDS if each > asked)
+        return [bound(asked, "slowdown_bound_dropped"), *looser, light]
+
+    def _worst_ratio(self, candidate: Candidate) -> float:
+        if candidate == self.spec.baseline:
+            return 1.0
+        most, ratio = time_ratio(self.spec.max_slowdown), self.harm.ratio(candidate)
+        if ratio <= most and not self.harm.bounded_by_forwards(self.predictor.plan(candidate)):
+            ratio = max(ratio, self.light.slowdown(candidate))  # other steps can also slow each token
+        return max(ratio, self._measured_slowdown(candidate, most))
+
     def slowdown(self, candidate: Candidate) -> float:
         """Time per token over the baseline's at the worst load: the model's, unless trials showed worse."""
         if candidate == self.spec.baseline or not self.baseline.predicted.ok:
             return 1.0
+        seen = self._measured_slowdown(candidate, SLOWEST)
+        return seen or (1.0 if self.spec.unmodelled else self.light.slowdown(candidate))
+
+    def _measured_slowdown(self, candidate: Candidate, most: float) -> float:
+        """The worst ratio that trials showed, if it is past `most` by more than their noise; else 0."""
         own, others = self.history.passed(candidate), self.history.passed(self.spec.baseline)
         seen = [
             fmean(mine) / fmean(theirs)
@@ -61,9 +98,9 @@ class Evaluator:
             if (mine := [t.mean for trial in own if (t := trial.result.loads[load].tpot_ms)])
             and (theirs := [t.mean for trial in others if (t := trial.result.loads[load].tpot_ms)])
         ]
-        if seen and max(seen) > SLOWEST * math.exp(self._margin(len(own), len(others))):
+        if seen and max(seen) > most * math.exp(self._margin(len(own), len(others))):
             return max(seen)
-        return 1.0 if self.spec.unmodelled else self.light.slowdown(candidate)
+        return 0.0
 
     def on_trial_loads(self, candidate: Candidate) -> Result:
         """The prediction for the very requests that a trial is sent."""
@@ -89,7 +126,24 @@ class Evaluator:
         verdict = self._safety.verdict(candidate, predicted, seen, self.history.failure(candidate))
         known = seen if seen and seen.ok else predicted
         objectives = self._objectives(candidate, predicted, known) if predicted.ok else None
-        return Evaluation(predicted.but(findings=verdict.findings), verdict.unsafe, verdict.fails, objectives)
+        unsafe = (*verdict.unsafe, *self._likelier_faults(candidate, predicted))
+        return Evaluation(predicted.but(findings=verdict.findings), unsafe, verdict.fails, objectives)
+
+    def _likelier_faults(self, candidate: Candidate, predicted: Result) -> tuple[Finding, ...]:
+        if candidate == self.spec.baseline or not (predicted.ok and self.knows_harm):
+            return ()
+        own = predicted.loads[0].preemptions or 0
+        usual = self.baseline.predicted.loads[0].preemptions or 0
+        if own > usual and self.baseline.fails:
+            usual = own  # a server that does not start preempts nothing, and is no measure
+        elif own > usual:
+            usual = max(usual, self._faultless_preemptions)
+        return likelier_faults(self.predictor.plan(candidate), self.harm.baseline, own, usual)
+
+    @cached_property
+    def _faultless_preemptions(self) -> int:
+        """The settings that avoid a certain fault come first, whatever they do to the likely ones."""
+        return self.predictor.replay(self.harm.faultless.candidate).preemptions
 
     def _objectives(self, candidate: Candidate, predicted: Result, seen: Result) -> Objectives:
         def figure(name: str) -> float:

@@ -46,8 +46,8 @@ def slower_at_light_load(light: LightLoads, candidate: Candidate) -> Iterator[Me
 
 
 def limits(predictor: Predictor, plan: BucketPlan, evaluation: Evaluation) -> Iterator[Message]:
-    top, cache, inputs = plan.top_decode_blocks, plan.kv_blocks, plan.inputs
-    cut_short = top < inputs.max_num_seqs * inputs.blocks_per_seq
+    top, cache, inputs = plan.top_decode_blocks, plan.inputs.cache_blocks, plan.inputs
+    cut_short = 0 < top < inputs.max_num_seqs * inputs.blocks_per_seq
     if plan.contiguous_pa and plan.strategy == "file":
         text = f"Under contiguous PA this list holds for a cache of exactly {cache:,} blocks."
         yield Message("exact_cache_size", text, kv_blocks=cache)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from autotune.core.candidate import Candidate
 from autotune.core.messages.message import Message
@@ -9,8 +10,10 @@ from autotune.core.outcome import SMALLEST_GAIN
 from autotune.core.spec import Budgets
 
 NEARLY = 1 - SMALLEST_GAIN  # of a throughput
-SLOWEST = 1.10  # time per token against the baseline's, at any load; a lower limit takes more decode buckets
+SLOWEST = 1.10  # time per token against the baseline's, on the workload itself at any load
+SPARE_WARMUP = 1.25  # of the least that a pick could have, where the baseline's is out of reach
 SAME_THROUGHPUT = 0.999  # without it, `max-throughput` would warm hundreds of buckets for the last digit
+_BOUNDED_THROUGHPUT = 0.998  # of the best within a bound: the rest would take a tenth more buckets
 USABLE = 0.9  # of the best throughput: the floor of `fastest-start` when the baseline gives none
 # An incumbent (the baseline, or a config that was already started) keeps its place against
 # a rival that is only this much better, since the change or the extra start would buy nothing.
@@ -37,27 +40,48 @@ class Objectives:
         return all(cost <= limit for cost, limit in zip(costs, budgets.limits, strict=True))
 
 
-Slowdown = Callable[[Candidate], float]
+@dataclass(frozen=True)
+class SlowdownLimit:
+    """On a config's time over the baseline's, for some kind of traffic."""
+
+    ratio: Callable[[Candidate], float]
+    most: float
+    column: Literal["worst_ratio", "slowdown"]  # the screened table's estimate of `ratio`
+    words: str
+    dropped: str = ""  # the code of the note, if it gets one
+    least_throughput: float = 0.0  # below this, keeping it is not worth the price
+
+    @property
+    def is_bound(self) -> bool:
+        return self.column == "worst_ratio"
+
+    def kept_by(self, config: Objectives) -> bool:
+        return config.throughput >= self.least_throughput and self.ratio(config.candidate) <= self.most
+
+    def floor(self, best: float, top: float) -> float:
+        """What to keep of the `best` within the limit. A bound's own cost counts against the 1%."""
+        return max(NEARLY * best, min(_BOUNDED_THROUGHPUT * best, NEARLY * top) if self.is_bound else 0.0)
 
 
 def choose(
-    eligible: Sequence[Objectives], baseline: Objectives | None, slowdown: Slowdown
+    eligible: Sequence[Objectives], baseline: Objectives | None, limits: Sequence[SlowdownLimit]
 ) -> tuple[dict[str, Objectives], list[Message]]:
     """The picks, and a note for each rule that had to give way.
 
     `eligible` are safe and within the budgets. `baseline` is None when it is no reference.
+    `limits` are for `recommended` and `ranges`, the strictest first.
     """
     if not eligible:
         return {}, []
     notes: list[Message] = []
     safest = _unstalled(eligible)
-    picks = {"recommended": _recommended("recommended", safest, baseline, slowdown, notes)}
+    picks = {"recommended": _recommended("recommended", safest, baseline, limits, notes)}
     picks["fastest-start"] = _fastest_start(safest, baseline, notes)
     picks["max-throughput"] = _max_throughput(safest)
     if ranges := _unstalled([each for each in eligible if each.candidate.bucket_list is None]):
         same = picks["recommended"] in ranges
         picks["ranges"] = (
-            picks["recommended"] if same else _recommended("ranges", ranges, baseline, slowdown, notes)
+            picks["recommended"] if same else _recommended("ranges", ranges, baseline, limits, notes)
         )
     return picks, notes
 
@@ -101,24 +125,51 @@ def _recommended(
     name: str,
     eligible: Sequence[Objectives],
     baseline: Objectives | None,
-    slowdown: Slowdown,
+    limits: Sequence[SlowdownLimit],
     notes: list[Message],
 ) -> Objectives:
-    def responsive(each: Objectives) -> bool:
-        return slowdown(each.candidate) <= SLOWEST
+    """The warm-up rule gives way before a limit does, and a stricter limit before the next."""
+    quick = [each for each in eligible if not baseline or each.warmup_seconds <= baseline.warmup_seconds]
+    few = [each for each in quick if baseline and each.buckets <= baseline.buckets]
+    top = max(each.throughput for each in eligible)
+    for limit in limits:
+        found = _cheapest_near_best(few, limit, top) if limit.is_bound else None
+        if not (found and baseline and found.keeps(NEARLY * baseline.throughput)):
+            found = _cheapest_near_best(quick, limit, top)
+        if found:
+            return found
+        if found := _cheapest_near_best(_nearly_quickest(eligible, baseline, limit), limit, 0.0):
+            text = (
+                f"No safe config for {name} starts as quickly as the baseline and is {limit.words}, "
+                "so it starts more slowly."
+            )
+            notes.append(Message("warmup_rule_dropped", text, pick=name))
+            return found
+        if limit.dropped:
+            text = f"No safe config for {name} within the budgets is {limit.words}: rule dropped."
+            notes.append(Message(limit.dropped, text, pick=name))
+    return _by_warmup(_near_best(quick or eligible, NEARLY))[0]
 
-    if baseline is None:
-        ranked = _by_warmup(_near_best(eligible, NEARLY))
-        return next(filter(responsive, ranked), ranked[0])  # no rule any more, but still a virtue
-    quick = [each for each in eligible if each.warmup_seconds <= baseline.warmup_seconds]
-    best = [each for each in _near_best(eligible, NEARLY) if each in quick]
-    if found := next(filter(responsive, _by_warmup(best)), None):
-        return found
-    rest = list(filter(responsive, quick))
-    if not rest and (rest := list(filter(responsive, eligible))):
-        text = f"No safe config for {name} starts as quickly as the baseline, so that rule was dropped."
-        notes.append(Message("warmup_rule_dropped", text, pick=name))
-    if not rest:
-        text = f"No safe config for {name} is within 10% of the baseline at every load: rule dropped."
-        notes.append(Message("light_load_rule_dropped", text, pick=name))
-    return _by_warmup(_near_best(rest or quick or eligible, NEARLY))[0]
+
+def _cheapest_near_best(configs: Sequence[Objectives], limit: SlowdownLimit, top: float) -> Objectives | None:
+    """Checks as few as it can, since a check can take many replays."""
+    fastest = sorted(configs, key=lambda each: -each.throughput)
+    if not (best := next(filter(limit.kept_by, fastest), None)):
+        return None
+    floor = limit.floor(best.throughput, top)
+    rivals = [
+        each
+        for each in configs
+        if each is best or each.keeps(NEARLY * best.throughput if each.incumbent else floor)
+    ]
+    return next(filter(limit.kept_by, _by_warmup(rivals)))
+
+
+def _nearly_quickest(
+    configs: Sequence[Objectives], baseline: Objectives | None, limit: SlowdownLimit
+) -> list[Objectives]:
+    """Past the baseline's warm-up, a pick spends little more than the limit and its throughput need."""
+    kept = list(filter(limit.kept_by, configs))
+    useful = [each for each in kept if baseline and each.keeps(NEARLY * baseline.throughput)] or kept
+    least = min((each.warmup_seconds for each in useful), default=0.0)
+    return [each for each in useful if each.warmup_seconds <= SPARE_WARMUP * least]

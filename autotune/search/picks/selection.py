@@ -55,11 +55,11 @@ def select(evaluator: Evaluator, table: ScreenedTable | None) -> Selection:
         admit(known)
     baseline = reference_baseline(evaluator)
     if table is not None:
-        shortlist, rows = Shortlist(table, admit, evaluator.slowdown), open_rows(evaluator, table)
+        shortlist, rows = Shortlist(table, admit, evaluator.limits), open_rows(evaluator, table)
         files = table.where(lambda fronts: fronts.strategy == "file")
         shortlist.explore(rows & files, baseline)
         shortlist.explore(rows & ~files, baseline)
-    return Selection(*choose(list(admitted.values()), baseline, evaluator.slowdown))
+    return Selection(*choose(list(admitted.values()), baseline, evaluator.limits))
 
 
 def open_rows(evaluator: Evaluator, table: ScreenedTable) -> Mask:

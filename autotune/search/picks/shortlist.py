@@ -1,11 +1,19 @@
 """From the table's many approximate rows to the few candidates that deserve an exact replay."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from autotune.core.candidate import Candidate
-from autotune.search.picks.rules import NEARLY, SAME_THROUGHPUT, SLOWEST, USABLE, Objectives, Slowdown
+from autotune.core.traffic import Floats
+from autotune.search.picks.rules import (
+    NEARLY,
+    SAME_THROUGHPUT,
+    SPARE_WARMUP,
+    USABLE,
+    Objectives,
+    SlowdownLimit,
+)
 from autotune.search.placement.first_fit import Mask
 from autotune.search.screening.table import ScreenedTable
 
@@ -21,24 +29,41 @@ Admit = Callable[[Candidate], Objectives | None]
 class Shortlist:
     """Walks towards each rule's answer. `admit` replays a candidate, and refuses one unfit to pick."""
 
-    def __init__(self, table: ScreenedTable, admit: Admit, slowdown: Slowdown) -> None:
-        self.table, self._admit, self._slowdown = table, admit, slowdown
+    def __init__(self, table: ScreenedTable, admit: Admit, limits: Sequence[SlowdownLimit]) -> None:
+        self.table, self._admit, self._limits = table, admit, limits
         self._refused = np.zeros(len(table), dtype=bool)
         self._scale = 1.0  # exact throughput over the table's
 
     def explore(self, rows: Mask, baseline: Objectives | None) -> None:
-        if not (best := self._best(rows, responsive=False)):
+        if not (best := self._best(rows, None)):
             return
-        quick = rows & (self.table.warmup_seconds <= baseline.warmup_seconds) if baseline else rows
-        if not self._cheapest(quick, NEARLY * best.throughput, responsive=True):
-            relaxed = [(quick, True), (rows, True), (quick, False)] if baseline else [(rows, False)]
-            for allowed, responsive in relaxed:
-                if top := self._best(allowed, responsive=responsive):
-                    self._cheapest(allowed, NEARLY * top.throughput, responsive=responsive)
-                    break
         floor = NEARLY * baseline.throughput if baseline else USABLE * best.throughput
         floor = floor if floor <= best.throughput else NEARLY * best.throughput
-        self._cheapest(rows, floor, responsive=False)
+        quick = rows & (self.table.warmup_seconds <= baseline.warmup_seconds) if baseline else rows
+        few = quick & (self.table.buckets <= baseline.buckets) if baseline else quick
+        for limit in self._limits:
+            found = self._near_best(few, limit, best.throughput) if limit.is_bound else None
+            if not (found and found.keeps(floor)):
+                found = self._near_best(quick, limit, best.throughput)
+            if found or (baseline and self._past_warmup(rows, floor, limit)):
+                break
+        else:
+            self._near_best(quick if quick.any() else rows, None)
+        self._cheapest(rows, floor, None)
+
+    def _near_best(self, rows: Mask, limit: SlowdownLimit | None, top: float = 0.0) -> Objectives | None:
+        if best := self._best(rows, limit):
+            self._cheapest(
+                rows, limit.floor(best.throughput, top) if limit else NEARLY * best.throughput, limit
+            )
+        return best if best and (limit is None or limit.kept_by(best)) else None
+
+    def _past_warmup(self, rows: Mask, floor: float, limit: SlowdownLimit) -> bool:
+        if least := self._cheapest(rows, max(floor, limit.least_throughput), limit) or self._cheapest(
+            rows, limit.least_throughput, limit
+        ):
+            self._near_best(rows & (self.table.warmup_seconds <= SPARE_WARMUP * least.warmup_seconds), limit)
+        return least is not None
 
     def _try(self, row: int) -> Objectives | None:
         objectives = self._admit(self.table.candidate(row))
@@ -51,30 +76,34 @@ class Shortlist:
             self._refused |= same[:, 0] & (same[:, 1] | same[:, 2]) & near
         return objectives
 
-    def _tighter(self, limit: float, row: int, objectives: Objectives) -> float | None:
-        """A lower limit on the table's slowdown, if the exact one breaks the rule."""
-        excess = self._slowdown(objectives.candidate) - SLOWEST
-        tighter = float(self.table.slowdown[row]) - min(excess, _LONGEST_STRIDE) - _SHORTEST_STRIDE
-        return min(limit, tighter) if excess > 0 else None
+    def _estimates(self, limit: SlowdownLimit | None) -> tuple[Floats, float]:
+        return (getattr(self.table, limit.column), limit.most) if limit else (self.table.slowdown, np.inf)
 
-    def _best(self, rows: Mask, *, responsive: bool) -> Objectives | None:
-        table, limit = self.table, SLOWEST if responsive else np.inf
+    def _tighter(self, limit: SlowdownLimit | None, most: float, row: int, tried: Objectives) -> float | None:
+        """A lower limit on the table's estimate, if the exact ratio breaks the rule."""
+        if limit is None or (excess := limit.ratio(tried.candidate) - limit.most) <= 0:
+            return None
+        estimate = float(self._estimates(limit)[0][row])
+        return min(most, estimate - min(excess, _LONGEST_STRIDE) - _SHORTEST_STRIDE)
+
+    def _best(self, rows: Mask, limit: SlowdownLimit | None) -> Objectives | None:
+        table, (ratios, most) = self.table, self._estimates(limit)
         for _ in range(2 * _TRIES):
-            left = rows & ~self._refused & (table.slowdown <= limit)
+            left = rows & ~self._refused & (ratios <= most)
             if not left.any():
                 return None
             row = table.knee(left, SAME_THROUGHPUT)
             if objectives := self._try(row):
-                if not responsive or (tighter := self._tighter(limit, row, objectives)) is None:
+                if (tighter := self._tighter(limit, most, row, objectives)) is None:
                     self._scale = objectives.throughput / float(table.throughput[row])
                     return objectives
-                limit = tighter
+                most = tighter
         return None
 
-    def _cheapest(self, rows: Mask, floor: float, *, responsive: bool) -> Objectives | None:
-        table, scale, limit = self.table, self._scale * _OPTIMISM, SLOWEST if responsive else np.inf
+    def _cheapest(self, rows: Mask, floor: float, limit: SlowdownLimit | None) -> Objectives | None:
+        table, scale, (ratios, most) = self.table, self._scale * _OPTIMISM, self._estimates(limit)
         for turn in range(_TRIES):
-            left = rows & ~self._refused & (table.throughput * scale >= floor) & (table.slowdown <= limit)
+            left = rows & ~self._refused & (table.throughput * scale >= floor) & (ratios <= most)
             if not left.any():
                 return None
             row = table.quickest(left)
@@ -85,8 +114,8 @@ class Shortlist:
                     objectives.margin + 2e-4 * 2**turn
                 )  # doubles, to 2.6% by the last try, so the walk ends
                 scale = objectives.throughput / float(table.throughput[row]) * (1 - margin)
-            elif responsive and (tighter := self._tighter(limit, row, objectives)) is not None:
-                limit = tighter
+            elif (tighter := self._tighter(limit, most, row, objectives)) is not None:
+                most = tighter
             else:
                 return objectives
         return None

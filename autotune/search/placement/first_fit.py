@@ -4,6 +4,7 @@ The engine takes the first bucket, in ascending order, that fits: the grid's row
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,31 +57,40 @@ class Choice:
         chosen.flat[cell] = not chosen.flat[cell]
         return Choice(self.grid, chosen, self.miss_seconds)
 
+    def caught(self, values: Floats) -> Floats:
+        """For each bucket that could be added, the sum of `values` over the cells that would land in it."""
+        (rows, columns), (after_landing, last_chosen) = self.chosen.shape, self._catchment
+        leaving = np.bincount(after_landing, values.ravel(), (rows + 1) * columns)
+        # A cell passes every row from its own to the one it lands in, and any of them can catch it.
+        passing = np.cumsum(values - leaving[: rows * columns].reshape(rows, columns), axis=0)
+        upto = np.zeros((rows, columns + 1))
+        np.cumsum(passing, axis=1, out=upto[:, 1:])
+        return np.asarray(upto[:, 1:] - upto.take(last_chosen))
+
+    @cached_property
+    def _catchment(self) -> tuple[Ints, Ints]:
+        """Flat indexes: of the cell below each landing row, and past the row's last bucket so far."""
+        rows, columns = self.chosen.shape
+        after_landing = (np.minimum(self.landing // columns + 1, rows) * columns + np.arange(columns)).ravel()
+        last_chosen = np.maximum.accumulate(self.chosen * np.arange(1, columns + 1), axis=1)
+        return after_landing, last_chosen + (columns + 1) * np.arange(rows)[:, None]
+
     def savings(self) -> Floats:
         """Seconds saved by adding each bucket, which can be negative; -inf where none can be added."""
-        rows, columns = self.chosen.shape
-        # A cell passes every row from its own to the one it lands in, and any of them can catch it.
-        after_landing = (np.minimum(self.landing // columns + 1, rows) * columns + np.arange(columns)).ravel()
-        last_chosen = np.maximum.accumulate(np.where(self.chosen, np.arange(columns), -1), axis=1)
-
-        def caught(values: Floats) -> Floats:
-            leaving = np.bincount(after_landing, values.ravel(), (rows + 1) * columns)
-            passing = np.cumsum(values - leaving[: rows * columns].reshape(rows, columns), axis=0)
-            upto = np.cumsum(passing, axis=1)
-            taken = np.where(last_chosen >= 0, upto[np.arange(rows)[:, None], last_chosen], 0.0)
-            return np.asarray(upto - taken)
-
-        saved = caught(self.spent) - caught(self.grid.weight) * self.grid.seconds
+        saved = self.caught(self.spent) - self.caught(self.grid.weight) * self.grid.seconds
         return np.where(self.grid.allowed & ~self.chosen, saved, -np.inf)
 
-    def losses(self) -> Floats:
-        """Seconds lost by dropping each bucket; inf where none can be dropped."""
+    @cached_property
+    def next_landing(self) -> Ints:
+        """Where each cell would land without its bucket."""
         (rows, columns), size = self.chosen.shape, self.chosen.size
         next_in_row = np.append(np.hstack([self._in_row[:, 1:], np.full((rows, 1), size)]).ravel(), size)
         later_rows = np.vstack([self.landing, np.full((2, columns), size)])
-        second = np.minimum(
-            next_in_row[self.landing], later_rows[self.landing // columns + 1, np.arange(columns)]
-        )
-        extra = self.grid.weight * self._seconds[second] - self.spent
-        lost = np.bincount(self.landing.ravel(), extra.ravel(), size + 1)[:size].reshape(rows, columns)
+        below = later_rows[self.landing // columns + 1, np.arange(columns)]
+        return np.asarray(np.minimum(next_in_row[self.landing], below))
+
+    def losses(self) -> Floats:
+        """Seconds lost by dropping each bucket; inf where none can be dropped."""
+        extra, size = self.grid.weight * self._seconds[self.next_landing] - self.spent, self.chosen.size
+        lost = np.bincount(self.landing.ravel(), extra.ravel(), size + 1)[:size].reshape(self.chosen.shape)
         return np.where(self.chosen & ~self.grid.forced, lost, np.inf)

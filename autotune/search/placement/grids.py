@@ -1,5 +1,6 @@
 """Replayed shapes as a placement problem: which values each dimension may take, and what each cell costs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,9 +11,10 @@ from autotune.core.traffic import Floats, Ints, PhaseShapes
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.guards import can_warm
 from autotune.predict.cost.prices import BucketPrices
+from autotune.search.harm.forwards import spread
 from autotune.search.placement.first_fit import Choice, Grid, Mask
 
-QUERY_MULTIPLE = 32  # finer sizes would save little padding, and make the grid larger
+_QUERY_MULTIPLE = 32  # finer sizes would save little padding, and make the grid larger
 _AXIS_VALUES = 64  # enough for every query size up to the usual token budget
 
 
@@ -22,9 +24,18 @@ class Layout:
 
     grid: Grid
     cells: Ints
+    dimensions: tuple[int, int]
+
+    def locate(self, shapes: Ints) -> tuple[Ints, Ints]:
+        return _locate(self.cells, self.dimensions, shapes)
 
     def buckets(self, chosen: Mask) -> list[Bucket]:
         return [(batch, query, blocks) for batch, query, blocks in self.cells[chosen].tolist()]
+
+
+def query_multiple(plan: BucketPlan) -> int:
+    """A hybrid's queries lie on the grid of its scan's chunks."""
+    return math.lcm(_QUERY_MULTIPLE, plan.layout.query_alignment)
 
 
 def lay_out(
@@ -34,27 +45,31 @@ def lay_out(
     shapes: PhaseShapes,
     guards: Sequence[Bucket],
     dimensions: tuple[int, int],
+    offered: Ints,
 ) -> Layout:
-    """`dimensions` are the outer and the inner one. The third is the same in all shapes and guards."""
+    """`dimensions` are the outer and the inner one. The third is the same in all shapes and guards.
+
+    The values of the `offered` buckets are on the axes whether or not the shapes ask for them.
+    """
     fixed = np.array(guards, dtype=np.int64)
+    units = 1, query_multiple(plan), 1
     rows, columns = (
-        _axis(shapes.shapes[:, dimension], shapes.counts, fixed[:, dimension], dimension)
+        _axis(
+            shapes.shapes[:, dimension],
+            shapes.counts,
+            fixed[:, dimension],
+            offered[:, dimension],
+            units[dimension],
+        )
         for dimension in dimensions
     )
     cells = np.tile(fixed[0], (len(rows), len(columns), 1))
     cells[..., dimensions[0]], cells[..., dimensions[1]] = rows[:, None], columns[None, :]
 
-    def locate(points: Ints) -> tuple[Ints, Ints]:
-        outer, inner = (points[:, dimension] for dimension in dimensions)
-        return (
-            np.searchsorted(rows, outer).clip(max=len(rows) - 1),
-            np.searchsorted(columns, inner).clip(max=len(columns) - 1),
-        )
-
     flat, size = cells.reshape(-1, 3), cells.shape[:2]
     weight, forced = np.zeros(size), np.zeros(size, dtype=bool)
-    np.add.at(weight, locate(shapes.shapes), shapes.counts)
-    forced[locate(fixed)] = True
+    np.add.at(weight, _locate(cells, dimensions, shapes.shapes), shapes.counts)
+    forced[_locate(cells, dimensions, fixed)] = True
     grid = Grid(
         weight=weight,
         seconds=prices.forward_seconds(phase, flat).reshape(size),
@@ -66,24 +81,37 @@ def lay_out(
     )
     # Rounding up can push a shape past the guards, where no bucket can serve it.
     weight[Choice(grid, forced).landing == forced.size] = 0
-    return Layout(grid, cells)
+    return Layout(grid, cells, dimensions)
+
+
+def _locate(cells: Ints, dimensions: tuple[int, int], shapes: Ints) -> tuple[Ints, Ints]:
+    outer, inner = dimensions
+    rows, columns = cells[:, 0, outer], cells[0, :, inner]
+    return (
+        np.searchsorted(rows, shapes[:, outer]).clip(max=len(rows) - 1),
+        np.searchsorted(columns, shapes[:, inner]).clip(max=len(columns) - 1),
+    )
+
+
+def context_room(plan: BucketPlan, prompts: Ints) -> Ints:
+    """The context blocks that fit the model length beside each query."""
+    return (plan.inputs.max_model_len - prompts[:, 1]) // plan.inputs.block_size
 
 
 def _spares_guards(plan: BucketPlan, phase: Phase, buckets: Ints, guards: Ints) -> Mask:
     """Warm-up cuts a context that passes the model length, so a bucket there could take a guard's turn."""
-    if phase == "decode":
+    if phase == "decode" or plan.layout.pooling:
         return np.ones(len(buckets), dtype=bool)
-    settings = plan.candidate.settings
-    room = (settings.max_model_len - buckets[:, 1]) // settings.block_size
+    room = context_room(plan, buckets)
     return np.asarray(
         (buckets[:, 2] < room) | ((buckets[:, 2] == room) & ~np.isin(buckets[:, 1], guards[:, 1]))
     )
 
 
-def _axis(values: Ints, weights: Floats, guarded: Ints, dimension: int) -> Ints:
+def _axis(values: Ints, weights: Floats, guarded: Ints, offered: Ints, unit: int) -> Ints:
     """Values spread by weight, so that common ones are exact, and by ratio, so that rare ones are near."""
     top, size = int(guarded.max()), _AXIS_VALUES
-    rounded = np.minimum(-(-values // QUERY_MULTIPLE) * QUERY_MULTIPLE if dimension == 1 else values, top)
+    rounded, offered = (np.minimum(-(-each // unit) * unit, top) for each in (values, offered))
     distinct, place = np.unique(rounded, return_inverse=True)
     if len(distinct) > size:
         running = np.cumsum(np.bincount(place, weights))
@@ -91,4 +119,4 @@ def _axis(values: Ints, weights: Floats, guarded: Ints, dimension: int) -> Ints:
         ratios = np.geomspace(max(distinct[0], 1), distinct[-1], size // 2)
         by_ratio = np.searchsorted(distinct, ratios).clip(max=len(distinct) - 1)
         distinct = distinct[np.union1d(np.append(by_weight, 0), by_ratio)]
-    return np.union1d(distinct, guarded)
+    return np.union1d(distinct, np.append(guarded, spread(offered, size)))

@@ -11,9 +11,10 @@ from autotune.search.placement.first_fit import Choice, Grid, Mask
 
 
 class NestedProgramme:
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, runs: tuple[Ints, Ints] | None = None) -> None:
+        """`runs` are the first and last rows that one chosen row may serve; without them, any."""
         self.grid = grid
-        self.first, self.last = np.triu_indices(len(grid.weight))  # every run of rows
+        self.first, self.last = runs or np.triu_indices(len(grid.weight))
         self.weight = self._over_runs(grid.weight)
         self.guarded = self._over_runs(Choice(grid, grid.forced).spent)
 
@@ -24,7 +25,9 @@ class NestedProgramme:
 
     def solve(self, seconds_per_price: float) -> Mask:
         grid, rows = self.grid, len(self.grid.weight)
-        cost, top, previous = self._columns(seconds_per_price)
+        served, previous = self._served(seconds_per_price)
+        total = served + self.guarded[-1] - self.guarded
+        cost, top = total.min(axis=0), total.argmin(axis=0)
         by_run = np.full((rows, rows), np.inf)
         run_of = np.zeros((rows, rows), dtype=np.int64)
         by_run[self.first, self.last] = cost + (top > 0) * seconds_per_price * grid.row_price
@@ -37,15 +40,21 @@ class NestedProgramme:
         chosen, row = grid.forced.copy(), rows - 1
         while row >= 0:
             run = run_of[start[row], row]
-            column = top[run]
-            while column > 0:
-                chosen[row, column - 1] = True
-                column = previous[column, run]
+            chosen[row, self._chain(previous, run, top[run])] = True
             row = start[row] - 1
         return chosen
 
-    def _columns(self, seconds_per_price: float) -> tuple[Floats, Ints, Ints]:
-        """For every run at once: its least cost, its top column (from 1) and each column's predecessor."""
+    @staticmethod
+    def _chain(previous: Ints, run: int, top: int) -> list[int]:
+        """A run's chosen columns, from the last."""
+        columns = []
+        while top > 0:
+            columns.append(top - 1)
+            top = previous[top, run]
+        return columns
+
+    def _served(self, seconds_per_price: float, earliest: Ints | None = None) -> tuple[Floats, Ints]:
+        """For each top column (from 1) and run: the least cost up to there, and the chosen column before."""
         grid = self.grid
         price = np.where(grid.forced, 0.0, np.where(grid.allowed, seconds_per_price * grid.price, np.inf))
         seconds, price = grid.seconds[self.last].T, price[self.last].T
@@ -54,9 +63,9 @@ class NestedProgramme:
         runs = np.arange(best.shape[1])
         for column in range(1, len(best)):
             options = best[:column] - self.weight[:column] * seconds[column - 1]
+            if earliest is not None:
+                np.putmask(options, np.arange(column)[:, None] < earliest[column - 1], np.inf)
             previous[column] = options.argmin(axis=0)
             served = self.weight[column] * seconds[column - 1]
             best[column] = options[previous[column], runs] + served + price[column - 1]
-        total = best + self.guarded[-1] - self.guarded
-        top = total.argmin(axis=0)
-        return total[top, runs], top, previous
+        return best, previous

@@ -3,21 +3,28 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from autotune.core.candidate import Bucket, Phase
-from autotune.core.traffic import PhaseShapes, Traffic
-from autotune.engine.bucketing.plan import BucketPlan
+from autotune.core.traffic import Ints, PhaseShapes, Traffic
+from autotune.engine.bucketing.plan import BucketPlan, as_array
+from autotune.engine.coverage.guards import can_warm
+from autotune.engine.coverage.windows import window_floor
 from autotune.predict.cost.prices import BucketPrices
-from autotune.search.placement.grids import Layout, lay_out
+from autotune.predict.predictor import Predictor
+from autotune.search.harm.forwards import every_corner, forward_times
+from autotune.search.placement.ceilings import Ceilings, bounded_choices
+from autotune.search.placement.first_fit import Choice, Mask
+from autotune.search.placement.grids import Layout, context_room, lay_out
 from autotune.search.placement.local_search import best_choices
 from autotune.search.screening.histogram import phase_shapes
 
 MOST_PER_PHASE = 160  # more than a default warms in both phases (130 at length 8192)
 # How much the light loads weigh together, beside the study's own load. The first suits
-# `max-throughput`, and the others buy responsiveness for `recommended`.
-_LIGHT_SHARES: dict[Phase, tuple[float, ...]] = {"prompt": (0.1,), "decode": (0.01, 0.15, 1.0)}
+# `max-throughput`. The others buy responsiveness where a budget leaves no room for the bound.
+LIGHT_SHARES: dict[Phase, tuple[float, ...]] = {"prompt": (0.1,), "decode": (0.01, 0.15, 1.0)}
 # Tomorrow's contexts will not be today's: some weight goes to shorter and longer ones, so that no
 # cliff waits just past the trace. Lengths drawn from wide histogram bins drift twice as far.
 # A prompt chunk's context follows the token budget more than the lengths, so it drifts less.
@@ -28,25 +35,87 @@ _DRIFT: dict[Phase, dict[float, float]] = {
 _COARSE_QUERY = 128  # lengths drawn from wide bins say nothing finer than a block
 
 
-def place(
-    plan: BucketPlan,
-    prices: BucketPrices,
-    phase: Phase,
-    traffics: Sequence[Traffic],
-    guards: Sequence[Bucket],
-    *,
-    drift: float = 1.0,
-    by_memory: bool = False,
-) -> list[list[Bucket]]:
+@dataclass(frozen=True, eq=False)
+class Placement:
     """`traffics` holds the study's own load first. `drift` is 0 for a fixed shape, 2 for binned lengths."""
-    lists = []
-    for light_share in _LIGHT_SHARES[phase]:
-        shapes = _drifted(_blended(traffics, phase, light_share), phase, drift)
-        layouts = _layouts(plan, prices, phase, shapes, guards)
-        lists += _joined([_solved(layout) for layout in layouts])
+
+    predictor: Predictor
+    plan: BucketPlan
+    phase: Phase
+    traffics: Sequence[Traffic]
+    drift: float = 1.0
+    floored: bool = False  # every decode bucket holds a full window for each sequence
+
+    @property
+    def _prices(self) -> BucketPrices:
+        return self.predictor.prices(self.plan.candidate)
+
+    def lists(
+        self, guards: Sequence[Bucket], light_share: float, *, by_memory: bool = False
+    ) -> list[list[Bucket]]:
+        """For the traffic alone. The light loads weigh `light_share` together, beside the study's own."""
+        layouts = self._layouts(guards, light_share, as_array([]))
         if by_memory:
-            lists += _joined([_solved(_priced_by_memory(layout, prices, phase)) for layout in layouts])
-    return [list(buckets) for buckets in dict.fromkeys(tuple(sorted(buckets)) for buckets in lists)]
+            layouts = [_priced_by_memory(layout, self._prices, self.phase) for layout in layouts]
+        return _joined([_listed(each, best_choices(each.grid, MOST_PER_PHASE)) for each in layouts])
+
+    def bounded(self, guards: Sequence[Bucket], baseline: BucketPlan, ratio: float) -> list[list[Bucket]]:
+        """Lists in which no forward takes more than `ratio` times the baseline's time."""
+        offered = every_corner(self.predictor, baseline, self.plan, self.phase, as_array([])).baseline_buckets
+        if self.phase == "prompt":
+            at_end = offered[offered[:, 2] == context_room(self.plan, offered)]
+            offered = np.concatenate([offered, at_end + np.array([0, 0, 1])])
+        layouts = self._layouts(guards, LIGHT_SHARES[self.phase][0], offered)
+        return _joined([self._bounded(layout, baseline, ratio) for layout in layouts])
+
+    def _bounded(
+        self, layout: Layout, baseline: BucketPlan, ratio: float
+    ) -> list[tuple[float, list[Bucket]]]:
+        cells, ceilings = layout.cells.reshape(-1, 3), self._ceilings(layout, baseline, ratio)
+        grid, listed = layout.grid, np.ones_like(layout.grid.forced)
+        if layout.dimensions == (1, 2) and self.plan.release.prompt_overhang and cells[-1, 2]:
+            # Warm-up reaches one context past the model length for each query, whichever is listed. So each
+            # query gets its own, and the one guard that pads them all to the longest is not needed.
+            past = (cells[:, 2] - context_room(self.plan, cells)).reshape(listed.shape)
+            warms = can_warm(self.plan, "prompt", cells).reshape(listed.shape)
+            grid = dataclasses.replace(grid, allowed=grid.allowed | warms & (past > 0))
+            listed[-1, -1] = not (past[-1, :-1] > 0).any()
+        ceilings = ceilings.attainable(grid.allowed)
+        ceilings.times[:, ~listed] = np.inf
+        choices = bounded_choices(grid, ceilings, min(MOST_PER_PHASE, baseline.count))
+        return [(choice.seconds, layout.buckets(choice.chosen & listed)) for choice in choices]
+
+    def _ceilings(self, layout: Layout, baseline: BucketPlan, ratio: float) -> Ceilings:
+        cells = layout.cells.reshape(-1, 3)
+        probes = every_corner(self.predictor, baseline, self.plan, self.phase, cells)
+        own = (probes.shapes <= cells[-1]).all(axis=1) & self._belong(probes.shapes, cells[0])
+        times = forward_times(self.predictor, self.plan, self.phase, cells).reshape(
+            -1, *layout.cells.shape[:2]
+        )
+        most = np.full_like(times, np.inf)
+        for law, theirs in zip(most, probes.cell_times, strict=True):
+            np.minimum.at(law, layout.locate(probes.shapes[own]), ratio * theirs[own])
+        return Ceilings(times, most)
+
+    def _belong(self, shapes: Ints, member: Ints) -> Mask:
+        """Prompts that share a forward have no context, so they are a problem of their own."""
+        return np.asarray(((shapes[:, 0] > 1) == (member[0] > 1)) | (self.phase == "decode"))
+
+    def _layouts(self, guards: Sequence[Bucket], light_share: float, offered: Ints) -> list[Layout]:
+        plan, phase = self.plan, self.phase
+        shapes = _drifted(_blended(self.traffics, phase, light_share), phase, self.drift)
+        if phase == "decode":
+            layout = lay_out(plan, self._prices, phase, shapes, guards, (0, 2), offered)
+            return [_floored(layout, plan) if self.floored else layout]
+        layouts = []
+        for batched, dimensions in ((False, (1, 2)), (True, (0, 1))):
+            own, near = ((each[:, 0] > 1) == batched for each in (shapes.shapes, offered))
+            if own_guards := [guard for guard in guards if (guard[0] > 1) == batched]:
+                part = PhaseShapes(shapes.shapes[own], shapes.counts[own])
+                layouts.append(
+                    lay_out(plan, self._prices, phase, part, own_guards, dimensions, offered[near])
+                )
+        return layouts
 
 
 def _blended(traffics: Sequence[Traffic], phase: Phase, light_share: float) -> PhaseShapes:
@@ -75,19 +144,12 @@ def _drifted(shapes: PhaseShapes, phase: Phase, drift: float) -> PhaseShapes:
     )
 
 
-def _layouts(
-    plan: BucketPlan, prices: BucketPrices, phase: Phase, shapes: PhaseShapes, guards: Sequence[Bucket]
-) -> list[Layout]:
-    if phase == "decode":
-        return [lay_out(plan, prices, phase, shapes, guards, (0, 2))]
-    # Prompts that share a forward have no context, so they are a problem of their own.
-    layouts = []
-    for batched, dimensions in ((False, (1, 2)), (True, (0, 1))):
-        own = (shapes.shapes[:, 0] > 1) == batched
-        if own_guards := [guard for guard in guards if (guard[0] > 1) == batched]:
-            part = PhaseShapes(shapes.shapes[own], shapes.counts[own])
-            layouts.append(lay_out(plan, prices, phase, part, own_guards, dimensions))
-    return layouts
+def _floored(layout: Layout, plan: BucketPlan) -> Layout:
+    """Each batch size also pays for the bucket at its floor, which its second block lists land on."""
+    grid, floors = layout.grid, [[window_floor(plan, batch)] for batch in layout.cells[:, 0, 0].tolist()]
+    allowed = grid.allowed & (layout.cells[..., 2] >= floors) | grid.forced
+    row_price = grid.row_price + float(grid.price.mean())
+    return dataclasses.replace(layout, grid=dataclasses.replace(grid, allowed=allowed, row_price=row_price))
 
 
 def _priced_by_memory(layout: Layout, prices: BucketPrices, phase: Phase) -> Layout:
@@ -96,11 +158,8 @@ def _priced_by_memory(layout: Layout, prices: BucketPrices, phase: Phase) -> Lay
     return dataclasses.replace(layout, grid=dataclasses.replace(layout.grid, price=price, row_price=0.0))
 
 
-def _solved(layout: Layout) -> list[tuple[float, list[Bucket]]]:
-    return [
-        (choice.seconds, layout.buckets(choice.chosen))
-        for choice in best_choices(layout.grid, MOST_PER_PHASE)
-    ]
+def _listed(layout: Layout, choices: Sequence[Choice]) -> list[tuple[float, list[Bucket]]]:
+    return [(choice.seconds, layout.buckets(choice.chosen)) for choice in choices]
 
 
 def _joined(fronts: Sequence[list[tuple[float, list[Bucket]]]]) -> list[list[Bucket]]:

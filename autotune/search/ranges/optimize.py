@@ -1,8 +1,9 @@
 """The Optuna loop over one phase's ranges: throughput, warm-up and memory, on predictions and in memory."""
 
 import bisect
+import math
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import optuna
@@ -14,6 +15,8 @@ from autotune.search.screening.phases import PhaseBuckets, ScoredPhase, front
 
 _POPULATION = 40  # below Optuna's 50, so that the shortest search (60 trials) still breeds
 _LIGHT_LOAD_WEIGHT = 0.1  # enough to break ties; the pick rules enforce light loads exactly
+_HARM_WEIGHT = 0.3  # enough to pull the front towards the bound, and to leave it its cheap end
+_HARM_PRICE = 10  # a tenth more time at the worst shape counts like e times the buckets
 _POLISHED_AT_ONCE = 6  # spread over the front, so that its cheap end does not use up the budget
 _MOST_PER_PHASE = 2500  # buckets: a longer list is slow to build, and far too slow to warm
 
@@ -71,6 +74,25 @@ class RangeSearch:
             trial.set_constraint("unsafe", _violation(point))
             study.tell(trial, _objectives(point, self.totals))
 
+    def approach_bound(self, starts: Iterable[Mapping[str, int]], trials: int) -> None:
+        """Descends, one variable at a time, to the fewest buckets that keep the bound on the harm."""
+        limit = len(self.scored) + trials
+        for chosen in starts:
+            self.at(chosen)
+        for start in sorted(self.points, key=_distance):
+            best, before = start, None
+            while best is not before and _distance(best) < math.inf and len(self.scored) < limit:
+                before = best
+                for name in self.space.choices:
+                    near = filter(None, self._neighbours(best.phase_buckets, name))
+                    best = min([best, *near], key=_distance)
+
+    def _neighbours(self, phase_buckets: PhaseBuckets, name: str) -> list[ScoredPhase | None]:
+        chosen, allowed = self.origins[phase_buckets], self.space.choices[name]
+        place = bisect.bisect_left(allowed, chosen[name])
+        values = {*allowed[max(place - 1, 0) : place + 2], allowed[-1]}
+        return [self.at({**chosen, name: value}) for value in values]
+
     def polish(self, trials: int) -> None:
         """Step each variable of each config on the front to its neighbouring values, while that moves it."""
         limit, done = len(self.scored) + trials, set()
@@ -80,11 +102,8 @@ class RangeSearch:
                 each.phase_buckets for each in fresh[:: len(fresh) // _POLISHED_AT_ONCE + 1]
             ):
                 done.add(phase_buckets)
-                chosen = self.origins[phase_buckets]
-                for name, allowed in self.space.choices.items():
-                    place = bisect.bisect_left(allowed, chosen[name])
-                    for value in {*allowed[max(place - 1, 0) : place + 2], allowed[-1]}:
-                        self.at({**chosen, name: value})
+                for name in self.space.choices:
+                    self._neighbours(phase_buckets, name)
                 if len(self.scored) >= limit:
                     return
 
@@ -104,9 +123,16 @@ def _violation(point: ScoredPhase | None) -> float:
     return 1e6 if point is None else float(point.uncovered + bool(point.usage.missed) + (not point.fits))
 
 
+def _distance(point: ScoredPhase) -> float:
+    if _violation(point):
+        return math.inf
+    harm = max(point.harm, 0) + point.mean_harm
+    return math.log(point.count + 1) + _HARM_PRICE * harm + (point.harm > 0)
+
+
 def _objectives(point: ScoredPhase | None, totals: Floats) -> list[float]:
     if point is None:
         return [1e9, 1e9, 1e9]  # worse than any real config
     shares = point.seconds / totals
-    seconds = shares[0] + _LIGHT_LOAD_WEIGHT * shares[1:].mean()
+    seconds = shares[0] + _LIGHT_LOAD_WEIGHT * shares[1:].mean() + _HARM_WEIGHT * min(max(point.harm, 0), 1)
     return [float(seconds), point.warmup_seconds, point.graph_memory_gib]

@@ -1,17 +1,18 @@
 """The values that each range variable may take, and the variables that a choice among them stands for."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from autotune.core.candidate import Phase, Strategy
+from autotune.engine.bucketing.inputs import Ranges
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.bucketing.ranges import dimensions
 from autotune.engine.bucketing.spacing import ceil_div
 from autotune.engine.coverage.configure import range_dimensions
 from autotune.engine.coverage.safe_ranges import covering_ranges
 from autotune.engine.variables import range_variable
-from autotune.search.placement.grids import QUERY_MULTIPLE
+from autotune.search.placement.grids import query_multiple
 
 Choices = dict[str, list[int]]
 REPAIR_COVERAGE = "repair_coverage"  # a switch beside the variables: move the choice until it covers
@@ -28,6 +29,7 @@ _PAD_PERCENTS = [
     45,
     50,
 ]  # around the default of 25; the engine takes no more than 50
+_LIKE_PERCENTS = (25, 15, 10, 5)
 _LIMITS = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20]  # to past the default, which is about log2 of the top
 
 
@@ -54,6 +56,20 @@ class RangeSpace:
             if low not in self.bounds:
                 values[low] = min(values[low], values[step], values[high])
         return values
+
+    def like(self, ranges: Ranges) -> Iterator[dict[str, int]]:
+        """Covering choices with about the minima and steps of `ranges`, from coarse to fine."""
+        wished = {
+            range_variable(dimension, field): value
+            for dimension, values in ranges.items()
+            for field, value in zip(("MIN", "STEP"), values, strict=False)
+        }
+        for percent in _LIKE_PERCENTS if self.strategy == "pad" else _LIKE_PERCENTS[:1]:
+            chosen = {}
+            for name, values in self.choices.items():
+                wish = percent if name.endswith("PAD_PERCENT") else wished.get(name, math.inf)
+                chosen[name] = max((value for value in values if value <= wish), default=values[0])
+            yield chosen
 
     def estimated_count(self, values: Mapping[str, int]) -> int:
         """Known before the list is built, which takes long for a huge one."""
@@ -89,6 +105,21 @@ def range_space(
     return RangeSpace(strategy, choices, names, bounds, lambda wish: covering_ranges(plan, wish, block_bound))
 
 
+def with_decode_batches(space: RangeSpace, batches: Sequence[int]) -> RangeSpace:
+    """Only the linear steps that list all of these sizes: a range doubles up to its step."""
+    low, step = (range_variable("DECODE_BS", field) for field in ("MIN", "STEP"))
+    if step not in space.choices:
+        return space
+    steps = [
+        each
+        for each in space.choices[step]
+        if all(size % each == 0 or size in _doublings(1, each) for size in batches)
+    ]
+    return replace(
+        space, choices=space.choices | {low: space.choices[low][:1], step: steps or space.choices[step]}
+    )
+
+
 def _fields(plan: BucketPlan, strategy: Strategy, dimension: str, tops: tuple[int, int, int]) -> Choices:
     block, kind = plan.inputs.block_size, dimension.split("_")[1]
     if kind == "BS":
@@ -96,7 +127,7 @@ def _fields(plan: BucketPlan, strategy: Strategy, dimension: str, tops: tuple[in
         may_cut = dimension == "PROMPT_BS" and not plan.release.v1
         fields = _batch_fields(top, exact=strategy == "lin", may_cut=may_cut)
     elif kind == "QUERY":
-        fields = _length_fields(tops[1], QUERY_MULTIPLE, exact=strategy == "lin", may_cut=False)
+        fields = _length_fields(tops[1], query_multiple(plan), exact=strategy == "lin", may_cut=False)
     elif kind == "SEQ":
         top = tops[1] if dimension == "PROMPT_SEQ" else tops[2]
         fields = _length_fields(top, block, exact=False, may_cut=True)
@@ -104,7 +135,7 @@ def _fields(plan: BucketPlan, strategy: Strategy, dimension: str, tops: tuple[in
         fields = _block_fields(max(tops[2], 1), from_zero=kind == "CTX")
     top = fields["MAX"][-1]
     if strategy == "pad":
-        unit = QUERY_MULTIPLE if kind == "QUERY" else 1
+        unit = query_multiple(plan) if kind == "QUERY" else 1
         fields["PAD_MAX"] = sorted(
             {max(unit, ceil_div(top, parts * unit) * unit) for parts in (1, 2, 4, 8, 16)}
         )

@@ -1,18 +1,17 @@
 """For one engine variant and strategy: each phase's Pareto front. A point from each makes a config."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from autotune.core.candidate import PHASES, Bucket, Candidate, Phase, Strategy
+from autotune.core.candidate import PHASES, Candidate, Phase, Strategy
 from autotune.engine.coverage.cover import reachable_corners
-from autotune.engine.coverage.guards import complete_bucket_list
-from autotune.search.placement.place import place
+from autotune.engine.faults.avoid import required_decode_batches
 from autotune.search.ranges.optimize import RangeSearch
-from autotune.search.ranges.space import range_space
+from autotune.search.ranges.space import range_space, with_decode_batches
 from autotune.search.screening.histogram import phase_shapes
+from autotune.search.screening.lists import PhaseLists
 from autotune.search.screening.phases import PhaseBuckets, ScoredPhase, front, joined, safest, score
 from autotune.search.screening.variants import EngineVariant
 
@@ -26,6 +25,7 @@ _TRIALS: dict[tuple[Strategy, Phase], int] = {
     ("exp", "prompt"): 60,
     ("exp", "decode"): 60,
 }
+_BOUND_SHARE = 0.5  # of the polish, for ranges that keep the bound on the harm
 _FEWEST_TRIALS = 60  # one and a half generations
 
 
@@ -48,25 +48,19 @@ class PhaseFronts:
 
 
 def placed_fronts(variant: EngineVariant, headroom: float) -> PhaseFronts:
-    spec, plan, prices = variant.spec, variant.plan, variant.predictor.prices(variant.base)
-
-    def guarded(phase: Phase, buckets: Sequence[Bucket]) -> PhaseBuckets:
-        whole = complete_bucket_list(plan, buckets, variant.block_bound(headroom))
-        return PhaseBuckets(
-            buckets=tuple(bucket for bucket in whole if (bucket[1] == 1) == (phase == "decode"))
+    lists = {phase: PhaseLists(variant, phase, variant.block_bound(headroom)) for phase in PHASES}
+    bare = {phase: PhaseBuckets(buckets=lists[phase].guards) for phase in PHASES}
+    prompt, decode = (
+        front(
+            [
+                score(variant, "file", phase, PhaseBuckets(buckets=each), bare[other])
+                for each in lists[phase].placed()
+            ],
+            variant.totals,
         )
-
-    bare = {phase: guarded(phase, ()) for phase in PHASES}
-    drift = 0 if spec.workload.batch_size else 2 if spec.workload.coarse else 1
-    by_memory = spec.budgets.max_graph_memory_gib is not None
-    points = {}
-    for phase, other in zip(PHASES, reversed(PHASES), strict=True):
-        lists = place(
-            plan, prices, phase, variant.training, bare[phase].buckets, drift=drift, by_memory=by_memory
-        )
-        points[phase] = [score(variant, "file", phase, guarded(phase, each), bare[other]) for each in lists]
+        for phase, other in zip(PHASES, reversed(PHASES), strict=True)
+    )
     reference = score(variant, "file", "prompt", bare["prompt"], bare["decode"])
-    prompt, decode = (front(points[phase], variant.totals) for phase in PHASES)
     return PhaseFronts(variant, "file", prompt, decode, reference)
 
 
@@ -86,9 +80,18 @@ def searched_fronts(
         found = RangeSearch(spaces[phase], scorer, variant.totals)
         trials = max(round(_TRIALS[strategy, phase] * effort), _FEWEST_TRIALS)
         found.run(trials, spec.seed)
-        found.polish(trials)
+        share = _BOUND_SHARE if variant.probes else 0
+        if variant.baseline and share:
+            found.approach_bound(spaces[phase].like(variant.baseline.ranges), round(share * trials))
+        found.polish(round((1 - share) * trials))
         return found
 
+    if variant.baseline and (batches := required_decode_batches(variant.baseline)):
+        if strategy == "pad":  # its batch sizes follow from the padding, and cannot be named
+            return None
+        spaces["decode"] = with_decode_batches(spaces["decode"], batches)
+    if variant.plan.layout.pooling:
+        spaces["decode"] = replace(spaces["decode"], choices={}, dimensions=())
     coarsest = spaces["decode"].variables(
         {name: values[-1] for name, values in spaces["decode"].choices.items()}
     )
@@ -106,5 +109,5 @@ def _tops(variant: EngineVariant, phase: Phase, bound: int) -> tuple[int, int, i
         reachable_corners(variant.plan, phase, bound),
         phase_shapes(variant.whole.traffic, phase).shapes,
     )
-    batch, query, blocks = np.concatenate(shapes).max(axis=0).tolist()
+    batch, query, blocks = np.concatenate(shapes).max(axis=0, initial=1).tolist()
     return batch, query, blocks

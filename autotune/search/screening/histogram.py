@@ -9,6 +9,7 @@ import numpy as np
 from autotune.core.candidate import PHASES, Phase
 from autotune.core.traffic import Floats, Ints, Load, PhaseShapes, Traffic, TrialLoad, Workload
 from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.bucketing.windows import run_windows
 from autotune.predict.cost.prices import BucketPrices
 from autotune.search.placement.first_fit import Mask
 from autotune.workload.select import sample, take
@@ -49,7 +50,14 @@ class ShapeHistogram:
         self._fixed_share: Floats = fixed / self._forward_seconds(prices)
 
     def usage(self, plan: BucketPlan, phase: Phase) -> Usage:
-        return self._usage(phase, *plan.pad(phase, self._rows[phase][0]))
+        shapes = self._rows[phase][0]
+        if not len(shapes):
+            return self._unpadded[phase]
+        padded, warmed = plan.pad(phase, shapes[:, :3])
+        if shapes.shape[1] > 3:
+            padded = run_windows(plan, padded, shapes[:, 3])
+            warmed = plan.holds_windows(padded)
+        return self._usage(phase, padded, warmed)
 
     def unpadded_seconds(self, prices: BucketPrices) -> Floats:
         return (1 + self._fixed_share) * self._forward_seconds(prices)
@@ -69,7 +77,8 @@ class ShapeHistogram:
 
     def _usage(self, phase: Phase, padded: Ints, warmed: Mask | None = None) -> Usage:
         _, load, forwards = self._rows[phase]
-        keys = (padded[:, 0] << 48) | (padded[:, 1] << 26) | padded[:, 2]
+        # A decode's query is 1, so its second block list can take that place.
+        keys = (padded[:, 0] << 48) | (padded[:, 3 if padded.shape[1] > 3 else 1] << 24) | padded[:, 2]
         _, first, column = np.unique(keys, return_index=True, return_inverse=True)
         table = np.bincount(load * len(first) + column, forwards, self.loads * len(first))
         missed = 0 if warmed is None else int((~warmed[first]).sum())
@@ -98,17 +107,25 @@ def extremes(shapes: Ints) -> Ints:
     if not len(shapes):
         return shapes
     picked = []
-    for group, by in ((shapes[:, 0], 1), (shapes[:, 0], 2), (shapes[:, 1] // 128, 2)):
-        order = np.lexsort((shapes[:, by], group))
+    batch, query, blocks, *windows = shapes.T
+    orders = [(batch, query), (batch, blocks), (query // 128, blocks)]
+    orders += [
+        (batch, by) for each in windows for by in (blocks - each, np.where(each < blocks, -each, -np.inf))
+    ]
+    for group, by in orders:
+        order = np.lexsort((by, group))
         picked.append(order[np.append(np.diff(group[order]) > 0, True)])
     return np.asarray(shapes[np.unique(np.concatenate(picked))])
 
 
 def _stacked(traffics: Sequence[Traffic], whole: Traffic, phase: Phase) -> tuple[Ints, Ints, Floats]:
-    rare = extremes(phase_shapes(whole, phase).shapes)
+    def shapes_of(traffic: Traffic) -> PhaseShapes:
+        return traffic.windows if phase == "decode" and traffic.windows else phase_shapes(traffic, phase)
+
+    rare = extremes(shapes_of(whole).shapes)
     shapes, loads, forwards = [rare], [np.zeros(len(rare), dtype=np.int64)], [np.zeros(len(rare))]
     for load, traffic in enumerate(traffics):
-        part = thinned(phase_shapes(traffic, phase), _LIGHT_SHAPES if load else _MAIN_SHAPES)
+        part = thinned(shapes_of(traffic), _LIGHT_SHAPES if load else _MAIN_SHAPES)
         shapes.append(part.shapes)
         loads.append(np.full(len(part.counts), load))
         forwards.append(part.counts / traffic.output_tokens)

@@ -12,12 +12,14 @@ from autotune.core.traffic import Floats
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.configure import with_bucket_list, with_ranges
 from autotune.engine.coverage.cover import uncovered
+from autotune.engine.faults.avoid import likelier_faults
 from autotune.predict.predictor import Predictor
 from autotune.safety.verdict import decode_block_bound
 from autotune.search.placement.first_fit import Mask
 from autotune.search.screening.histogram import Usage
 from autotune.search.screening.variants import EngineVariant
 
+_HARM_GRADES = (0.0, 0.3, 0.8)  # within the bound, or near enough to matter when nothing is
 _MOST_WORTH_WARMING = 400  # in one phase: thousands buy a fraction of a percent for an hour of warm-up
 
 
@@ -49,6 +51,8 @@ class ScoredPhase:
     warmup_seconds: float  # of the whole start
     graph_memory_gib: float
     fits: bool
+    harm: float = 0.0  # how far the worst forward's time ratio is past the aim; below 0, it is within
+    mean_harm: float = 0.0  # over all forwards, with 0 for those within: it moves when the worst does not
 
     @property
     def count(self) -> int:
@@ -74,7 +78,12 @@ def score(
     if variant.schedules_by_bucket(phase):
         usage = dataclasses.replace(usage, missed=0)
     gaps = uncovered(plan, phase, decode_block_bound(plan, variant.whole.peak_decode_blocks))
-    unpriced = ScoredPhase(phase_buckets, phase, plan, usage, len(gaps), np.zeros(0), 0.0, 0.0, True)
+    baseline = variant.baseline if phase == "decode" and plan.layout.hybrid else None
+    gap_count = len(gaps) + (len(likelier_faults(plan, baseline, 0, 0)) if baseline else 0)
+    probes = None if gap_count else variant.probes.get(phase)
+    past = probes.ratios(variant.predictor, plan) - variant.aim if probes else np.zeros(0)
+    harm = float(past.max(initial=-1.0)), float(past.clip(min=0).sum() / max(past.size, 1))
+    unpriced = ScoredPhase(phase_buckets, phase, plan, usage, gap_count, np.zeros(0), 0.0, 0.0, True, *harm)
     return unpriced.repriced(variant.predictor)
 
 
@@ -108,6 +117,7 @@ def front(points: Sequence[ScoredPhase], totals: Floats) -> list[ScoredPhase]:
         [
             np.round(excess[:, 0] / 2e-4),  # a fifth of what the picks count as the same throughput
             np.round(excess.max(axis=1) / 1e-2),  # a tenth of the slowdown allowed at the worst load
+            np.searchsorted(_HARM_GRADES, [point.harm for point in safe]),
             [point.warmup_seconds for point in safe],
             [round(point.graph_memory_gib / SMALLEST_SHIFTS[2]) for point in safe],
         ]

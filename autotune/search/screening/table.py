@@ -9,6 +9,7 @@ from autotune.core.candidate import Candidate
 from autotune.core.spec import Budgets
 from autotune.core.traffic import Floats, Ints
 from autotune.predict.predictor import Predictor
+from autotune.search.harm.forwards import time_ratio
 from autotune.search.placement.first_fit import Mask
 from autotune.search.screening.fronts import PhaseFronts
 from autotune.search.screening.phases import ScoredPhase
@@ -20,6 +21,7 @@ class ScreenedTable:
     origin: Ints  # indexes: into `all_fronts`, its prompt front and its decode front
     throughput: Floats  # over the baseline's, on the held-out part, without compile stalls
     slowdown: Floats  # time per token over the baseline's, at the worst load
+    worst_ratio: Floats  # the same on any traffic, as far as a few shapes show
     warmup_seconds: Floats
     graph_memory_gib: Floats
     buckets: Floats
@@ -59,7 +61,7 @@ def tabulate(
 ) -> ScreenedTable:
     """Priced by `predictor`, which may have learnt since the fronts were searched."""
     parts = [_pairings(index, fronts, predictor, baseline_seconds) for index, fronts in enumerate(all_fronts)]
-    rows = np.concatenate([np.zeros((0, 9)), *parts])
+    rows = np.concatenate([np.zeros((0, 10)), *parts])
     return ScreenedTable(all_fronts, rows[:, :3].astype(np.int64), *np.ascontiguousarray(rows[:, 3:].T))
 
 
@@ -80,6 +82,9 @@ def _pairings(index: int, fronts: PhaseFronts, predictor: Predictor, baseline_se
 
     fixed = fronts.variant.held_out.fixed_seconds(predictor.prices(fronts.variant.base))
     relative = (fixed + added("seconds")) / baseline_seconds
+    variant, harms = fronts.variant, [np.array([point.harm for point in each]) for each in (prompts, decodes)]
+    # On the scale of the bound itself, which the lists may have been made to keep with room to spare.
+    worst = time_ratio(variant.spec.max_slowdown) + np.maximum(harms[0][first], harms[1][second])
     return np.column_stack(
         [
             np.full(len(first), index),
@@ -87,6 +92,7 @@ def _pairings(index: int, fronts: PhaseFronts, predictor: Predictor, baseline_se
             second,
             1 / relative[:, 0],
             relative.max(axis=1),
+            np.maximum(worst, variant.settings_ratio),
             added("warmup_seconds") - reference.warmup_seconds,
             added("graph_memory_gib") - reference.graph_memory_gib,
             added("count"),

@@ -5,19 +5,33 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from autotune.core.candidate import Candidate, Phase
+import numpy as np
+
+from autotune.core.candidate import PHASES, Candidate, Phase
+from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.spec import Space, Spec
-from autotune.core.traffic import Floats, Traffic, Workload
+from autotune.core.traffic import Floats, Ints, Traffic, Workload
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.configure import with_ranges
+from autotune.engine.faults.avoid import avoid_faults
 from autotune.engine.flags import flag_value, flags
 from autotune.engine.releases import get_release
-from autotune.engine.variables import CONTIGUOUS_PA, PROMPT_BATCH, is_padding_aware
+from autotune.engine.variables import (
+    CONTIGUOUS_PA,
+    GRAPH_RESERVE,
+    PROMPT_BATCH,
+    is_padding_aware,
+    without_bucketing,
+)
 from autotune.predict.predictor import Predictor
 from autotune.predict.replay.run import Replay
 from autotune.safety.verdict import decode_block_bound
+from autotune.search.harm.forwards import Probes, baseline_corners, time_ratio
+from autotune.search.harm.worst_case import HarmCheck
 from autotune.search.screening.histogram import ShapeHistogram, light_concurrencies, light_trial_load, split
 
+_MEASURED_AIM = 0.85  # of the bound, so that the next calibration does not undo a start
 _AWARE = "--use-padding-aware-scheduling"
 _PREFILL_SEQS = "--max-num-prefill-seqs"
 
@@ -50,6 +64,35 @@ class EngineVariant:
         """Seconds per output token at each load, without padding: the scale for a phase's own."""
         return self.held_out.unpadded_seconds(self.predictor.prices(self.base))
 
+    @cached_property
+    def baseline(self) -> BucketPlan | None:
+        """What the harm is bounded against. None if the model cannot say how the baseline runs."""
+        try:
+            return None if self.spec.unmodelled else self.predictor.plan(self.spec.baseline)
+        except InputError:
+            return None
+
+    @property
+    def aim(self) -> float:
+        """The time ratio that lists are made to keep."""
+        return time_ratio(self.spec.max_slowdown * (_MEASURED_AIM if self.spec.mode == "measure" else 1))
+
+    @cached_property
+    def window_steps(self) -> Ints:
+        """The traffic's decodes with their second block lists, n x 4."""
+        steps = self.whole.traffic.windows
+        return steps.shapes if steps else np.zeros((0, 4), dtype=np.int64)
+
+    @cached_property
+    def probes(self) -> dict[Phase, Probes]:
+        if self.baseline is None or not np.isfinite(self.aim):
+            return {}
+        return {phase: baseline_corners(self.predictor, self.baseline, self.plan, phase) for phase in PHASES}
+
+    @cached_property
+    def settings_ratio(self) -> float:
+        return HarmCheck(self.predictor, self.spec).settings_ratio(self.plan) if self.probes else 0.0
+
     def block_bound(self, headroom: float) -> int:
         return decode_block_bound(self.plan, self.whole.peak_decode_blocks, headroom)
 
@@ -69,8 +112,29 @@ def unbucketed(candidate: Candidate) -> Candidate:
     return with_ranges(candidate, get_release(candidate.settings.engine).strategies[0], {})
 
 
-def bases(baseline: Candidate, space: Space) -> Iterator[Candidate]:
-    """Every combination of the values that the user listed."""
+def bases(baseline: Candidate, space: Space) -> list[Candidate]:
+    """Every combination of the values that the user listed, with the engine's faults avoided."""
+    return list({base.id: base for base, _ in map(_without_faults, _listed(baseline, space))}.values())
+
+
+def avoided_faults(baseline: Candidate, space: Space, candidate: Candidate) -> tuple[Message, ...]:
+    """Why a screened candidate's settings are not those that the user gave."""
+    unpinned = candidate.settings.but(kv_blocks=None)
+    for base, said in map(_without_faults, _listed(baseline, space)):
+        kept = without_bucketing(base.env).items() - {(GRAPH_RESERVE, base.env.get(GRAPH_RESERVE))}
+        if base.settings.but(kv_blocks=None) == unpinned and kept <= candidate.env.items():
+            return said
+    return ()
+
+
+def _without_faults(base: Candidate) -> tuple[Candidate, tuple[Message, ...]]:
+    changed, said = avoid_faults(base)
+    if changed.settings.kv_cache_dtype != base.settings.kv_cache_dtype:  # a stated size was of the old cache
+        changed = changed.but(settings=changed.settings.but(kv_blocks=None))
+    return changed, said
+
+
+def _listed(baseline: Candidate, space: Space) -> Iterator[Candidate]:
     own = baseline.settings
     for seqs, tokens, batch, contiguous in itertools.product(
         space.max_num_seqs or [own.max_num_seqs],

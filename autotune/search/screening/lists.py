@@ -1,0 +1,97 @@
+"""One phase's placed lists for an engine variant, each with the guards that it needs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from autotune.core.candidate import Bucket, Phase
+from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.coverage.configure import with_bucket_list
+from autotune.engine.coverage.guards import complete_bucket_list, guard_buckets
+from autotune.engine.coverage.windows import above_window_floor, batches_with_unwarmed_windows, floors_windows
+from autotune.engine.faults.avoid import required_decode_batches
+from autotune.search.placement.place import LIGHT_SHARES, Placement
+from autotune.search.screening.variants import EngineVariant
+
+Buckets = tuple[Bucket, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class PhaseLists:
+    variant: EngineVariant
+    phase: Phase
+    block_bound: int
+
+    @cached_property
+    def guards(self) -> Buckets:
+        return self._guards(self.block_bound)
+
+    def placed(self) -> list[Buckets]:
+        if not self.guards:  # a pooling model has no decodes
+            return [()]
+        lists = list(self._placed(floored=False))
+        if self._windows_differ:
+            lists = [*map(self._with_traffic_windows, lists), *self._placed(floored=True)]
+        return list(dict.fromkeys(lists))
+
+    def _placed(self, *, floored: bool) -> Iterator[Buckets]:
+        variant, spec, shares = self.variant, self.variant.spec, LIGHT_SHARES[self.phase]
+        drift = 0 if spec.workload.batch_size else 2 if spec.workload.coarse else 1
+        placement = Placement(variant.predictor, variant.plan, self.phase, variant.training, drift, floored)
+        bounded = variant.baseline if variant.probes else None
+        if bounded:
+            wide = self._shared_block_bound(bounded)
+            for buckets in placement.bounded(self._guards(wide), bounded, variant.aim):
+                yield self._completed(buckets, wide, floored=floored)
+        may_lack_room = not bounded or np.isfinite(spec.budgets.limits).any()
+        for share in shares if may_lack_room else shares[:1]:
+            for by_memory in {False, spec.budgets.max_graph_memory_gib is not None}:
+                for buckets in placement.lists(self.guards, share, by_memory=by_memory):
+                    yield self._completed(buckets, self.block_bound, floored=floored)
+
+    def _guards(self, bound: int) -> Buckets:
+        guards, plan, baseline = self._completed((), bound), self.variant.plan, self.variant.baseline
+        if self.phase == "prompt" or not baseline or not guards:
+            return guards
+        batches = [each for each in required_decode_batches(baseline) if each <= plan.inputs.max_num_seqs]
+        return self._completed([*guards, *((batch, 1, guards[-1][2]) for batch in batches)], bound)
+
+    def _completed(self, buckets: Sequence[Bucket], bound: int, *, floored: bool = False) -> Buckets:
+        plan = self.variant.plan
+        whole = complete_bucket_list(plan, buckets, bound, window_floor=floored)
+        own = [bucket for bucket in whole if (bucket[1] == 1) == (self.phase == "decode")]
+        if self.phase == "prompt" and plan.release.prompt_overhang:
+            # A bounded list ends the longest query's contexts earlier, and covers the rest with shorter ones.
+            guard = max(bucket for bucket in own if bucket[0] == 1)
+            own[own.index(guard)] = max((each for each in buckets if each[:2] == guard[:2]), default=guard)
+        return tuple(own)
+
+    def _shared_block_bound(self, baseline: BucketPlan) -> int:
+        """Shared prefixes take decodes past the cache: warm as far as the baseline does, if that fits."""
+        variant, top = self.variant, baseline.top_decode_blocks
+        if not variant.plan.prefix_caching or top <= self.block_bound:
+            return self.block_bound
+        widest = variant.predictor.plan(with_bucket_list(variant.base, guard_buckets(variant.plan, top)))
+        affordable = variant.spec.budgets.max_graph_memory_gib is None
+        return top if affordable and variant.predictor.startup(widest).fits else self.block_bound
+
+    @property
+    def _windows_differ(self) -> bool:
+        """Whether any decode of the traffic has a second block list that is shorter than its first."""
+        steps = self.variant.whole.traffic.windows
+        if self.phase == "prompt" or steps is None or not floors_windows(self.variant.plan, wanted=True):
+            return False
+        return bool((steps.shapes[:, 3] < steps.shapes[:, 2]).any())
+
+    def _with_traffic_windows(self, buckets: Buckets) -> Buckets:
+        """Only batch sizes at which the traffic would compile get the floor, which pads short requests."""
+        variant, floored = self.variant, set[int]()
+        while True:
+            plan = variant.predictor.plan(with_bucket_list(variant.base, buckets))
+            if not (batches := batches_with_unwarmed_windows(plan, variant.window_steps) - floored):
+                return buckets
+            floored |= batches
+            raised = above_window_floor(plan, [each for each in buckets if each[0] in batches])
+            buckets = tuple(sorted([*raised, *(each for each in buckets if each[0] not in batches)]))
