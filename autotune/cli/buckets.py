@@ -32,17 +32,24 @@ def buckets(
     against: Annotated[
         str | None, typer.Option(metavar="FILE", help="Let --strict pass the errors that this file has too.")
     ] = None,
+    all_servers: Annotated[
+        bool, typer.Option("--all-servers", help="Check each server of a file, and skip a file with none.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Check a config before it starts: its buckets, what each variable does, and what it misses."""
     from autotune.cli.views.buckets import print_files, print_preflight
     from autotune.engine.bucketing.queries import parse_query
-    from autotune.preflight.gate import gate_for
+    from autotune.preflight.gate import Gate, allowed_kinds
 
-    gate = gate_for(options, [parse_query(text) for text in lookup or []], allow or [], against)
+    gate = Gate(options, [parse_query(text) for text in lookup or []], allowed_kinds(allow or []), against)
     named = [*(env_file or []), *(files or [])]
-    if len(named) > 1:
-        document = gate.check_each(named)
+    if all_servers and (options.select or not named):
+        raise InputError(
+            "--all-servers checks every server of the files given.", "Give files, and no --select."
+        )
+    if all_servers or len(named) > 1:
+        document = gate.check_each(named, all_servers=all_servers)
         (print_json if as_json else print_files)(document)
         if any("error" in report for report in document["files"]):
             raise typer.Exit(InputError.exit_code)

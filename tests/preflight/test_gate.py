@@ -70,7 +70,7 @@ def test_each_of_several_files_is_checked_even_after_an_unreadable_one():
     assert (ran.code, [report["passed"] for report in ran.json["files"]]) == (1, [False, True])
     ran = gate("missing.sh", "safe.sh")
     assert ran.code == 2
-    assert "1 of 2 files passed" in ran.stdout
+    assert "1 of 2 configs passed" in ran.stdout
 
 
 @pytest.mark.parametrize("command", [["buckets"], ["predict", "--input-len", "9", "--output-len", "2"]])
@@ -86,6 +86,32 @@ def test_each_setting_shows_its_source_and_faults_stand_before_the_figures(comma
     text = autotune(*args).stdout
     assert re.search(r"max-num-seqs 4 +safe.sh:4", text)
     assert text.index("shared_prefix_leaks") < text.lower().index("warm-up")
+
+
+def test_every_server_of_a_file_is_checked_and_a_new_one_inherits_no_waiver():
+    def compose(name, **skips):
+        command = ["--model", LLAMA_8B, "--max-model-len", "1024", "--max-num-seqs", "4"]
+        lin = {"VLLM_BUCKETING_STRATEGY": "lin"}
+        services = {
+            service: {
+                "image": "opea/vllm-gaudi",
+                "command": list(command),
+                "environment": lin | {"VLLM_SKIP_WARMUP": skip},
+            }
+            for service, skip in skips.items()
+        }
+        Path(name).write_text(yaml.safe_dump({"services": services}))
+
+    compose("old.yaml", chat="true", code="false")
+    compose("new.yaml", chat="true", code="false", extra="true")
+    Path("redis.yaml").write_text("services:\n  cache:\n    image: redis\n")
+    ran = gate("--all-servers", "--json", "new.yaml", "redis.yaml", "--against", "old.yaml")
+    assert {each["server"]: each["passed"] for each in ran.json["files"]} == {
+        "chat": True,
+        "code": True,
+        "extra": False,
+    }
+    assert (ran.code, ran.json["skipped"]) == (1, ["redis.yaml"])
 
 
 def test_only_real_findings_are_traced_to_settings():

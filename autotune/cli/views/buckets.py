@@ -39,7 +39,7 @@ def print_files(document: Document) -> None:
     """Of each file, only what a reviewer must act on."""
     out = console()
     for report in document["files"]:
-        name = one_line(report["file"])
+        name = one_line(report["file"] + (f" ({report['server']})" if report["server"] else ""))
         if "error" in report:
             out.print(
                 one_line(f"{name}: cannot be checked. {report['error']} {report['fix']}"), style="bold red"
@@ -51,8 +51,9 @@ def print_files(document: Document) -> None:
         if faults := [entry["code"] for entry in grave if is_load_fault(entry) and not entry["waived"]]:
             out.print(f"{name}: can meet {', '.join(faults)}. Check it alone for details.", style="yellow")
         out.print(f"{name}: {_verdict(report)}", style="green" if report["passed"] else "bold red")
+    print_notes(f"{file}: skipped, as it holds no vLLM server." for file in document["skipped"])
     passed = sum(report["passed"] for report in document["files"])
-    out.print(f"\n{passed} of {plural(len(document['files']), 'file')} passed.", style="bold")
+    out.print(f"\n{passed} of {plural(len(document['files']), 'config')} passed.", style="bold")
 
 
 def _verdict(document: Document) -> str:
