@@ -51,6 +51,7 @@ _BEHIND = {
         "lazy_collectives_off lazy_hybrid_crash lazy_seeded_sampling_crash fp32_softmax_graphs_large"
     ),
     ("quantization", "kv_cache_dtype"): "quant_config_missing quantization_unsupported",
+    ("block_size", "kv_cache_dtype"): "hybrid_context_lost",
     ("kv_cache_dtype",): "fp8_cache_corrupts",
     ("QUANT_CONFIG",): "fp8_by_quant_config",
     ("PT_HPU_RECIPE_CACHE_CONFIG",): "recipe_cache",

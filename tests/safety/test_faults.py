@@ -58,6 +58,11 @@ CASES = {
     "slicing_returns_nan": ({"env": {"VLLM_BUCKETING_STRATEGY": "pad"}}, {"engine": "plugin-0.33"}),
     "fp8_cache_corrupts": ({"device": "gaudi2", "kv_cache_dtype": "fp8_inc"}, {"device": "gaudi3"}),
     "compact_gdn_state_corrupts": ({"model_shape": GDN}, {"env": {"VLLM_COMPACT_GDN": 0}}),
+    "hybrid_context_lost": (
+        {"model_shape": load_model("Qwen/Qwen3-Next-80B-A3B-Instruct"), "block_size": 256},
+        {"block_size": 128},
+    ),
+    "pooling_prompts_cut": ({"args": ["--runner", "pooling"]}, {"length": 512, "max_num_seqs": 4}),
     "long_positions_wrong": ({"length": 131_200, "max_num_seqs": 2}, {"length": 131_072}),
     "window_context_wrong": ({"model_shape": DENSE.but(uniform_window=2048)}, {"length": 2048}),
     "decode_window_too_wide": ({"model_shape": WINDOWS.but(model_type="gpt_oss")}, {"model_shape": WINDOWS}),

@@ -15,7 +15,7 @@ def fault_findings(plan: BucketPlan) -> Iterator[Finding]:
         if fault.applies(traits) and (how := fault.in_plan(plan) if fault.in_plan else "") is not None:
             avoided = fault.avoid(plan.candidate) if fault.avoid else plan.candidate
             fix, budget = advice(fault), (avoided or plan.candidate).settings.max_num_batched_tokens
-            if budget != traits.budget:
+            if budget < traits.budget:
                 fix += f" A budget of {budget} is low enough."
             mild = avoided is None or fault.rare(traits)
             yield finding(fault.code, fault.happens, fix, [how] if how else [], "warning" if mild else None)

@@ -12,7 +12,7 @@ from autotune.engine.releases import first_release
 def untuned_findings(plan: BucketPlan) -> Iterator[Finding]:
     traits, model = Traits(plan.candidate), plan.candidate.settings.model_shape
     if traits.pooling and plan.release.v1:
-        yield from _pooling(plan, traits)
+        yield from _pooling(plan)
     if model and model.tower and allows(args := traits.settings.extra_args, "image"):
         warmed = "image" in media_limits(args)
         yield finding(
@@ -30,7 +30,7 @@ def untuned_findings(plan: BucketPlan) -> Iterator[Finding]:
         )
 
 
-def _pooling(plan: BucketPlan, traits: Traits) -> Iterator[Finding]:
+def _pooling(plan: BucketPlan) -> Iterator[Finding]:
     if not plan.release.warms_pooling:
         yield finding(
             "pooling_unwarmed",
@@ -38,12 +38,4 @@ def _pooling(plan: BucketPlan, traits: Traits) -> Iterator[Finding]:
             "compiles on its first request.",
             "Send one input of each bucket's length before taking traffic, or use "
             f"{first_release(lambda release: release.warms_pooling)} or later.",
-        )
-    if traits.cuts_prompts:
-        yield finding(
-            "pooling_prompts_cut",
-            "With chunked prefill, an input that the token budget cuts gets only its first chunk's "
-            "positions, so "
-            "its result is wrong.",
-            f"Pass --no-enable-chunked-prefill --max-num-batched-tokens {max(traits.length, traits.budget)}.",
         )

@@ -37,7 +37,9 @@ def _changes(before: Candidate, after: Candidate) -> str:
         words.append("--no-enable-prefix-caching")
     if new.kv_cache_dtype != old.kv_cache_dtype:
         words.append(f"--kv-cache-dtype {new.kv_cache_dtype} (QUANT_CONFIG must leave the KV cache out)")
-    return " and ".join(words)
+    if new.block_size != old.block_size:
+        words.append(f"--block-size {new.block_size}")
+    return " and ".join([*words, *new.extra_args[len(old.extra_args) :]])
 
 
 def faulty_prompt_buckets(candidate: Candidate, shapes: Ints, block_size: int | None = None) -> Mask:

@@ -114,6 +114,22 @@ _WRONG_OUTPUT = (
         avoid=workarounds.with_variable(INPUT_REUSE, "0"),
     ),
     Fault(
+        "hybrid_context_lost", _26_AND_30, "A", "#1986",
+        "This hybrid model's kernel block is larger than the block of its prompt buckets, so a prompt's "
+        "later "
+        "chunks lose their context, and the output is wrong.",
+        "Use a --block-size or --kv-cache-dtype that gives a block size other than a multiple of 768.",
+        lambda c: c.kernel_block_too_large and (c.cuts_prompts or c.prefix_caching),
+        avoid=workarounds.with_usual_block_size,
+    ),
+    Fault(
+        "pooling_prompts_cut", _FROM_26, "A", "the runner's source",
+        "With chunked prefill, an input that the token budget cuts is pooled from wrong positions, so its "
+        "result is wrong.",
+        "Pass --no-enable-chunked-prefill, with --max-num-batched-tokens at least --max-model-len.",
+        lambda c: c.pooling and c.cuts_prompts, avoid=workarounds.with_whole_prompts,
+    ),
+    Fault(
         "long_positions_wrong", _ONLY_26, "A", "cookbook rope-cpu-cache",
         f"A request that passes {_ROPE_POSITIONS:,} tokens gets a wrong RoPE table, so its output is wrong.",
         f"Pass --max-model-len {_ROPE_POSITIONS}, which refuses such requests.",

@@ -46,6 +46,10 @@ class Traits:
         return layout_of(self.candidate)
 
     @property
+    def kernel_block_too_large(self) -> bool:
+        return self.hybrid and self.layout.decode_block_size > self.layout.prompt_block_size
+
+    @property
     def fp32_softmax(self) -> bool:
         stated = self.env.get("VLLM_FP32_SOFTMAX")
         return self.model_type in _FP32_SOFTMAX_TYPES if stated is None else names.truthy(stated)

@@ -7,6 +7,7 @@ from autotune.engine import variables as names
 from autotune.engine.bucketing.spacing import round_up
 from autotune.engine.faults.traits import Traits, least_token_budget
 from autotune.engine.faults.triggers import MASK_LIMIT
+from autotune.engine.layout import USUAL_BLOCK_SIZE, layout_of
 
 _BUDGET_STEPS = (1024, 256)  # multiples of every chunk size; attention slicing needs the first
 
@@ -31,6 +32,27 @@ def with_bf16_cache(candidate: Candidate) -> Candidate:
     blocks = candidate.settings.kv_blocks
     settings = candidate.settings.but(kv_cache_dtype="auto", kv_blocks=blocks and max(1, blocks // 2))
     return candidate.but(settings=settings)
+
+
+def with_usual_block_size(candidate: Candidate) -> Candidate | None:
+    settings = candidate.settings
+    changed = candidate.but(settings=settings.but(block_size=USUAL_BLOCK_SIZE))
+    if Traits(changed).kernel_block_too_large:
+        return None
+    old, new = (layout_of(each).scheduler_block_size for each in (candidate, changed))
+    return changed.but(
+        settings=changed.settings.but(kv_blocks=settings.kv_blocks and settings.kv_blocks * old // new)
+    )
+
+
+def with_whole_prompts(candidate: Candidate) -> Candidate | None:
+    """None where a whole prompt of the model length would return NaN instead."""
+    settings = candidate.settings
+    budget = max(settings.max_num_batched_tokens, round_up(settings.max_model_len, settings.block_size))
+    args = (*settings.extra_args, "--no-enable-chunked-prefill")
+    return with_small_masks(
+        candidate.but(settings=settings.but(max_num_batched_tokens=budget, extra_args=args))
+    )
 
 
 def with_small_masks(candidate: Candidate) -> Candidate | None:
