@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.output import JsonFlag, print_json, print_notes
+from autotune.cli.output import JsonFlag, print_json, print_note, print_notes
 
 _FORMATS = "shell, env, buckets, json, docker, compose, kubernetes, kubernetes-patch or helm."
 
@@ -36,9 +36,9 @@ def export(
     from autotune.core.text import one_line
     from autotune.presets.preset import Target
     from autotune.presets.render import preset_warnings, render_preset, write_preset
-    from autotune.study.store import load_study
+    from autotune.sweep.rebuild import open_study
 
-    study, target = load_study(folder), Target(image, name, hugepages, replicas, runtime_class)
+    study, target = open_study(folder, print_note), Target(image, name, hugepages, replicas, runtime_class)
     form = (form or ("json" if as_json else "shell")).lower()
     about = {"pick": pick, "format": form, "source": study.config(pick).result.source}
     if output is None:

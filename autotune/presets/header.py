@@ -22,6 +22,7 @@ from autotune.study.study import Study
 VERSION = 1  # of the presets' layout
 MARK = "autotune preset"
 _SOURCES = {"predicted": "predicted", "measured": "measured", "cpu": "on a CPU, not a Gaudi"}
+_MOST_SHAPES = 20
 _LABEL_WIDTH = 10  # "Workload: "
 _WIDTH = 106  # with the comment mark, within 110 columns
 
@@ -39,12 +40,21 @@ def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
         *([("Worst", str(config.worst_case))] if config.worst_case else []),
         ("Checked", config.checked),
         ("Verify", _verification(study, pick, config)),
+        *_unwarmed(config.predicted or config.result),
         *(("UNSAFE", f"{finding.message} {finding.fix}".strip()) for finding in config.unsafe),
         *(("Note", remark) for remark in dict.fromkeys((*config.remarks, *config.result.caveats))),
         *(("Note", note) for note in _notes(study, config)),
         *_secrets(secrets_of(study, config.candidate)),
         *left_out_lines(left_out_of(study, config.candidate)),
     ]
+
+
+def _unwarmed(result: Result) -> Header:
+    shapes = result.unwarmed[:_MOST_SHAPES]
+    more = (result.unwarmed_shapes or 0) - len(shapes)
+    text = ", ".join(map(str, shapes)) + (f" and {more:,} more" if more > 0 else "")
+    source = _SOURCES[result.source_of("unwarmed_shapes")]
+    return [("Unwarmed", f"these shapes of the workload compile ({source}): {text}")] if shapes else []
 
 
 def _secrets(secrets: Secrets) -> Header:

@@ -94,6 +94,11 @@ def test_the_engines_own_timeouts_are_raised_and_never_lowered():
     assert env_of(tensor_parallel_size=2, env={step: "9000"})[step] == "9000"
 
 
+def test_the_header_lists_the_shapes_that_stay_unwarmed():
+    study = make_study(figures={"unwarmed": ((1, 2046, 49),), "unwarmed_shapes": 3})
+    assert "(predicted): (1, 2046, 49) and 2 more" in render_preset(study, "ranges", "shell")
+
+
 def test_a_pod_may_have_a_runtime_class():
     assert "runtimeClassName" not in deployment(make_study())[1]
     assert deployment(make_study(), runtime_class="habana")[1]["runtimeClassName"] == "habana"

@@ -1,0 +1,1 @@
+"""One editor for each format of a deployment."""

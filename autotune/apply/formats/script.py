@@ -1,0 +1,125 @@
+"""Shell scripts, whose server may be a `docker run`."""
+
+import re
+import shlex
+
+from autotune.apply import shell_editor
+from autotune.apply.durations import health_check_seconds
+from autotune.apply.editor import Editor, digest
+from autotune.apply.splice import UnsafeEditError, cut_lines, insert
+from autotune.core.origin import origin_of
+from autotune.engine.variables import FROM_FILE
+from autotune.inputs.files.server import Launch
+from autotune.presets.cold_start import ColdStart
+from autotune.presets.formats.container import BUCKET_PATH
+
+# The script's own folder, in sh and in bash, whether it is run or sourced.
+_FOLDER = '$(cd "$(dirname "${BASH_SOURCE:-$0}")" && pwd)'
+_LOCATOR = re.compile(rf'^(AUTOTUNE_BUCKETS_\w+)="{re.escape(_FOLDER)}/[\w.-]+"$', re.MULTILINE)
+_MOUNT = re.compile(rf"""(?:-v|--volume|--mount)[ =](?=\S*{re.escape(BUCKET_PATH)})\S+""")
+_EXEC = re.compile(r"\b(?:docker|podman|nerdctl) +(?:container +)?exec\b")
+_HEALTH = re.compile(r"""--health-(start-period|interval|retries)[ =]+["']?([^\s"']+)""")
+
+
+class ScriptEditor(Editor):
+    @property
+    def launch(self) -> Launch:
+        if self.server.launch is None:
+            raise UnsafeEditError("The command that starts the server is not written out in the file.")
+        return self.server.launch
+
+    def add_variable(self, name: str, value: str) -> None:
+        text, launch = self.draft.text, self.launch
+        styles = {assignment.style for assignment in self.server.assignments}
+        exports = "export" in styles and "prefix" not in styles and len(self.draft.servers) == 1
+        unread = not shell_editor.is_referenced(text, name)
+        if exports and unread and shell_editor.starts_statement(text, launch.span[0]):
+            self.draft.text = shell_editor.line_above(text, launch.span[0], f"export {name}={value}")
+        else:
+            self.draft.text = shell_editor.words_before(text, launch.program_at, f"{name}={value}")
+
+    def hide_variable(self, name: str) -> None:
+        text, at = self.draft.text, self.launch.program_at
+        builtin = re.compile(r"(?:(?:exec|time|command) +)*").match(text, at)
+        at = builtin.end() if builtin else at
+        joined = text.startswith("env -u ", at)
+        self.draft.text = insert(text, at + 4 * joined, f"-u {name} " if joined else f"env -u {name} ")
+
+    def add_arguments(self, words: tuple[str, ...]) -> None:
+        text, (start, end) = self.draft.text, self.launch.span
+        # The last argument may be inside the `bash -c` of a container.
+        last = origin_of(self.server.arguments[-1]) if self.server.arguments else None
+        if last and last.span and start < last.span[1] < end and shell_editor.is_quoted(text, last.span[1]):
+            end = last.span[1]
+        self.draft.text = shell_editor.words_after(text, end, shlex.join(words))
+
+    def add_bucket_file(self, content: str) -> None:
+        if not shell_editor.is_quoted(self.draft.text, self.launch.program_at):
+            self.set_variable(FROM_FILE, f'"${self._locate(content)}"')
+            return
+        # An inner shell would split a path that is pasted into its script, so it inherits the variable.
+        line = f'export {FROM_FILE}="{_FOLDER}/{self._beside(content)}"'
+        self.draft.text = shell_editor.line_at_top(self.draft.text, line)
+
+    def remove_bucket_file(self) -> None:
+        super().remove_bucket_file()
+        for found in reversed(list(_LOCATOR.finditer(self.draft.text))):
+            if not shell_editor.is_referenced(self.draft.text, found[1]):
+                self.draft.text = cut_lines(self.draft.text, found.span())
+
+    def _locate(self, content: str) -> str:
+        """A variable with the bucket file's path, wherever the two files are moved together."""
+        name, file = f"AUTOTUNE_BUCKETS_{digest(content).upper()}", self._beside(content)
+        if f"{name}=" not in self.draft.text:
+            self.draft.text = shell_editor.line_at_top(self.draft.text, f'{name}="{_FOLDER}/{file}"')
+        return name
+
+    def _beside(self, content: str) -> str:
+        file = self.sibling(content).name
+        self.draft.note("bucket_file_beside", f"Keep {file} beside the script, wherever that runs.")
+        return file
+
+    def allow_start(self, start: ColdStart) -> None:
+        self.draft.note("start_time", f"Check that whatever waits for the server {start}")
+
+
+class DockerEditor(ScriptEditor):
+    def _add_option(self, words: str) -> None:
+        if self.launch.image_at is None:
+            raise UnsafeEditError("The image of `docker run` is not written out in the file.")
+        self.draft.text = shell_editor.words_before(self.draft.text, self.launch.image_at, words)
+
+    def _options(self, pattern: re.Pattern[str]) -> list[re.Match[str]]:
+        return list(pattern.finditer(self.draft.text, self.launch.span[0], self.launch.image_at or 0))
+
+    def add_variable(self, name: str, value: str) -> None:
+        self._add_option(f"-e {name}={value}")
+
+    def hide_variable(self, name: str) -> None:
+        Editor.hide_variable(self, name)
+
+    def add_bucket_file(self, content: str) -> None:
+        if self._options(_EXEC) or shell_editor.is_quoted(self.draft.text, self.launch.program_at):
+            raise UnsafeEditError(
+                "The pick's bucket file cannot be mounted by `docker exec`, or from inside quotes.",
+                "Use --pick ranges, which needs variables alone.",
+            )
+        self._add_option(f'-v "${self._locate(content)}:{BUCKET_PATH}:ro"')
+        self.set_variable(FROM_FILE, BUCKET_PATH)
+
+    def remove_bucket_file(self) -> None:
+        Editor.remove_bucket_file(self)
+        for mount in reversed(self._options(_MOUNT)):
+            self.draft.text = shell_editor.cut_words(self.draft.text, mount.span())
+        super().remove_bucket_file()
+
+    def allow_start(self, start: ColdStart) -> None:
+        stated = {found[1].replace("-", "_"): found for found in self._options(_HEALTH)}
+        if not stated and not self._options(re.compile("--health-cmd")):
+            super().allow_start(start)
+        elif health_check_seconds({name: found[2] for name, found in stated.items()}) < start.seconds:
+            if "start_period" in stated:
+                self.replace_word(stated["start_period"].span(2), f"{start.seconds}s")
+            else:
+                self._add_option(f"--health-start-period {start.seconds}s")
+            self.draft.note("probe_raised", f"The health check now {start}")
