@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.output import JsonFlag, print_json
+from autotune.cli.output import JsonFlag, print_json, print_note
 
 
 def verify(
@@ -29,10 +29,10 @@ def verify(
 ) -> None:
     """Start a pick and the baseline on a card, and check that they give the same answers."""
     from autotune.core.units import parse_seconds
-    from autotune.study.store import load_study
+    from autotune.sweep.rebuild import open_study
 
     stall_seconds = parse_seconds(stall_timeout, "--stall-timeout") if stall_timeout else None
-    loaded = load_study(study.expanduser())
+    loaded = open_study(study.expanduser(), print_note)
     loaded.config(pick)
 
     from autotune.cli.views.verify import phase_line, print_verdict, refresh_report

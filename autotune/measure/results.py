@@ -60,8 +60,9 @@ def kv_blocks_of(candidate: Candidate, start: LoggedStart) -> int | None:
 
 
 def known_misses(candidate: Candidate, logged: int | None) -> int | None:
-    """A decode's second block list compiles without a word, so there a silent log proves nothing."""
-    return None if logged == 0 and layout_of(candidate).window_blocks else logged
+    """A silent log proves nothing of a pooling model, or of a decode's second block list."""
+    layout = layout_of(candidate)
+    return None if logged == 0 and (layout.pooling or layout.window_blocks) else logged
 
 
 def _blank(candidate: Candidate) -> Result:

@@ -10,6 +10,7 @@ from autotune.engine.coverage.reach import coverable
 from autotune.logs.start import LoggedStart, Unwarmed
 from autotune.measure.applied import compare_with_log
 from autotune.measure.checks import failed, passed, skipped
+from autotune.measure.results import known_misses
 
 _NO_BUCKETS = "vLLM has no buckets on the CPU"
 _MOST_EXAMPLES = 3
@@ -45,15 +46,12 @@ def check_compiles(plan: BucketPlan, start: LoggedStart) -> Check:
         fix = "Each one stalls live requests. `autotune explain` on the log names the range that misses."
         detail = f"{plural(len(avoidable), 'shape')} compiled under load, such as {_examples(avoidable)}."
         return failed("compiles", detail, fix, shapes=len(avoidable))
-    unlogged = " The engine logs no compile for a window's block list." if plan.layout.window_blocks else ""
+    detail = "Nothing compiled under load."
     if misses:
-        detail = (
-            f"Only shapes that {plan.release.id} cannot warm were compiled: {_examples(misses)}.{unlogged}"
-        )
-        return passed("compiles", detail, shapes=len(misses))
-    if unlogged:
-        return passed("compiles", f"No compile was logged under load.{unlogged}", shapes=0)
-    return passed("compiles", "Nothing compiled under load.", shapes=0)
+        detail = f"Only shapes that {plan.release.id} cannot warm were compiled: {_examples(misses)}."
+    elif known_misses(plan.candidate, 0) is None:
+        detail = "No compile was logged under load, but for this kind of model the engine does not log all."
+    return passed("compiles", detail, shapes=len(misses))
 
 
 def _is_beyond_the_release(plan: BucketPlan, miss: Unwarmed) -> bool:

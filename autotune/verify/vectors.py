@@ -94,6 +94,8 @@ async def check_neighbours(client: Client, model: str) -> Check:
         return skipped(copying.NAME, "refused", f"the server refuses text prompts ({refusal})")
     if not all(np.isfinite(vector).all() for vector in vectors):
         return failed(copying.NAME, "Its vectors hold values that are not numbers.", copying.FIX)
+    if not any(vector.any() for vector in vectors):
+        return failed(copying.NAME, "It answers every text with zeros.", copying.FIX)
     if len(vectors[0]) < _LEAST_DIMENSIONS or len({len(vector) for vector in vectors}) > 1:
         return skipped(
             copying.NAME, "scores", "the model gives no embeddings, and no score is known to be right"

@@ -46,8 +46,8 @@ class Startup:
         if launch.bucketing != "per_dimension" and not self.plan.lookup(phase, shape).warmed:
             missed = f"{phase.title()} bucket for {shape} was not prepared."
             self.log.warning("common.py:288", f"{missed} Adding new bucket: {padded}")
-        if self.law.blocks_are_tokens:
-            return  # fork-1.17 compiles silently
+        if self.law.blocks_are_tokens or launch.family.pooling:
+            return  # these compile silently
         quoted = launch.minor != 10 if launch.is_plugin else launch.minor >= 21
         numbers = ", ".join(map(str, self._shown(phase, padded)))
         message = f"Configuration: ({repr(phase) if quoted else phase}, {numbers}) was not warmed-up!"

@@ -21,7 +21,7 @@ class Embedder:
     [
         (Embedder(), "passed"),
         (Embedder("wrong_words"), "failed"),
-        (Embedder(change=np.zeros_like), "failed"),
+        (Embedder(change=lambda vector: np.zeros(1)), "failed"),
         (Embedder(change=lambda vector: vector * np.nan), "failed"),
         (Embedder(change=lambda vector: vector[:1]), "skipped"),
     ],
