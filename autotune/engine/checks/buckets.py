@@ -169,7 +169,8 @@ def _many(plan: BucketPlan) -> Iterator[Finding]:
     yield finding(
         "many_buckets",
         f"Every cold start warms {len(plan.prompt):,} prompt and {len(plan.decode):,} decode buckets "
-        f"({batches} batch sizes, {blocks} context sizes). At the 1 to 14 s a bucket that others have "
+        f"({plural(batches, 'batch size')}, {plural(blocks, 'context size')}). "
+        "At the 1 to 14 s a bucket that others have "
         f"reported, that is {least} to {most}.",
         "Use larger steps, and size the start-up probe for it. `autotune predict` estimates the time for "
         "your model; `autotune sweep --max-warmup 5m` finds buckets that fit.",
