@@ -46,6 +46,12 @@ def study_of(server: Server) -> Study:
     return replace(study, spec=study.spec.but(baseline=baseline), outcome=outcome)
 
 
+def is_engine(server: Server) -> bool:
+    """As against a client's or a build's file that only mentions vLLM."""
+    states_config = "model" in server.inputs.settings or any("_BUCKET_" in name for name in server.inputs.env)
+    return server.problem is None and states_config
+
+
 def passes_schema(path: Path, form: str) -> bool:
     try:
         check_schema(path, form)
@@ -88,7 +94,7 @@ def main() -> int:
                 servers = read_servers(path)
             except InputError:
                 continue  # which files are read is another benchmark's question
-            found = next((pair for pair in enumerate(servers) if pair[1].problem is None), None)
+            found = next((pair for pair in enumerate(servers) if is_engine(pair[1])), None)
             if found is None or taken[found[1].format] >= options.each:
                 continue
             index, server = found

@@ -56,7 +56,7 @@ def _configs(preset: Preset) -> list[Candidate]:
 
 
 def has_command(server: Server) -> bool:
-    return server.format != "env"
+    return server.inputs.has_command or (server.format != "env" and bool(server.arguments))
 
 
 def _settings_of(server: Server, preset: Preset) -> EngineSettings:

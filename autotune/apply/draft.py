@@ -19,6 +19,7 @@ class Draft:
     path: Path
     text: str
     index: int  # of the server that changes
+    given: dict[str, str]  # the variables that the file's caller sets
     siblings: dict[Path, str] = field(default_factory=dict)  # new files
     notes: list[Message] = field(default_factory=list)
     _read: tuple[str, list[Server]] | None = None
@@ -26,7 +27,10 @@ class Draft:
     @property
     def servers(self) -> list[Server]:
         if self._read is None or self._read[0] != self.text:
-            self._read = self.text, read_servers(self.path, self.text, unwritten=self.siblings)
+            self._read = (
+                self.text,
+                read_servers(self.path, self.text, unwritten=self.siblings, given=self.given),
+            )
         return self._read[1]
 
     @property

@@ -14,13 +14,15 @@ from autotune.apply.formats.env_file import EnvFileEditor
 from autotune.apply.formats.kubernetes import KubernetesEditor
 from autotune.apply.formats.script import DockerEditor, ScriptEditor
 from autotune.apply.saved_file import SavedFile
-from autotune.apply.splice import UnsafeEditError
+from autotune.apply.splice import UnsafeEditError, splice
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
+from autotune.engine.variables import is_engine_variable
 from autotune.inputs.files.read import read_servers
 from autotune.inputs.files.select import select_server
 from autotune.inputs.files.server import DeploymentFormat, Server
 from autotune.presets import recipe_cache
+from autotune.presets.header import MARK
 from autotune.presets.preset import Preset, Target
 from autotune.presets.render import check_starts, pick_warnings
 from autotune.study.study import Study
@@ -71,22 +73,32 @@ def plan_edits(study: Study, pick: str, path: Path, select: str | None = None) -
     path = path.expanduser()
     saved = SavedFile.read(path)
     named = path.absolute()  # a script finds its siblings beside the name that it is run by
-    servers = read_servers(named, saved.text)
+    # What the sweep was told with --env, such as the $NUM_CARDS of a Compose file.
+    given = {name: value for name, value in study.spec.baseline.env.items() if not is_engine_variable(name)}
+    servers = read_servers(named, saved.text, given=given)
     model = preset.candidate.settings.model
+    if select is None and len(servers) > 1 and Path(study.spec.deployment_path or "").name == path.name:
+        select = next((each.name for each in servers if each.name == study.spec.deployment_server), None)
     server = select_server(servers, select, model)
     editor = _editor(server, path)
     notes = check_same_server(server, preset, str(path))
-    draft = Draft(named, saved.text, servers.index(server))
+    draft = Draft(named, saved.text, servers.index(server), given)
     change = change_for(server, preset)
     untouched = draft.meaning(*change.names)
     editor(draft, preset).edit(change)
+    if change.names:
+        _renew_recipe_cache(draft, preset)
     if (wrong := remaining(draft.server, preset)) or draft.meaning(*change.names) != untouched:
         what = f"have the pick's {', '.join(wrong)}" if wrong else "keep everything else"
         raise UnsafeEditError(f"Once edited, {path} would not {what}, so it was left alone.")
     contents = _new_siblings(draft)
     if draft.text != saved.text:
         contents[saved] = saved.content_for(draft.text)
-        notes += draft.notes + _recipe_notes(server)
+        if f"# {MARK} v" in saved.text:
+            draft.note(
+                "header_stale", "The file's header still describes the config that it was exported for."
+            )
+        notes += draft.notes
     return _with_diff(contents, servers, [*dict.fromkeys(notes), *_pick_notes(preset)])
 
 
@@ -118,14 +130,21 @@ def _new_siblings(draft: Draft) -> dict[SavedFile, str]:
     return {file: text for file, text in files.items() if file.content is None}
 
 
-def _recipe_notes(server: Server) -> list[Message]:
-    if not any(assignment.name == recipe_cache.VARIABLE for assignment in server.assignments):
-        return []
+def _renew_recipe_cache(draft: Draft, preset: Preset) -> None:
+    """A folder that a preset named after its config follows the pick. The user's own is theirs to empty."""
+    spans = [found.span for found in draft.server.assignments if found.name == recipe_cache.VARIABLE]
+    if not spans:
+        return
+    if (span := spans[-1]) and len(draft.servers) == 1:
+        written = draft.text[span[0] : span[1]]
+        if (renewed := recipe_cache.rekeyed(written, preset.key)) != written:
+            draft.text = splice(draft.text, span, renewed)
+            return
     text = (
         f"Empty the folder in {recipe_cache.VARIABLE}, or name a new one: a recipe cache that is reused "
         "across bucket settings has crashed engines."
     )
-    return [Message("recipe_cache_stale", text)]
+    draft.note("recipe_cache_stale", text)
 
 
 def _pick_notes(preset: Preset) -> list[Message]:

@@ -31,6 +31,11 @@ def with_key(env: Mapping[str, str], key: str, default_root: str) -> dict[str, s
     return {**env, VARIABLE: f"{root.removesuffix('/')}/autotune-recipes-{key}{slash}{comma}{options}"}
 
 
+def rekeyed(text: str, key: str) -> str:
+    """A value that `with_key` made, for another config."""
+    return _KEYED.sub(f"/autotune-recipes-{key}", text)
+
+
 def without_key(env: Mapping[str, str]) -> dict[str, str]:
     """The env as it was before `with_key`."""
     value, keys = _KEYED.subn("", env.get(VARIABLE, ""))

@@ -7,6 +7,8 @@ import yaml
 
 from autotune.apply.plan import plan_edits
 from autotune.core.errors import InputError
+from autotune.presets.recipe_cache import config_key
+from autotune.presets.render import write_preset
 from tests.apply.checks import apply_and_check, check_schema, with_picks
 from tests.presets.studies import make_study, save
 from tests.support import LLAMA_8B, autotune
@@ -122,6 +124,20 @@ def test_a_probe_is_only_ever_raised(saved, stated, expected):
     assert expected <= containers_of(path)[0]["startupProbe"]["failureThreshold"] <= max(stated, 400)
 
 
+def test_a_variable_that_another_server_shares_is_hidden_and_can_come_back(saved):
+    path = saved("serve.sh", f"export VLLM_DECODE_BS_BUCKET_STEP=8\n{SERVE} &\nvllm serve other/model\n")
+    for pick in ("recommended", "ranges"):
+        apply_and_check(STUDY, pick, path)
+
+
+@pytest.mark.parametrize("form", ["env", "docker", "compose", "kubernetes", "helm"])
+def test_an_exported_preset_takes_the_next_pick_with_a_new_recipe_cache(tmp_path, form):
+    path = write_preset(STUDY, "recommended", form, tmp_path / "preset")[0]
+    apply_and_check(STUDY, "ranges", path)
+    assert f"recipes-{config_key(STUDY.config('ranges').candidate)}" in path.read_text()
+    assert "/etc/autotune" not in path.read_text()
+
+
 def test_the_diff_shows_no_secret(saved):
     data = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"x": "swordfish"}}
     env = [{"name": "DB_PASSWORD", "value": "swordfish"}]
@@ -146,6 +162,7 @@ INTEL = "vault.habana.ai/gaudi-docker/1.24.1/ubuntu24.04/habanalabs/vllm-0.26.0-
         ("a.sh", f"PT_HPU_LAZY_MODE=1 {SERVE}", "PT_HPU_LAZY_MODE"),
         ("a.sh", f"{SERVE} --enforce-eager", "--enforce-eager"),
         ("a.sh", f"{SERVE} &\n{SERVE} --port 1", "--select"),
+        ("a.sh", "export VLLM_SKIP_WARMUP=true\n./start", "none that is seen to start"),
         ("a.sh", f"docker run -e MODEL={LLAMA_8B} {INTEL}", "entrypoint"),
         ("a.yaml", f"model: {LLAMA_8B}\nmax-model-len: 4096\nmax-num-seqs: 32\n", "holds only arguments"),
         (

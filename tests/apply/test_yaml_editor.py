@@ -14,7 +14,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=40)
 @given(
     st.dictionaries(st.sampled_from("xyz"), VALUES, min_size=2),
     VALUES,

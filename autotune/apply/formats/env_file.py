@@ -10,9 +10,18 @@ from autotune.engine.variables import FROM_FILE
 from autotune.inputs.files.server import Assignment, Span
 from autotune.presets.cold_start import ColdStart
 
+_COMMAND = re.compile(r"^[ \t]*(?!(?:set|unset|export|echo|fi)\b|\w+=)[\w./$]", re.MULTILINE)
+
 
 class EnvFileEditor(Editor):
     def edit(self, change: Change) -> None:
+        # New lines go at the end, which is too late for a command that the file runs.
+        ends = [(found.statement or found.span or (0, 0))[1] for found in self.server.assignments]
+        if _COMMAND.search(self.draft.text, line_end(self.draft.text, max(ends)) if ends else 0):
+            raise UnsafeEditError(
+                f"{self.draft.path.name} runs commands, but none that is seen to start vLLM.",
+                "Apply the pick to the file that has the `vllm serve` line, or to one of variables alone.",
+            )
         if any(getattr(note, "code", "") == "env_file_for_entrypoint" for note in self.server.inputs.notes):
             text = (
                 "Warning: if this file feeds the entrypoint of Intel's image, do not use this change. That "

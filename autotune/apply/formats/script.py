@@ -6,7 +6,7 @@ import shlex
 from autotune.apply import shell_editor
 from autotune.apply.durations import health_check_seconds
 from autotune.apply.editor import Editor, digest
-from autotune.apply.splice import UnsafeEditError, cut_lines, insert
+from autotune.apply.splice import UnsafeEditError, cut_lines, insert, splice
 from autotune.core.origin import origin_of
 from autotune.engine.variables import FROM_FILE
 from autotune.inputs.files.server import Launch
@@ -29,6 +29,10 @@ class ScriptEditor(Editor):
         return self.server.launch
 
     def add_variable(self, name: str, value: str) -> None:
+        if hidden := re.compile(rf"env -u {name} (?!-u )|-u {name} ").search(
+            self.draft.text, *self.launch.span
+        ):
+            self.draft.text = splice(self.draft.text, hidden.span(), "")
         text, launch = self.draft.text, self.launch
         styles = {assignment.style for assignment in self.server.assignments}
         exports = "export" in styles and "prefix" not in styles and len(self.draft.servers) == 1
