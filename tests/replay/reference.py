@@ -177,7 +177,7 @@ class Reference:
         ]
         in_flight = int(load.value) if load.kind == "concurrency" else len(workload)
         self.waiting, self.unsent = deque(self.requests[:in_flight]), deque(self.requests[in_flight:])
-        self.running, self.steps, self.forwards = [], [], []
+        self.running, self.steps, self.forwards, self.rows, self.seen = [], [], [], [], set()
         self.clock = self.began = self.seen_until = self.preemptions = self.unwarmed = 0
 
     def run(self, keep_steps=False):
@@ -196,8 +196,11 @@ class Reference:
                 else:
                     chunks.append([tokens, request.computed])
             self.forwards, self.first_alone = [], False
-            if batch:
-                self.pool(batch) if self.layout.pooling else self.execute(chunks, decodes)
+            if batch and self.layout.pooling:
+                self.pool(batch)
+            elif batch:
+                batches_prompts = self.release.v1 and self.plan.max_prompt_batch > 1
+                self.execute(self.in_runner_order(batch, decodes) if batches_prompts else chunks, decodes)
             if batch and keep_steps:
                 self.note(chunks, decodes, self.preemptions - earlier)
             self.advance(batch)
@@ -206,6 +209,23 @@ class Reference:
                 self.cache.release(request)
                 (self.running if request in self.running else self.waiting).remove(request)
         return self
+
+    def in_runner_order(self, batch, decodes):
+        tokens = dict(batch)
+        rows = [request if request in tokens else None for request in self.rows]
+        for request in sorted((r for r in tokens if r not in rows), key=lambda r: r in self.seen):
+            rows.append(None)
+            rows[rows.index(None)] = request
+        while None in rows:
+            if (last := rows.pop()) is not None:
+                rows[rows.index(None)] = last
+        early = [i for i in range(len(decodes)) if rows[i] not in decodes]
+        late = [i for i in range(len(decodes), len(rows)) if rows[i] in decodes]
+        for i, j in zip(early, reversed(late), strict=True):
+            rows[i], rows[j] = rows[j], rows[i]
+        self.rows = rows
+        self.seen.update(rows)
+        return [[tokens[request], request.computed] for request in rows[len(decodes) :]]
 
     def can_admit(self):
         has_slot = len(self.running) < (1 if self.first_alone else self.settings.max_num_seqs)

@@ -45,31 +45,31 @@ def take_state(pool: Pool, prefixes: PrefixIndex, seq: Row) -> None:
 def drop_old_states(pool: Pool, seq: Row) -> None:
     """As vLLM does it: under async scheduling some are passed over, and stay until the request ends."""
     needed = (seq.computed - seq.in_flight - 1) // pool.config.block_size
-    index = needed - 1
-    while index >= 0 and pool.states[seq.slot, index, 0] > 0:
-        _drop_state(pool, seq, index)
-        index -= 1
-    if 0 <= seq.last_state < needed:
-        _drop_state(pool, seq, seq.last_state)
+    for group in range(pool.config.state_groups):
+        index = needed - 1
+        while index >= 0 and pool.states[seq.slot, index, group] > 0:
+            _drop_state(pool, seq, index, group)
+            index -= 1
+        if 0 <= seq.last_state < needed:
+            _drop_state(pool, seq, seq.last_state, group)
 
 
 @compiled
 def drop_states(pool: Pool, seq: Row, below: int) -> None:
-    for index in range(min(below, pool.states.shape[1]) - 1, -1, -1):
-        _drop_state(pool, seq, index)
+    for group in range(pool.config.state_groups):
+        for index in range(min(below, pool.states.shape[1]) - 1, -1, -1):
+            _drop_state(pool, seq, index, group)
 
 
 @compiled
-def _drop_state(pool: Pool, seq: Row, index: int) -> None:
-    config = pool.config
-    full = config.caches_states and (index + 1) * config.block_size <= seq.computed
-    for group in range(config.state_groups):
-        block_id = pool.states[seq.slot, index, group]
-        if block_id > 0:
-            pool.states[seq.slot, index, group] = -block_id
-            if full and pool.blocks[block_id].key == NO_KEY:
-                pool.blocks[block_id].key = private_key(pool, seq, index) - 1 - group
-            let_go(pool, block_id, full, 0)
+def _drop_state(pool: Pool, seq: Row, index: int, group: int) -> None:
+    block_id = pool.states[seq.slot, index, group]
+    if block_id > 0:
+        pool.states[seq.slot, index, group] = -block_id
+        full = pool.config.caches_states and (index + 1) * pool.config.block_size <= seq.computed
+        if full and pool.blocks[block_id].key == NO_KEY:
+            pool.blocks[block_id].key = private_key(pool, seq, index) - 1 - group
+        let_go(pool, block_id, full, 0)
 
 
 @compiled

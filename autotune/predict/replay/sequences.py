@@ -21,7 +21,7 @@ def first_waiting(queue: Queue) -> Row:
     seq = queue.sequences[queue.order[now.running]]
     if now.active == now.running:
         request = queue.requests[now.taken]
-        seq.request = now.taken
+        seq.request, seq.has_row, seq.has_run = now.taken, False, False
         seq.prompt = seq.tokens = request.prompt
         seq.final_tokens = request.prompt + request.output
         now.taken += 1

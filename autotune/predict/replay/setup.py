@@ -43,7 +43,7 @@ def start_engine(
     )
     forwards, steps = np.zeros(rows, state.FORWARD), np.empty(rows, state.STEP)
     return Engine(
-        Queue(config, now, requests, sequences, np.arange(slots)),
+        Queue(config, now, requests, sequences, np.arange(slots), np.zeros(slots, np.int64)),
         Pool(config, now, _blocks(plan, config), np.zeros((slots, table_width), np.int32), states),
         _prefix_index(workload, config),
         Buckets(config, now, listed, _padding_table(plan, slots, table_width)),

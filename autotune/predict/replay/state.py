@@ -44,6 +44,9 @@ SEQUENCE = integers(
     "top_place",  # the highest place of its blocks in device memory
     "in_flight",  # under async scheduling, the tokens of the step that is still running
     "leaves_in",  # steps until a finished sequence gives up its slot and its blocks; 0 if unfinished
+    "has_row",  # in the runner's batch
+    "has_run",
+    "last_step",  # counted from 1
     "last_state",  # a hybrid's: the block before the newest one with a state
     "shared_tokens",  # a hybrid's: a prefix that is cached without its state
 )
@@ -72,6 +75,7 @@ COUNTERS = integers(
     "taken",  # requests that have had a slot
     "active",
     "running",
+    "rows",
     "free_blocks",
     "lowest_free",  # no free block has a lower id
     "buckets",
@@ -115,6 +119,7 @@ class Queue(NamedTuple):
     requests: Rows
     sequences: Rows
     order: Ints
+    rows: Ints  # slots in the order of the runner's batch; kept only where prompts are batched
 
 
 class Buckets(NamedTuple):

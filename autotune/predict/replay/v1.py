@@ -15,6 +15,7 @@ from autotune.predict.replay.recurrent import (
     resume_state,
     take_state,
 )
+from autotune.predict.replay.rows import arrange_rows
 from autotune.predict.replay.sequences import (
     admit,
     advance,
@@ -146,8 +147,12 @@ def prefill(queue: Queue, buckets: Buckets, device: Device, scheduled: int) -> i
     """Run the step's prompt chunks, in order and in as few batches as allowed. Returns their number."""
     config = queue.config
     chunks = count = query = context = ids = 0
+    order = queue.order
+    if config.max_prompt_batch > 1:
+        arrange_rows(queue, scheduled)
+        order, scheduled = queue.rows, queue.now.rows
     for index in range(scheduled):
-        seq = queue.sequences[queue.order[index]]
+        seq = queue.sequences[order[index]]
         if seq.decoding or seq.scheduled == 0:
             continue
         its_context = 0 if config.pooling else -(-seq.computed // config.prompt_block_size)
