@@ -73,7 +73,7 @@ def test_devices_and_sizes_are_compared_at_their_own_prices(study):
     older = rows["gaudi2", 1]
     assert older.requests_per_second < plan.main.requests_per_second
     assert (older.card_price, plan.main.card_price) == (1, 2)
-    assert any("Gaudi 2 is outside the evidence" in caveat for caveat in plan.caveats)
+    assert any("on Gaudi 2 rests on thin evidence" in caveat for caveat in plan.caveats)
     assert "cannot be divided over 3 cards" in rows["gaudi3", 3].problem
 
 

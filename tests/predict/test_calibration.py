@@ -81,10 +81,11 @@ def test_progress_lines_tell_what_a_starts_totals_cannot(truth):
 
 def test_a_paced_load_teaches_speed_through_its_latencies(truth):
     trial_loads = (TrialLoad(Load(kind="rate", value=4), chatty(80, seed=3)),)
-    observation = observe(truth, candidate_for(), trial_loads)
-    point = learnt(observation).load_point(candidate_for(), trial_loads[0])
+    candidate = candidate_for(tensor_parallel_size=4)  # where the two laws differ
+    observation = observe(truth, candidate, trial_loads)
+    point = learnt(observation).load_point(candidate, trial_loads[0])
     assert point.tpot_ms.mean == pytest.approx(observation.result.tpot_ms.mean, rel=0.05)
-    before = predictor_for().load_point(candidate_for(), trial_loads[0])
+    before = predictor_for().load_point(candidate, trial_loads[0])
     assert before.tpot_ms.mean != pytest.approx(observation.result.tpot_ms.mean, rel=0.05)
 
 

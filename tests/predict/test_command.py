@@ -60,7 +60,14 @@ def test_steps_hold_every_token_once(trace, tmp_path, engine):
     path = tmp_path / "new" / "steps.jsonl"
     assert predict("--workload", trace, "--engine", engine, "--steps", path).code == 0
     steps = [json.loads(line) for line in path.read_text().splitlines()]
-    assert set(steps[0]) == {"prefills", "decodes", "decode_blocks", "decode_max_block_id", "preempted"}
+    assert set(steps[0]) == {
+        "prefills",
+        "decodes",
+        "decode_blocks",
+        "decode_max_block_id",
+        "preempted",
+        "forwards",
+    }
     assert sum(query for step in steps for query, _ in step["prefills"]) == 3800
     assert sum(step["decodes"] for step in steps) == 46 - 3
 

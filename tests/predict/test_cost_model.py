@@ -6,14 +6,15 @@ import pytest
 from autotune.core.errors import InputError
 from autotune.core.model.full_attention import FullAttention
 from autotune.core.model.shape import ModelShape
-from autotune.predict.calibration.factors import Factors
+from autotune.predict.calibration.factors import EDITION, Calibration, Factors, Fit
+from autotune.predict.cost.speed import CONSTANTS, speed_law
 from autotune.predict.cost.startup import WarmupWork
 from autotune.predict.predictor import Predictor
 from tests.predict.setups import LLAMA_70B, candidate_for, predictor_for
 from tests.support import LLAMA_8B
 
 KV_BYTES_PER_TOKEN = 2 * 32 * 8 * 128 * 2
-BANDWIDTH = 3.7e12
+BANDWIDTH = 3.7e12 * CONSTANTS["gaudi3"].kv_efficiency
 
 
 def with_layers(*groups):
@@ -43,7 +44,7 @@ def test_a_prompt_attends_to_all_of_its_context_and_to_half_of_itself():
     short, long, resumed = prices.forward_seconds(
         "prompt", np.array([[4, 1024, 0], [2, 2048, 0], [4, 1024, 8]])
     )
-    pair = 4 * 32 * 32 * 128 / (1677e12 * 0.293)
+    pair = 4 * 32 * 32 * 128 / (1677e12 * CONSTANTS["gaudi3"].compute_efficiency)
     assert long - short + 2 * prices.law.sequence == pytest.approx(4096 * 1024 / 2 * pair)
     assert resumed - short == pytest.approx(4 * 1024 * (1024 * pair + KV_BYTES_PER_TOKEN / BANDWIDTH))
 
@@ -80,3 +81,43 @@ def test_a_cache_error_on_the_cpu_speaks_of_no_card(model, stated):
     error = predictor_for(model).evaluate(candidate_for(device="cpu", **stated)).error
     assert "the CPU" in error
     assert not any(word in error for word in ("Gaudi", "card", "FP8"))
+
+
+def test_fp8_speeds_a_long_prompt_up_alike_on_both_cards():
+    def gain(device):
+        prices = (
+            predictor_for().prices(candidate_for(device=device, quantization=each)) for each in (None, "inc")
+        )
+        bf16, fp8 = (each.forward_seconds("prompt", np.array([[1, 4096, 0]]))[0] for each in prices)
+        return bf16 / fp8
+
+    assert 1.25 < gain("gaudi3") < 2
+    assert gain("gaudi2") == pytest.approx(gain("gaudi3"), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("model", "stated", "released"),
+    [
+        (LLAMA_70B, {"tensor_parallel_size": 4}, (0.01395, 0.009392, 6.966e-05, 2.214e-08, 0)),
+        (
+            "Qwen/Qwen3-30B-A3B",
+            {"device": "gaudi2", "quantization": "inc"},
+            (0.002275, 0.000658, 2.623e-05, 5.512e-08, 0.04085),
+        ),
+    ],
+)
+def test_a_calibration_of_the_first_edition_keeps_the_law_that_it_was_fitted_to(model, stated, released):
+    served = predictor_for(model).prices(candidate_for(**stated)).served
+    fit = Fit(factors={"token": 1.0}, covariance=((0.1,),), starts=1, scatter=0)
+    law = speed_law(served, Factors.of({"speed": fit}).times("token", 1))
+    assert (law.forward, law.weights, law.token, law.kv_token, law.expert_weights) == pytest.approx(
+        released, rel=0.01
+    )
+    assert speed_law(served, Factors.of({"speed": fit.but(edition=EDITION)})) == speed_law(served, Factors())
+
+
+@pytest.mark.parametrize(("lazy", "usable"), [("0", {"graphs", "speed"}), ("1", {"speed"})])
+def test_lazy_graph_factors_of_the_first_edition_are_set_aside(lazy, usable):
+    scope = predictor_for().prices(candidate_for(env={"PT_HPU_LAZY_MODE": lazy})).served.scope
+    fit = Fit(factors={"decode_graph": 30.0}, covariance=((0.1,),), starts=1, scatter=0)
+    assert set(Calibration(scope=scope, fits={"graphs": fit, "speed": fit}).usable_fits) == usable

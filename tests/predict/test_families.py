@@ -31,6 +31,19 @@ def test_the_catalogue_agrees_with_the_real_configs():
         assert towers[0] == pytest.approx(towers[1], rel=0.01), folder.name
 
 
+@pytest.mark.parametrize(
+    ("name", "checkpoint_bytes"),
+    [
+        ("meta-llama/Llama-3.2-1B-Instruct", 2_471_645_608),
+        ("meta-llama/Llama-3.2-3B-Instruct", 6_425_499_648),
+        ("ibm-granite/granite-20b-code-instruct-8k", 40_133_986_304),
+        ("speakleash/Bielik-4.5B-v3.0-Instruct", 9_514_520_576),
+    ],
+)
+def test_the_catalogue_agrees_with_the_sizes_that_vllm_gaudi_lists(name, checkpoint_bytes):
+    assert 2 * load_model(name).parameters == pytest.approx(checkpoint_bytes, rel=0.005)
+
+
 def test_every_built_in_model_is_modelled_and_can_be_stored():
     for name in CATALOGUE:
         shape = load_model(name)

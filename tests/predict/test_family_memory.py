@@ -118,3 +118,12 @@ def test_fp32_softmax_makes_lazy_decode_graphs_large():
     assert graphs({}) - graphs({"VLLM_FP32_SOFTMAX": "false"}) == pytest.approx(
         8 * 28 * 28 * 128 * 1024 / GIB
     )
+
+
+def test_a_pinned_cache_overrules_weights_that_should_not_fit_and_says_so():
+    predictor, candidate = set_up("Qwen/Qwen3-Coder-Next", kv_blocks=2347)
+    result = predictor.evaluate(candidate)
+    assert (result.status, result.kv_blocks) == ("ok", 2347)
+    assert "pinned_though_too_large" in {caveat.code for caveat in result.caveats}
+    assert "warmup_may_not_fit" in {finding.code for finding in result.findings}
+    assert predictor.evaluate(set_up("Qwen/Qwen3-Coder-Next")[1]).status == "out_of_memory"

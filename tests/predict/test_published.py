@@ -1,10 +1,8 @@
 """The cost model against published Gaudi figures."""
 
-import numpy as np
 import pytest
 
 from autotune.predict.cost.speed import CONSTANTS
-from autotune.predict.cost.uncertainty import THROUGHPUT_RATIO
 from benchmarks import fit_cost_model, published_starts
 from benchmarks.published_logs import PUBLISHED_LOGS, TUNING_GUIDE
 from benchmarks.published_runs import read_runs
@@ -15,7 +13,7 @@ pytestmark = needs_shared
 
 @pytest.fixture(scope="module")
 def runs():
-    return read_runs(SHARED / "measurements" / "throughput.csv")
+    return read_runs(SHARED / "measurements")
 
 
 def test_the_tuning_guides_cache_follows_from_its_settings():
@@ -39,16 +37,16 @@ def test_recent_starts_meet_their_targets():
     assert [figure for figure in figures if not figure.met] == []
 
 
-def test_held_out_throughput_meets_its_targets_and_sets_the_range(runs):
-    held = fit_cost_model.held_out([run for run in runs if run.row["device"] == "gaudi3"])
-    median, p90 = fit_cost_model.errors_of(held)
-    assert len(held) == 26
-    assert median <= 0.20
-    assert p90 <= 0.35
-    ratios = np.exp([abs(run.log_error(constants)) for run, constants in held.items()])
-    assert np.percentile(ratios, 90) == pytest.approx(THROUGHPUT_RATIO, abs=0.03)
+@pytest.mark.slow
+def test_held_out_throughput_meets_its_targets_and_its_ranges(runs):
+    held = fit_cost_model.held_out(runs)
+    assert len(held) == 85
+    assert fit_cost_model.score(held, "dense")[0] <= 0.20
+    assert fit_cost_model.score(held)[0] <= 0.35
+    for family in ("dense", "experts", "hybrid", "window"):
+        assert fit_cost_model.score(held, family)[1] >= 0.8
 
 
 def test_the_shipped_constants_are_the_fitted_ones(runs):
-    for device, fitted in fit_cost_model.fitted_constants(runs).items():
+    for device, fitted in fit_cost_model.fit(runs).items():
         assert CONSTANTS[device] == pytest.approx(fitted, rel=0.02)

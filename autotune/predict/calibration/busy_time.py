@@ -7,6 +7,7 @@ import numpy as np
 from autotune.core.candidate import PHASES, Phase
 from autotune.core.traffic import Floats, Ints
 from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.bucketing.windows import run_windows
 from autotune.predict.cost.law import SpeedLaw
 from autotune.predict.cost.served_model import ServedModel
 from autotune.predict.cost.speed import forward_seconds
@@ -44,8 +45,11 @@ class BusyTime:
 def busy_time(replay: Replay, plan: BucketPlan, served: ServedModel) -> BusyTime:
     buckets, counts = {}, {}
     for phase in PHASES:
-        seen = getattr(replay.traffic, phase)
-        padded = plan.pad(phase, seen.shapes)[0]
+        windows = replay.traffic.windows if phase == "decode" else None
+        seen = windows or getattr(replay.traffic, phase)
+        padded = plan.pad(phase, seen.shapes[:, :3])[0]
+        if windows:
+            padded = run_windows(plan, padded, windows.shapes[:, 3])
         keys = np.ravel_multi_index(tuple(padded.T), padded.max(axis=0, initial=0) + 1)
         _, first, which = np.unique(keys, return_index=True, return_inverse=True)
         buckets[phase], counts[phase] = padded[first], np.bincount(which, seen.counts).astype(np.float64)

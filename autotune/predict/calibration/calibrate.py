@@ -7,7 +7,7 @@ from autotune.core.candidate import Candidate
 from autotune.core.messages.message import Message
 from autotune.core.trial_job import Observation
 from autotune.predict.calibration.data import CalibrationData
-from autotune.predict.calibration.factors import Calibration, Factors, Fit, Group
+from autotune.predict.calibration.factors import EDITION, Calibration, Factors, Fit, Group
 from autotune.predict.calibration.files import read_calibration_data
 from autotune.predict.calibration.fitting import fit_factors
 from autotune.predict.calibration.measured_load import PRIOR, Laws, MeasuredLoad
@@ -58,7 +58,7 @@ def calibration_from_files(
     notes = [note for data in files for note in data.notes]
     saved = [data.saved for data in files if data.saved]
     if saved:
-        fits = {group: fit for calibration in saved for group, fit in calibration.fits.items()}
+        fits = {group: fit for calibration in saved for group, fit in calibration.usable_fits.items()}
         predictor = predictor.with_calibration(saved[-1].but(fits=fits))
     starts = [start for data in files for start in data.starts]
     loads = [load for data in files for load in data.loads]
@@ -96,6 +96,7 @@ def _fit_speed(
     laws = Laws(served)
     learnt: dict[Group, Fit] = {}
     factors = Factors.of(fits)
+    earlier = fits.get("speed") if factors.speed_edition == EDITION else None
     steady = [
         figure for load in loads if not load.paced for figure in load.figures(laws, factors, predictor.seed)
     ]
@@ -105,6 +106,6 @@ def _fit_speed(
             figure for load in paced for figure in load.figures(laws, factors, predictor.seed)
         ]
         if figures:
-            learnt["speed"] = fit_factors(figures, PRIOR, fits.get("speed"))
+            learnt["speed"] = fit_factors(figures, PRIOR, earlier)
             factors = Factors.of(fits | learnt)
     return learnt

@@ -1,10 +1,12 @@
 """What a calibration holds: multipliers on the cost model's terms, and where they apply."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Literal
 
 from autotune.core.formats import StoredFormat
 from autotune.core.record import Record
+from autotune.engine.releases import get_release
 
 Mode = Literal["lazy", "compiled", "eager"]
 Group = Literal["speed", "warmup", "launch", "cache", "graphs"]
@@ -16,10 +18,13 @@ GROUP_TITLES: dict[Group, str] = {
     "graphs": "graph memory",
 }
 FORMAT = StoredFormat()
+EDITION = 2  # of the cost model. Factors mean nothing without the constants that they multiply
 
 
 class Factors(dict[str, float]):
     """Multipliers by term. A term that was never calibrated has 1."""
+
+    speed_edition = EDITION
 
     def __missing__(self, term: str) -> float:
         return 1.0
@@ -29,7 +34,14 @@ class Factors(dict[str, float]):
 
     @classmethod
     def of(cls, fits: Mapping[Group, "Fit"]) -> "Factors":
-        return cls({term: value for fit in fits.values() for term, value in fit.factors.items()})
+        factors = cls({term: value for fit in fits.values() for term, value in fit.factors.items()})
+        factors.speed_edition = fits["speed"].edition if "speed" in fits else EDITION
+        return factors
+
+    def times(self, term: str, ratio: float) -> "Factors":
+        changed = copy(self)
+        changed[term] *= ratio
+        return changed
 
 
 class Scope(Record):
@@ -62,12 +74,20 @@ class Fit(Record):
     covariance: tuple[tuple[float, ...], ...]
     starts: int
     scatter: float  # the root mean square of the log errors that the fit left, by weight
+    edition: int = 1
 
 
 class Calibration(Record):
     version: int = FORMAT.version
     scope: Scope | None = None  # None until something has been measured
     fits: dict[Group, Fit] = {}
+
+    @property
+    def usable_fits(self) -> dict[Group, Fit]:
+        """The first edition priced a start in the plugin's lazy mode as the fork's, so those fits are out."""
+        lazy_plugin = self.scope and self.scope.mode == "lazy" and get_release(self.scope.engine).v1
+        outdated = ("warmup", "graphs") if lazy_plugin else ()
+        return {group: fit for group, fit in self.fits.items() if fit.edition > 1 or group not in outdated}
 
     def differences(self, scope: Scope) -> list[str]:
         """Why it does not apply to that set-up, if it does not."""

@@ -114,4 +114,9 @@ def _take_saved(
         data.note_refused(name, "nothing in it was measured on a card.")
     else:
         data.saved = saved
-        data.note_used(name, ", ".join(GROUP_TITLES[group] for group in saved.fits))
+        data.note_used(name, ", ".join(GROUP_TITLES[group] for group in saved.usable_fits) or "nothing")
+        if outdated := " and ".join(
+            GROUP_TITLES[group] for group in saved.fits if group not in saved.usable_fits
+        ):
+            reason = "an earlier version priced lazy mode differently. Calibrate from the server's log again."
+            data.note_refused(f"the {outdated} in {name}", reason)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autotune.core.traffic import Floats
-from autotune.predict.calibration.factors import Factors, Fit
+from autotune.predict.calibration.factors import EDITION, Factors, Fit
 
 _FAMILY = 1.0  # a guess, as wide as the warm-up prior's level
 _STEP = 1e-4  # of a logarithm, for finite differences
@@ -72,6 +72,7 @@ def fit_factors(figures: Sequence[Measurement], prior: Prior, earlier: Fit | Non
         covariance=tuple(map(tuple, np.linalg.inv(precision).tolist())),
         starts=len(set(starts.tolist())) + (earlier.starts if earlier else 0),
         scatter=float(np.sqrt(np.average(np.square(errors(logs)), weights=1 / own_noise))),
+        edition=EDITION,
     )
 
 
@@ -80,7 +81,7 @@ def log_spread(fit: Fit, factors: Factors, figure: Callable[[Factors], float]) -
     centre = figure(factors)
     if centre <= 0:
         return 0.0
-    moved = [figure(Factors(factors, **{name: factors[name] * (1 + _STEP)})) for name in fit.factors]
+    moved = [figure(factors.times(name, 1 + _STEP)) for name in fit.factors]
     slope = (np.array(moved) / centre - 1) / _STEP
     return math.sqrt(max(0.0, float(slope @ np.array(fit.covariance) @ slope)))
 

@@ -28,8 +28,6 @@ PRIORS: dict[Group, Prior] = {
         terms={
             "fixed_warmup": 1.0,
             "sampler": 0.7,
-            "tower": 1.0,
-            "validation": 0.7,
             "first_bucket": 1.5,
             "prompt_bucket": 0.5,
             "decode_bucket": 0.5,

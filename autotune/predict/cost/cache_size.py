@@ -56,11 +56,14 @@ def size_cache(candidate: Candidate, served: ServedModel, factors: Factors) -> C
     free = free_gib(served, factors, tokens)
     split, blocks = split_memory(candidate, free, served.pool)
     blocks = settings.kv_blocks or blocks
-    if free <= 0 or not _holds_longest(served, blocks, settings.max_model_len):
+    # A pinned count is the user's word that the model runs. A caveat says that its weights should not fit.
+    overruled = settings.kv_blocks and is_too_large(served, factors)
+    if (free <= 0 and not overruled) or not _holds_longest(served, blocks, settings.max_model_len):
         raise _refusal(candidate, served, factors, free, blocks)
     cache, state = blocks * served.block_bytes / GIB, served.pool.state_gib(settings.max_num_seqs)
     reserve, margin = split.graph_reserve or 0.0, split.margin or 0.0
-    if state:  # the engine's budget leaves it out, so it eats into the margin and then the reserve
+    # The engine's budget leaves the state out, so it eats into the margin and then the reserve.
+    if state and not overruled:
         if cache + state > free:
             raise _state_refusal(candidate, served, free - cache)
         reserve = min(reserve, free - cache - state)
@@ -73,6 +76,10 @@ def size_cache(candidate: Candidate, served: ServedModel, factors: Factors) -> C
         margin=margin,
     )
     return Cache(blocks, memory, reserve + margin)
+
+
+def is_too_large(served: ServedModel, factors: Factors) -> bool:
+    return footprint.weights_gib(served, factors) >= footprint.total_gib(served, factors)
 
 
 def _holds_longest(served: ServedModel, blocks: int, length: int) -> bool:

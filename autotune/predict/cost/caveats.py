@@ -1,15 +1,17 @@
 """Where a prediction is outside its evidence."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from autotune.core.candidate import Candidate
 from autotune.core.messages.message import Message
+from autotune.core.units import GIB
 from autotune.engine.features import unmodelled_features
-from autotune.predict.calibration.factors import Calibration, Group
+from autotune.predict.calibration.factors import Calibration, Factors, Fit, Group
+from autotune.predict.cost.cache_size import is_too_large
 from autotune.predict.cost.startup import WarmupWork
+from autotune.predict.cost.uncertainty import SMALLEST_FITTED
 
-_FITTED_PARAMETERS = 6e9  # the published vLLM figures are for 8B and larger
-_FITTED_LENGTH = 16384  # twice their longest prompt
+_FITTED_LENGTH = 40_000  # published runs agree up to here
 _KNOWN_QUANTIZATION = ("inc", "fp8", "fp8_inc")
 
 
@@ -17,18 +19,24 @@ def caveats_for(
     candidate: Candidate, work: WarmupWork, calibration: Calibration | None, longest_request: int
 ) -> Iterator[Message]:
     served = work.served
-    calibrated: Collection[Group] = ()
+    calibrated: dict[Group, Fit] = {}
     if calibration and (differences := "; ".join(calibration.differences(served.scope))):
         text = f"The calibration was not applied: it is for {differences}."
         yield Message("calibration_not_applied", text, differences=differences)
     elif calibration:
-        calibrated = calibration.fits
+        calibrated = calibration.usable_fits
     if features := ", ".join(unmodelled_features(candidate, served.model)):
         text = f"Not modelled: {features}. The real buckets and steps may differ from these."
         yield Message("not_modelled", text, features=features)
     if served.device == "cpu":
         text = "These figures are for a Gaudi 3, not for the CPU that the engine runs on."
         yield Message("priced_as_gaudi", text)
+    if is_too_large(served, Factors.of(calibrated)):
+        text = (
+            f"The weights should not fit a card, at {served.weights.total / GIB:.0f} GiB each. "
+            "This is predicted only because the cache size is pinned: check --tensor-parallel-size."
+        )
+        yield Message("pinned_though_too_large", text)
     quantization = candidate.settings.quantization
     if (
         quantization
@@ -61,14 +69,27 @@ def _speed_caveats(work: WarmupWork, longest_request: int) -> Iterator[Message]:
     def outside(code: str, case: str, reason: str) -> Message:
         return Message(code, f"Speed {case} is outside the evidence{reason}.")
 
-    served = work.served
+    def thin(code: str, case: str, evidence: str) -> Message:
+        return Message(code, f"Speed {case} rests on thin evidence: {evidence}.")
+
+    served, model = work.served, work.served.model
     if served.device == "gaudi2":
-        yield outside("speed_gaudi2", "on Gaudi 2", ": too few vLLM figures are published to validate it")
-    if served.model.experts:
-        yield outside("speed_experts", "of a mixture-of-experts model", ": it rests on one model's figures")
+        yield thin("speed_gaudi2", "on Gaudi 2", "the runs of two operators, one with a patched plugin")
+    if model.experts:
+        yield thin("speed_experts", "of a mixture-of-experts model", "seven models, which scatter twofold")
+    if model.recurrent:
+        yield thin("speed_hybrid", "of a hybrid model", "two Gated DeltaNet models on Gaudi 2, and no Mamba2")
     if served.mode == "eager":
         yield outside("speed_eager", "under --enforce-eager", ": no published figure covers it")
-    if served.model.parameters < _FITTED_PARAMETERS:
-        yield outside("speed_small_model", "of a model this small", ", which starts at 8B parameters")
+    if served.layout.pooling:
+        yield outside("speed_pooling", "of a pooling model", ": none is in the fit")
+    if served.weights.bits < 8:
+        yield outside("speed_four_bit", "with 4-bit weights", ": the time to unpack them is not priced")
+    if model.parameters < SMALLEST_FITTED:
+        yield outside("speed_small_model", "of a model this small", ": the host, not the card, may limit it")
     if longest_request > _FITTED_LENGTH:
-        yield outside("speed_long_context", "at long context", ", which ends at prompts of 8192 tokens")
+        yield outside(
+            "speed_long_context",
+            "at long context",
+            ": runs at 100,000 tokens were up to 2.6 times slower",
+        )

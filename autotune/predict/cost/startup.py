@@ -51,19 +51,20 @@ class WarmupWork:
         batch_sizes = len(set(self.buckets["decode"][:, 0].tolist()))
         terms: dict[str, dict[str, float]] = {"shared": {}}
         if batch_sizes or len(self.buckets["prompt"]):
-            terms["shared"] = warmup.shared_terms(self.served, batch_sizes) | self._validation()
+            terms["shared"] = warmup.shared_terms(self.served, batch_sizes)
+            terms["shared"]["fixed_warmup"] += self._validation_seconds()
         for phase in PHASES:
             terms[phase] = warmup.phase_terms(self.served, phase, self.buckets[phase], self.graphs[phase])
         return terms
 
-    def _validation(self) -> dict[str, float]:
+    def _validation_seconds(self) -> float:
         """Some models end warm-up by really running each prompt bucket of the largest query."""
         served, prompts = self.served, self.buckets["prompt"]
         if not served.release.v1 or served.layout.pooling or served.model.model_type not in _VALIDATED:
-            return {}
+            return 0.0
         largest = prompts[prompts[:, 1] == prompts[:, 1].max(initial=0)]
         seconds = forward_seconds(served, speed_law(served, Factors()), "prompt", largest)
-        return {"validation": float(seconds.sum())}
+        return float(seconds.sum())
 
     def part_seconds(self, part: str, factors: Factors) -> float:
         return factors.total(self.terms[part])

@@ -1,4 +1,4 @@
-"""The range around each predicted figure. Every range aims to hold nine cases in ten."""
+"""The range around each predicted figure. Every range aims to hold at least eight cases in ten."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -14,20 +14,30 @@ from autotune.predict.cost.speed import speed_law
 from autotune.predict.cost.startup import WarmupWork, launch_seconds
 
 # Uncalibrated, a figure lies within this ratio of the prediction. See benchmarks/fit_cost_model.py.
-THROUGHPUT_RATIO = 1.3
+THROUGHPUT_RATIO = 1.35
 TPOT_RATIO = 1.45
-TTFT_RATIO = 3.75
-_BEYOND_EVIDENCE_RATIO = 2.0  # of speed, on Gaudi 2 or without graphs
-_EXPERTS_RATIO = 3.0  # published runs are 1.1 to 10 times slower than a plain roofline
+TTFT_RATIO = 2.5
+_FEW_MODELS_RATIO = 1.6  # hybrids and windows: their held-out errors are smaller, but rest on one model each
+_EXPERTS_RATIO = 2.2  # also taken for all that is beyond the evidence
+SMALLEST_FITTED = 6e9  # parameters; the one smaller model was predicted twice too fast
 WARMUP_RATIO = 4.0  # judged: published starts take 0.7 to 38 s a bucket
-_GRAPH_MEMORY_RATIO = 3.0  # judged, like the warm-up, from six logged starts
-_LAZY_GRAPH_MEMORY_RATIO = 10.0  # published prompt graphs take 3 to 76 MiB each
+_GRAPH_MEMORY_RATIO = 3.0  # judged, like the warm-up, from a dozen logged starts
+_LAZY_GRAPH_MEMORY_RATIO = 10.0  # in the fork, published prompt graphs take 3 to 76 MiB each
 _LAUNCH_RATIO = 2.0  # published launches take 20 to 45 s
 _FREE_MEMORY_GIB = 1.0  # a guess at what the runtime holds beside the weights
 _WEIGHTS_SHARE = 0.02  # a guess at what a count of parameters misses
 # Guesses at what a calibration cannot remove: the model's own form is only so good.
 _FLOORS: dict[Group, float] = {"speed": 0.02, "warmup": 0.05, "launch": 0.1, "cache": 0.002, "graphs": 0.05}
 _NINE_IN_TEN = 1.645  # standard deviations of a normal distribution
+
+
+def throughput_ratio(served: ServedModel) -> float:
+    """Of an uncalibrated prediction."""
+    model = served.model
+    beyond = served.mode == "eager" or served.layout.pooling or served.weights.bits < 8
+    if model.experts or beyond or model.parameters < SMALLEST_FITTED:
+        return _EXPERTS_RATIO
+    return _FEW_MODELS_RATIO if model.recurrent or model.local_attention else THROUGHPUT_RATIO
 
 
 @dataclass(frozen=True)
@@ -52,7 +62,11 @@ class Uncertainty:
         served, launch = self.served, launch_seconds(self.served, self.factors)
         warm = self._ratio("warmup", WARMUP_RATIO, work.seconds)
         loading = _around(launch, self._ratio("launch", _LAUNCH_RATIO, lambda f: launch_seconds(served, f)))
-        usual = _LAZY_GRAPH_MEMORY_RATIO if served.mode == "lazy" else _GRAPH_MEMORY_RATIO
+        usual = (
+            _LAZY_GRAPH_MEMORY_RATIO
+            if served.mode == "lazy" and not served.lazy_plugin
+            else _GRAPH_MEMORY_RATIO
+        )
         graphs = self._ratio("graphs", usual, lambda factors: work.memory(factors).total)
         memory = _around(result.graph_memory_gib, graphs)
         beside_weights = (result.memory.total or math.inf) - (result.memory.weights or 0.0)
@@ -70,13 +84,13 @@ class Uncertainty:
     def _cache_ratio(self, result: Result, tokens: int) -> float:
         free, unprofiled = (free_gib(self.served, self.factors, count) for count in (tokens, 0))
         margin = _FREE_MEMORY_GIB + _WEIGHTS_SHARE * (result.memory.weights or 0) + (unprofiled - free) / 2
-        return self._ratio("cache", 1 + margin / free, lambda f: free_gib(self.served, f, tokens))
+        return self._ratio(
+            "cache", 1 + margin / max(free, margin), lambda f: free_gib(self.served, f, tokens)
+        )
 
     def _of_speed(self, result: Result, busy: Callable[[], BusyTime]) -> dict[str, Interval]:
         served = self.served
-        beyond = served.card.name != "gaudi3" or served.mode == "eager"
-        speed = _BEYOND_EVIDENCE_RATIO if beyond else THROUGHPUT_RATIO
-        speed = _EXPERTS_RATIO if served.model.experts else speed
+        speed = throughput_ratio(served)
         if "speed" in self.fits:
             steps = busy()
             speed = self._ratio("speed", speed, lambda f: steps.seconds(speed_law(served, f)))

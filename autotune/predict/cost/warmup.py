@@ -125,7 +125,7 @@ def shared_terms(served: ServedModel, decode_batch_sizes: int) -> dict[str, floa
     terms = {"fixed_warmup": constants.fixed, "sampler": sampler * decode_batch_sizes}
     if tower and served.tower_warmups:  # a guess: each shape costs what a prompt bucket of that depth does
         each = constants.prompt_bucket * (tower.layers / 32) ** constants.layer_power
-        terms["tower"] = each * served.tower_warmups
+        terms["prompt_bucket"] = each * served.tower_warmups
     return terms
 
 

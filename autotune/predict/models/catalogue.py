@@ -115,6 +115,8 @@ _SHAPES: dict[str, dict[str, dict[str, Any]]] = {
         "Llama-3.1-405B-Instruct Llama-3.1-405B Meta-Llama-3.1-405B-Instruct Meta-Llama-3.1-405B": _config(
             "llama", 126, 16384, 128, 8, 128, 53248, 128256, 131072
         ),
+        "Llama-3.2-1B-Instruct": _config("llama", 16, 2048, 32, 8, 64, 8192, 128256, 131072) | _TIED,
+        "Llama-3.2-3B-Instruct": _config("llama", 28, 3072, 24, 8, 128, 8192, 128256, 131072) | _TIED,
         "CodeLlama-34b-Instruct-hf": _CODE_LLAMA,
         "Llama-4-Scout-17B-16E-Instruct": _LLAMA4 | _experts(16, 1) | {"max_position_embeddings": 10485760},
         "Llama-4-Maverick-17B-128E-Instruct+": _LLAMA4
@@ -149,6 +151,7 @@ _SHAPES: dict[str, dict[str, dict[str, Any]]] = {
         "Mixtral-8x22B-Instruct-v0.1": _config("mixtral", 56, 6144, 48, 8, 128, 16384, 32768, 65536)
         | _experts(8, 2),
         "Mixtral-8x22B-v0.1": _config("mixtral", 56, 6144, 48, 8, 128, 16384, 32000, 65536) | _experts(8, 2),
+        "Mistral-Large-Instruct-2407": _config("mistral", 88, 12288, 96, 8, 128, 28672, 32768, 131072),
         "Devstral-2-123B-Instruct-2512": _config("mistral", 88, 12288, 96, 8, 128, 28672, 131072, 262144)
         | _FP8,
         "Mistral-Small-3.1-24B-Instruct-2503": _config(
@@ -239,8 +242,10 @@ _SHAPES: dict[str, dict[str, dict[str, Any]]] = {
             "granite", 40, 4096, 32, 8, 128, 12800, 49159, 131072
         )
         | _TIED,
+        "granite-20b-code-instruct-8k": _config("gpt_bigcode", 52, 6144, 48, 1, 128, 24576, 49152, 8192),
         "granite-4.0-h-small": _GRANITE_H,
     },
+    "speakleash": {"Bielik-4.5B-v3.0-Instruct": _config("llama", 60, 2048, 16, 2, 128, 11008, 32000, 32768)},
     "microsoft": {"phi-4": _config("phi3", 40, 5120, 40, 10, 128, 17920, 100352, 16384)},
     "MiniMaxAI": {
         "MiniMax-M2 MiniMax-M2.5": _MINIMAX_M2,
