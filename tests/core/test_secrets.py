@@ -100,3 +100,7 @@ def test_a_secret_that_was_not_given_again_comes_from_the_shell_or_is_asked_for(
         fill_secrets(kept, {})
     monkeypatch.setenv("SECRET_X_PASSWORD", "again")
     assert fill_secrets(kept, {}) == ["--x.password", "again"]
+
+
+def test_names_within_a_secret_are_not_read_again():
+    assert redact("key=" * 2000) == "key=[redacted]"

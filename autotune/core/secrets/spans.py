@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 REDACTED = "[redacted]"
+_MOST_LISTED = 256  # keys in one list
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _ALWAYS = re.compile(r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL|(?:API|ACCESS|SECRET)KEY)S?$")
 _AT_THE_END = {"TOKEN", "KEY", "PASS", "PWD", "AUTH", "AUTHORIZATION", "COOKIE", "PAT", "AUTHTOKEN"}
@@ -39,7 +40,7 @@ _DOTTED_FLAG = re.compile(r"--[\w.-]+\.$")
 _QUOTED = re.compile(
     r"""\s{0,40}(?:\\"(.{0,8000}?)\\"|"((?:[^"\\\n]|\\.){0,8000})"|'((?:[^'\\\n]|\\.){0,8000})')"""
 )
-_BARE = re.compile(r"""["']?(?:(?:Bearer|Basic|Token) )?(\$\{\w+\}|\$\(\w+\)|[^\s"',;&)\]}{\\]+)""")
+_BARE = re.compile(r"""["']?(?:(?:Bearer|Basic|Token) )?(\$\{\w+\}|\$\(\w+\)|[^\s"',;&)\]}{\\]{1,8000})""")
 
 
 class Span(NamedTuple):
@@ -89,7 +90,10 @@ def secret_spans(text: str) -> list[Span]:
 
 
 def _named_values(text: str) -> Iterator[Span]:
+    done = 0
     for match in _NAMED.finditer(text):
+        if match.start() < done:  # within a secret, which is not read again
+            continue
         name, sign, at = match["name"], match["sign"].strip(), match.start()
         signed = sign == "=" and text[at - 1 : at] in ("?", "&") and _IN_A_QUERY.search(name)
         flag = name.startswith("--") or bool(_DOTTED_FLAG.search(text, max(0, at - 200), at))
@@ -101,6 +105,7 @@ def _named_values(text: str) -> Iterator[Span]:
             # After a space comes prose ("give --api-key or ..."), unless it looks like a key.
             prose = not sign and (value.startswith("-") or (value.rstrip(".:").isalpha() and len(value) < 12))
             if not prose and (signed or names_a_secret(name, value)):
+                done = end
                 yield Span(start, end, name)
 
 
@@ -115,7 +120,9 @@ def _values(text: str, at: int) -> Iterator[tuple[int, int]]:
     """One value, or each of a list."""
     listed = text.startswith("[", at) and not text.startswith(REDACTED, at)
     at += listed
-    while value := _QUOTED.match(text, at) or _BARE.match(text, at):
+    for _ in range(_MOST_LISTED):
+        if not (value := _QUOTED.match(text, at) or _BARE.match(text, at)):
+            return
         yield value.span(value.lastindex or 0)
         at = value.end() + 1
         if not listed or text[at - 1 : at] != ",":

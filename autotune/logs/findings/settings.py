@@ -131,7 +131,7 @@ def unmodelled(context: CheckContext) -> Iterator[Finding]:
             "unmodelled_features",
             "This start uses what autotune does not model, and what can change buckets: "
             f"{', '.join(features)}.",
-            "The figures read from the log hold. To tune it, measure: `autotune sweep --mode measure`.",
+            f"The figures read from the log hold. To tune it, run {context.sweep} with --mode measure.",
             context.start.evidence("feature"),
             severity="note",
         )
