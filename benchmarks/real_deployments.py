@@ -24,7 +24,7 @@ from autotune.inputs.files.unknown import is_known
 from autotune.inputs.unresolved import require_resolved
 
 SECONDS = 5
-STARTS_SERVER = re.compile(r"^[^#\n]*(?:vllm serve|vllm\.entrypoints\.openai\.api_server)", re.MULTILINE)
+STARTS_SERVER = re.compile(r'^[^#\n]*(?:vllm serve(?!")|vllm\.entrypoints\.openai\.api_server)', re.MULTILINE)
 SIZES = {
     "max_model_len": r"max[-_]model[-_]len",
     "max_num_seqs": r"max[-_]num[-_]seqs",
@@ -104,7 +104,7 @@ def agrees_with_text(read: list[BaselineInputs], text: str) -> bool:
 def judge(path: Path) -> tuple[str, str] | None:
     """The outcome and its reason. None for a file that starts no server."""
     text, is_script = path.read_text(errors="replace"), path.suffix == ".sh"
-    if "{{" in text and not is_script:
+    if path.name.startswith("template") or ("{{" in text and not is_script):
         return None  # a template
     if not (
         STARTS_SERVER.search(text)

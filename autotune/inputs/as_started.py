@@ -20,7 +20,7 @@ DEFAULTED = (
 
 def keep_as_started(inputs: BaselineInputs, started: Spec) -> ModelShape | None:
     """For the same command. Gives the study's own model, unless that is a folder, which may have changed."""
-    then, defaulted = started.baseline.settings, getattr(started, "defaulted", None)
+    then, defaulted = started.baseline.settings, started.defaulted
     kept = [name for name in DEFAULTED if inputs.origin(name).kind == "default"]
     if defaulted is None:
         # Release 0.1.0 read no image, took the nearest release for an unknown one, and left variables out.

@@ -36,6 +36,9 @@ def _overrides(inputs: BaselineInputs) -> dict[str, Any]:
             except (ValueError, TypeError, RecursionError) as error:
                 raise InputError(f"{flag} is not a JSON object.", "Write it as vLLM takes it.") from error
             overrides |= {key: stated} if key else stated
+    if (state := flag_value(args, "--mamba-ssm-cache-dtype")) and state != "auto":
+        dtypes = {"mamba_ssm_dtype": state, "mamba_ssm_cache_dtype": state}
+        overrides["text_config"] = dict(overrides.get("text_config") or {}) | dtypes
     return overrides
 
 

@@ -11,7 +11,7 @@ from autotune.engine.flags import shapes_buckets
 
 MORE_ARGUMENTS = "its further arguments"  # the name of an unknown word that may hold any flags
 _SHAPING_VARIABLE = re.compile(
-    r"VLLM_\w*(?:BUCKET|CONTIGUOUS|WARMUP|DEFRAG|GRAPH_|SLICE|MERGED_PREFILL|UNIFIED|USE_V1)\w*"
+    r"VLLM_\w*(?:BUCKET_(?:MIN|STEP|MAX|LIMIT|PAD)|BUCKETING|CONTIGUOUS|WARMUP|DEFRAG|GRAPH_|SLICE|MERGED_PREFILL|UNIFIED|USE_V1)\w*"
     r"|PT_HPU_LAZY_MODE|QUANT_CONFIG"
 )
 

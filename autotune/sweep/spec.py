@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import get_args
 
 from autotune.core.candidate import Candidate, Strategy
@@ -16,6 +17,7 @@ from autotune.engine.bucketing.ranges import dimensions
 from autotune.engine.layout import is_pooling
 from autotune.engine.releases import Release, get_release
 from autotune.engine.variables import RANGE_VARIABLE, range_variable
+from autotune.inputs.as_started import DEFAULTED
 from autotune.inputs.options import Options
 from autotune.inputs.resolve import Setup, benchmark_settings
 from autotune.inputs.unresolved import left_out
@@ -42,7 +44,8 @@ def choose_mode(options: Options) -> Mode:
 
 
 def build_spec(mode: Mode, setup: Setup, options: Options) -> Spec:
-    configs, inputs = _configs(setup, options), setup.inputs
+    configs, inputs, path = _configs(setup, options), setup.inputs, options.env_file
+    defaulted = [name for name in DEFAULTED if inputs.origin(name).kind == "default"]
     for candidate in (setup.candidate, *configs.values()):
         _require_ordered_ranges(candidate)
     return Spec(
@@ -61,6 +64,9 @@ def build_spec(mode: Mode, setup: Setup, options: Options) -> Spec:
         secret_names=inputs.secret_names,
         left_out={name: redact(why) for name, why in left_out(inputs).items()},
         probe_seconds=inputs.probe_seconds,
+        deployment_path=path if path in (None, "-") else str(Path(path or "").expanduser().absolute()),
+        deployment_server=inputs.server and redact(inputs.server),
+        defaulted=tuple(defaulted + (["kv_blocks"] if inputs.origin("kv_blocks").kind == "log" else [])),
     )
 
 

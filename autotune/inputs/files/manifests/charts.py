@@ -9,7 +9,12 @@ from autotune.engine.variables import is_engine_variable
 from autotune.inputs.files.documents import Yaml, as_text, dig
 from autotune.inputs.files.found import FoundServer
 from autotune.inputs.files.image import is_vllm_image
-from autotune.inputs.files.manifests.container import ContainerReader, image_of, keyed_flags
+from autotune.inputs.files.manifests.container import (
+    ContainerReader,
+    image_of,
+    keyed_flags,
+    without_templates,
+)
 from autotune.inputs.files.manifests.placed import PlacedServer
 from autotune.inputs.files.manifests.pod import Cluster
 from autotune.inputs.files.server import KeyPath
@@ -102,7 +107,7 @@ def _opea_server(
         "For those too: helm template ... | autotune ... --env-file -"
     )
     reader.notes.append(Message("chart_values_alone", text))
-    return reader.serving([*arguments, *(["--model", model] if model else [])], image)
+    return reader.serving([*map(without_templates, arguments), *(["--model", model] if model else [])], image)
 
 
 def _opea_section(cluster: Cluster, values: Yaml, at: KeyPath) -> PlacedServer:

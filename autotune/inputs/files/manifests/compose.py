@@ -64,11 +64,8 @@ def read_compose(document: Yaml, path: KeyPath, file: DeploymentFile) -> list[Pl
 def _variables_in(name: str, file: DeploymentFile) -> dict[str, str] | None:
     text = file.beside(str(file.path.parent.absolute() / name))
     origin = origin_of(text)
-    return (
-        variables_of(replace(file, path=Path(origin.path), text=text or ""))
-        if origin and origin.path
-        else None
-    )
+    text = re.sub(r"(?m)^\w+[ \t]*$", "", text or "")  # a name alone passes the shell's value on
+    return variables_of(replace(file, path=Path(origin.path), text=text)) if origin and origin.path else None
 
 
 def _service(

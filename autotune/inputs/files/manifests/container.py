@@ -14,7 +14,7 @@ from autotune.inputs.files.script.programs import ScriptReader
 from autotune.inputs.files.script.state import ShellState
 from autotune.inputs.files.server import Assignment, AssignmentStyle, KeyPath
 from autotune.inputs.files.text import DeploymentFile
-from autotune.inputs.files.unknown import unknown
+from autotune.inputs.files.unknown import is_known, unknown
 
 _WORD = re.compile(r"""(?:[^\s'"\\]|\\.|'[^']*'|"(?:\\.|[^"\\])*")+|\S""", re.DOTALL)
 _REFERENCE = re.compile(r"\$(?:\$|\(([\w.-]+)\))")
@@ -33,6 +33,7 @@ class ContainerReader:
 
     def assign(self, name: str, value: str, style: AssignmentStyle, path: KeyPath = ()) -> None:
         origin = origin_of(value)
+        value = value if is_known(value) else located(self.file.given.get(name, value), origin)
         span = origin.span if origin and self.file.holds(origin) and style != "elsewhere" else None
         self.state.assign(Assignment(str(name), style, span, None, path), value, export=True)
 
@@ -83,7 +84,6 @@ class ContainerReader:
 
     def started_by(self, words: list[str], image: str | None) -> list[FoundServer]:
         reader = ScriptReader(self.state.copy(), file=self.file, files=self.files, notes=self.notes)
-        reader.state.values = {**self.file.given, **reader.state.values}
         try:
             servers = reader.container(words, image)
         except InputError as error:  # another container's script must not stop the reading
@@ -101,6 +101,11 @@ class ContainerReader:
         found.image, found.in_container, found.problem = image, True, self.problem
         found.notes, found.left_out = self.notes, self.left_out
         return found
+
+
+def without_templates(word: str) -> str:
+    """What a chart or an operator fills in for {{ ... }} is not known here."""
+    return located(re.sub(r"\{\{.{0,200}?\}\}", lambda found: unknown(found[0]), word), origin_of(word))
 
 
 def keyed_flags(section: Mapping[str, Any], flags: Mapping[str, str]) -> list[str]:

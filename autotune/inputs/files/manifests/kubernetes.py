@@ -7,7 +7,7 @@ from autotune.core.messages.message import Message
 from autotune.core.origin import located, origin_of
 from autotune.engine.flags import flags
 from autotune.inputs.files.documents import Yaml, as_text, dig, mappings
-from autotune.inputs.files.manifests.container import ContainerReader, model_at
+from autotune.inputs.files.manifests.container import ContainerReader, model_at, without_templates
 from autotune.inputs.files.manifests.placed import PlacedServer
 from autotune.inputs.files.manifests.pod import Cluster
 from autotune.inputs.files.server import DeploymentFormat, KeyPath
@@ -101,7 +101,7 @@ def _for_vllm(words: list[str], model: str | None) -> list[str]:
     """Less KServe's own spellings and placeholders."""
 
     def plain(word: str) -> str:
-        text = re.sub(r"\{\{.*?\}\}", lambda found: unknown(found[0]), word)
+        text = without_templates(word)
         text = re.sub(
             r"^--model[_-]name\b", "--served-model-name", re.sub(r"^--model[_-](id|dir)\b", "--model", text)
         )

@@ -79,8 +79,6 @@ class Cluster:
     def _referenced(self, reader: ContainerReader, entry: Yaml) -> str | None:
         source = entry.get("valueFrom")
         if secret := dig(source, "secretKeyRef"):
-            if self.file.is_preset and entry["name"] in self.file.given:
-                return self.file.given[entry["name"]]
             skipped = self.file.is_preset and secret.get("optional")
             return None if skipped else unknown(f"the Secret {secret.get('name')}")
         if not (reference := dig(source, "configMapKeyRef")):

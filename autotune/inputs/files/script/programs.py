@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
-from autotune.core.origin import origin_of
+from autotune.core.origin import located, origin_of
 from autotune.core.secrets import is_secret
 from autotune.engine.variables import is_engine_variable
 from autotune.inputs.files.found import Evidence, FoundServer, arguments_start, best_of, evidence_of
@@ -23,6 +23,7 @@ from autotune.inputs.files.unknown import as_written, is_known, unknown
 _ABOUT_PROCESSES = {"cat", "grep", "egrep", "pgrep", "pkill", "kill", "killall", "sed", "awk", "tee", "curl"}
 _SHELL = re.compile(r"(?:.*/)?(?:ba|da|a|z|k)?sh")
 _TAKE_A_SCRIPT = {"ssh", "tmux", "screen", "su", "runuser", "sbatch", "flock", "script"}
+_NEVER_DEFAULTED = ("--model", "--max-model-len", "--max-num-seqs")  # where a command hides its flags
 _MODEL_NAME = re.compile(r"(?!.*\.(?:sh|py)$)[\w.-]+/[\w.-]+")
 
 
@@ -68,6 +69,7 @@ class ScriptReader(ShellReader):
 
     def _run_script(self, script: str, arguments: Sequence[str]) -> Status:
         self.state = ShellState.inheriting(self.state.env, self.state.assignments)
+        self.state.values = {**self.file.given, **self.state.values}
         self.state.arrays[POSITIONAL] = list(arguments)
         lenient, self.lenient = self.lenient, False
         try:
@@ -104,7 +106,8 @@ class ScriptReader(ShellReader):
             launch,
             notes=self.remarks(),
         )
-        if names := ", ".join(filter(is_engine_variable, sorted(self.state.values.keys() - env.keys()))):
+        kept_back = sorted(self.state.values.keys() - env.keys() - self.file.given.keys())
+        if names := ", ".join(filter(is_engine_variable, kept_back)):
             text = (
                 f"The script sets {names} without passing it on (no export), so the server does not get it."
             )
@@ -164,19 +167,20 @@ class ScriptReader(ShellReader):
             self.apart(self.copied(), partial(self.start, words, None))
         if not best_of(self.found):
             evidence = Evidence.VARIABLES if is_vllm or first == "server" else evidence_of([], self.state.env)
-            self._record(evidence, [], None).problem = self._opaque(first)
+            self._record(evidence, [], None)
         for found in self.found:
             found.image, found.in_container = image, True
-            found.evidence = Evidence.PROGRAM if found.evidence == Evidence.FLAGS else found.evidence
+            if found.evidence == Evidence.FLAGS:
+                found.evidence = Evidence.PROGRAM
+            elif first == "server" or (not words and "habanalabs/vllm-" in (image or "")):
+                found.problem = InputError(
+                    f"{self.file} runs the entrypoint of Intel's image, which works out its own buckets.",
+                    "Start it once with DRY_RUN=1, and give the vllm_server.sh that it writes.",
+                )
+            elif words and not found.arguments and found.evidence == Evidence.VARIABLES:
+                hidden = located(unknown(f"the command {PurePosixPath(first).name}"), origin_of(first))
+                found.arguments = [word for flag in _NEVER_DEFAULTED for word in (flag, hidden)]
         return best_of(self.found)
-
-    def _opaque(self, program: str) -> InputError | None:
-        if program != "server":
-            return None
-        return InputError(
-            f"{self.file} runs the entrypoint of Intel's image, which works out its own buckets.",
-            "Start it once with DRY_RUN=1, and give the vllm_server.sh that it writes.",
-        )
 
 
 def _inline_script(words: Sequence[str]) -> Sequence[str]:

@@ -167,7 +167,7 @@ class ShellReader(ScriptFlow):
         """dotenv needs no quotes around a value with spaces."""
         rest = [word.raw for word in words[count:]]
         runs = _PROGRAM.match(rest[0]) or rest[0] in self.functions or "serve" in rest or "$" in rest[0]
-        if count == 1 and not runs:
+        if count == 1 and not runs and rest[0] not in _BUILTINS:
             self.assign(located(" ".join(map(self.expander.text, words)), words[0].origin), "plain")
             return True
         name = _MENTION.match(rest[0].lstrip("-*") or rest[-1])
