@@ -37,7 +37,8 @@ def too_long(max_model_len: int) -> Message:
 
 def within_length(workload: Workload, max_model_len: int) -> Workload:
     """The requests that the engine would accept. The others are counted in `skipped`."""
-    totals = workload.prompt_tokens + workload.output_tokens
+    no_output = any(note.code == "no_output" for note in workload.notes)  # its one token takes no place
+    totals = workload.prompt_tokens + (0 if no_output else workload.output_tokens)
     fitting = np.flatnonzero(totals <= max_model_len)
     if len(fitting) == len(workload):
         return workload

@@ -8,6 +8,7 @@ import pytest
 from autotune.core.errors import InputError
 from autotune.logs.reader import read_log
 from autotune.workload.readers import source
+from autotune.workload.select import within_length
 from tests.workload.files import lengths, load
 
 NOW = 1_760_000_000
@@ -84,7 +85,7 @@ def test_requests_are_found_in_nested_lists(tmp_path):
     ["prompt_tokens\n30\n50\n", jsonl({"usage": {"prompt_tokens": n, "total_tokens": n}} for n in (30, 50))],
 )
 def test_a_trace_without_outputs_is_read_only_as_a_pooling_models(tmp_path, text):
-    assert lengths(load(tmp_path, text, output="none")) == [(30, 1), (50, 1)]
+    assert lengths(within_length(load(tmp_path, text, output="none"), 50)) == [(30, 1), (50, 1)]
     with pytest.raises(InputError, match="output=none"):
         load(tmp_path, text)
 
