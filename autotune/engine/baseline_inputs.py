@@ -66,6 +66,9 @@ class BaselineInputs:
                 cause = f"{flag.name} may be {' or '.join(fitting[:4])}, so vLLM would not start."
                 raise InputError(cause, "Write the flag in full.")
             settings, rest = split_engine_args(flag.words)
+            if flag.name == "--max-model-len" and not settings:  # `auto` takes an earlier length back
+                self.settings.pop("max_model_len", None)
+                self.origins.pop("max_model_len", None)
             self.add_settings(settings)
             self._add_extra_args(tuple(map(str, rest)))
             names = [flag.name] if rest and flag.name else settings

@@ -30,8 +30,12 @@ SCRIPTS = [
     f'P=x/n48.txt; B=${{P##*/n}}; {STEP}=8; export {STEP}\necho "{SERVE} 1"\n{SERVE} '
     f"${{B%.txt}} ${{Y:+-tp 2}}",
     f"VLLM_DEFRAG=1 vllm bench serve --max-num-seqs 1\n{STEP}=8 \\\n{SERVE} \\\n 48\n# --max-num-seqs 2",
+    f"n=8; export n=48 {STEP}=$n; export -n n\n{SERVE} $n \\\n `# why` \\\n --max-num-seqs $n",
 ]
 WRAPPED = [
+    f"bash <<E\nexport {STEP}=8\n{SERVE} 48\nE",
+    f"docker run -e {STEP}=8 $DOCKER_OPTS i --model a/b --max-num-seqs 48",
+    f"{STEP}=8 {SERVE} 48 --max-model-len 9 --max-model-len auto",
     f"nohup env -u VLLM_DEFRAG {STEP}=8 numactl -N 0 /opt/bin/{SERVE} 48 &",
     f"export {STEP}=8\nexec bash -lc 'cd /w; exec {SERVE} \"$1\"' - 48",
     f'tmux new -d -s a "{STEP}=8 {SERVE} 48"',
@@ -91,6 +95,10 @@ def test_arithmetic_is_the_shells(text):
         (f"n=1\nif grep -q a b; then n=2; fi\n{SERVE} $n", "condition"),
         (f"hl-smi && export {STEP}=8\n{SERVE} 4", "condition"),
         (f"f() {{ hl-smi || return; export {STEP}=8; }}\nf\n{SERVE} 4", "condition"),
+        (f"n=(1 2); n[1]=3\n{SERVE} ${{n[1]}}", "an array"),
+        (f"n=1; : $((n += 2))\n{SERVE} $n", "open for --max-num-seqs"),
+        (f"eval $(python sizes.py)\n{SERVE} 4", "runs text"),
+        (f"export VLLM_DECODE_BS_BUCKET_{{MIN,STEP}}=4\n{SERVE} 4", "exports variables"),
         (f"read n\n{SERVE} $n", "leaves read open"),
         (f"{SERVE} 4 $(cat flags)", "further arguments"),
         (f"source tuning.env\n{SERVE} 4", "tuning.env, which is not here"),
@@ -121,6 +129,18 @@ def test_other_open_values_are_named_and_never_become_text(tmp_path):
     assert inputs.settings["extra_args"] == ("--trust-remote-code", "--served-model-name", "a", "b")
     assert inputs.unresolved == {"--port": "$PORT", "VLLM_API_KEY": "$KEY", "LOGS": "$HOME"}
     assert (inputs.secret_names, set(inputs.left_out)) == (("HF_TOKEN", "VLLM_API_KEY"), {"PATH", "T"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'FROM x\nENV {STEP}=8\nCMD ["vllm", "serve", "a/b", "--max-num-seqs", "48"]',
+        f'[Unit]\nDescription=It\'s vLLM\n[Service]\nEnvironment="{STEP}=8"\nExecStart=/bin/{SERVE} \\\n 48',
+    ],
+)
+def test_a_dockerfile_or_a_unit_gives_its_command(tmp_path, text):
+    inputs = only_server(tmp_path, text).inputs
+    assert (inputs.env, inputs.settings) == ({STEP: "8"}, {"model": "a/b", "max_num_seqs": 48})
 
 
 def test_files_beside_the_script_are_read(tmp_path):

@@ -34,8 +34,11 @@ _LITERAL = re.compile(rf"""{_NAME}=(?P<value>(?!\()[^\s"'$`\\]+?[&|<>'"(][^\s$]*
 _POD_NAME = re.compile(r"""- +name: +["']?([A-Z][A-Z0-9_]*)["']?""")
 _POD_VALUE = re.compile(r"value: *(.*)")
 _UNIT_COMMAND = re.compile(r"^ExecStart=[-@+!]*")  # systemd
+_EXEC_FORM = re.compile(r'(?:CMD|ENTRYPOINT) +\[(.*(?:"serve"|api_server).*"--.*)\]')  # Dockerfile
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-_PROSE = re.compile(r"""[A-Za-z][\w ,.:()-]*[a-z]'[a-z][\w ,.:()-]*|(?i:rem) .*|(?:;|//|::|```).*""")
+_PROSE = re.compile(
+    r"""[A-Za-z][\w ,.:()-]*[a-z]'[a-z][\w ,.:()-]*|(?i:rem) .*|(?:;|//|::|```|Description=).*"""
+)
 
 
 def places_in(text: str, path: object, script: str | None = None) -> Callable[[int, int], Origin]:
@@ -69,6 +72,8 @@ def as_shell(text: str) -> str:
             raw = _UNIT_COMMAND.sub("", line)
         elif pod_name and (value := _POD_VALUE.fullmatch(line)):
             lines[named_at], raw = "", _assignment(pod_name, value[1])
+        elif listed := _EXEC_FORM.fullmatch(line):
+            raw = " ".join(re.findall(r'"(?:[^"\\]|\\.)*"', listed[1]))
         elif line.startswith("Environment=") and line.count("=") > 2:
             raw = "export " + line.removeprefix("Environment=")
         elif line.startswith("EnvironmentFile="):

@@ -22,7 +22,7 @@ EXPANSIONS = ("simple_expansion", "expansion", "command_substitution", "arithmet
 _IN_WORDS = (*EXPANSIONS, "process_substitution", "string", "raw_string", "ansi_c_string")
 _WHOLE = {*_IN_WORDS, "comment", "heredoc_start"}
 _BETWEEN = re.compile(  # what stands between those nodes
-    r"(?P<joint>\\\n)|(?P<broken_joint>\\[ \t]+\n)|(?P<blank>[^\S\n]+|<<-?)"
+    r"(?P<joint>\\\n|`#[^`\n]*`)|(?P<broken_joint>\\[ \t]+\n)|(?P<blank>[^\S\n]+|<<-?)"
     r"|(?P<operator>&&|\|[|&]|;;&?|[\n;|]|&(?!>))|(?P<parenthesis>[()])|(?P<duplicate>\d?>&[\d-])"
     r"""|(?P<redirect>[\d&]?>[>|&]?|<)|(?P<quote>['"])"""
     r"""|(?P<bare>(?:\\(?![ \t]*\n).|[^\s'"\\;&|<>()])+|.)"""
@@ -125,6 +125,8 @@ def _whole_nodes(waiting: list[Node]) -> Iterator[Node]:
         node = waiting.pop()
         # Left to `_between`: a quote that is never closed, and backticks over lines, as prose has them.
         broken = node.has_error and (node.type != "string" or node.children[-1].is_missing)
+        if node.type == "comment" and re.fullmatch(rb"#[^`]*` *\\", node.text or b""):
+            continue  # `# a remark` within a command: left to `_between` too
         if node.type in _WHOLE and not broken and not re.match(rb"`.*\n", node.text or b""):
             yield node
         else:

@@ -86,6 +86,8 @@ def _service(
         bare = table[name] is None if isinstance(table, dict) else "=" not in name
         if bare and (value := passed_on(name, fill.values, fill.assumed_unset, file.is_preset)) is not None:
             reader.assign(name, value, "elsewhere")
+        elif bare:  # it overrules an env_file all the same
+            reader.state.unset(name)
     fill.assumed_unset = {name: None for name in fill.assumed_unset if is_engine_variable(name)}
     service = {key: value for layer in layers for key, value in layer.items()}
     words = [word for key in ("entrypoint", "command") for word in reader.words(service.get(key), fill)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from autotune.core.origin import Origin, located, origin_of
-from autotune.inputs.files.unknown import is_known
+from autotune.inputs.files.unknown import as_written, is_known, is_unset
 
 _ENGINES = ("docker", "podman", "nerdctl")
 _SWITCH = re.compile(
@@ -59,6 +59,8 @@ def docker_command(words: Sequence[str]) -> DockerCommand | None:
 
 def _is_placeholder(waiting: Sequence[str]) -> bool:
     following = waiting[-2] if len(waiting) > 1 else ""
+    if is_unset(waiting[-1]) and re.search(r"OPT|ARG|FLAG|PARAM", as_written(waiting[-1])):
+        return True
     return not is_known(waiting[-1]) and bool(
         re.match(r"-[evpd]$|-it$|--(?:env|name|net|rm|runtime)", following)
     )

@@ -30,6 +30,7 @@ _PARAMETER = re.compile(
     r"(?P<operator>:?[-=?+]|##?|%%?|//?|\^\^|,,|(?=\}?\Z))"
 )
 _WHOLE_ARRAY = re.compile(r'"\$(?:@|\{@\}|\{(\w+)\[@\]\})"')
+_CHANGED = re.compile(r"\b([A-Za-z_]\w*) *(?:[-+*/%]?=(?!=)|\+\+|--)|(?:\+\+|--)([A-Za-z_]\w*)")
 _UNPARSED = re.compile(r"(?<!\\)(?:\$[\w{(]|`)")
 _OWN_FOLDER = re.compile(
     r'\$\( *cd .*dirname [-" ]*\$\{?(?:0|BASH_SOURCE)\b[^/]*(?:/dev/null.*)?pwd(?: -P)? *\)'
@@ -68,6 +69,8 @@ class Expander:
             return value
 
         result = calculate(text, value_of)
+        for changed in _CHANGED.finditer(text):
+            self.state.values[changed[1] or changed[2]] = unknown("$((...))")
         return "".join(map(unknown, waiting or ["$((...))"])) if result is None else str(result)
 
     def _joined(self, parts: Iterable[Node | str], *, split: bool, quoted: bool = False) -> str:
@@ -140,7 +143,7 @@ class Expander:
             value = str(len(items)) if prefix == "#" else (_BREAK if index == "@" else " ").join(items)
             return value if prefix != "!" and all(map(is_known, items if prefix else ())) else unknown(name)
         if index is not None or name in arrays:
-            at = self.number(self.in_quotes(index or "0"))
+            at = self.number(self.in_quotes(index or "0")) if items != [unknown("an array")] else items[0]
             value = next(iter(items[int(at) :]), None) if is_known(at) else at
         if prefix and value is not None and is_known(value):
             return str(len(value)) if prefix == "#" else self.state.values.get(value)

@@ -15,9 +15,9 @@ from autotune.inputs.files.script.conditions import holds
 from autotune.inputs.files.script.flow import ScriptFlow, Status
 from autotune.inputs.files.script.state import POSITIONAL
 from autotune.inputs.files.server import Assignment, AssignmentStyle, Launch, Span
-from autotune.inputs.files.shell import Word
+from autotune.inputs.files.shell import ShellToken, Word
 from autotune.inputs.files.text import DeploymentFile
-from autotune.inputs.files.unknown import as_written, is_known, unknown
+from autotune.inputs.files.unknown import as_written, is_known, is_unset, unknown
 
 ASSIGNMENT = re.compile(r"([A-Za-z_][\w.-]*)(\+?)=(.*)", re.DOTALL)
 _DECLARATIONS = ("export", "declare", "typeset", "readonly", "local")
@@ -29,6 +29,8 @@ _BUILTINS = {
     *("chmod", "touch", "trap", "wait", "pip", "pip3", "apt-get"),
 }
 _SYSTEM_SCRIPT = re.compile(r"activate$|conda|profile|bashrc|setvars|^/(?:etc|usr)/(?!.*(?i:vllm))")
+_SHELL_HOOK = re.compile(r"conda|mamba|pyenv|ssh-agent|dircolors")
+_SPELT = re.compile(r"""(?:-e=?|--env=)?['"\\]*([\w.-]+)\+?=""")
 _MENTION = re.compile(r"""["']?((?:VLLM|PT_HPU)_\w+)""")
 _PROGRAM = re.compile(r"[./]|(?:vllm|python[\d.]*|(?:ba)?sh|docker|podman|env|nohup|exec|sudo)$")
 _CHANGE = re.compile(r"\s*(\w+)\s*(?:([-+*/%]?)=(?!=)(.+)|(\+|-)\4\s*)", re.DOTALL)
@@ -58,13 +60,13 @@ class ShellReader(ScriptFlow):
     def simple(self, command: syntax.SimpleCommand) -> Status:
         words = command.words
         if command.heredoc and command.output:
-            body, quoted = command.heredoc.body, re.search(r"""['"\\]""", command.heredoc.raw)
-            self.written[self.expander.text(command.output)] = (
-                body if quoted else self.expander.in_quotes(body)
-            )
+            self.written[self.expander.text(command.output)] = self._heredoc(command.heredoc)
         count = next((at for at, word in enumerate(words) if not self._is_assignment(word)), len(words))
         if count == len(words):
             return self._assign_all(command, 0, "plain")
+        if element := re.match(r"(\w+)\[.*\]\+?=", words[count].raw):
+            self.state.arrays[element[1]] = [unknown("an array")]
+            return True
         if words[count].raw.lower() in _DECLARATIONS:
             return self._declare(command, count)
         if words[count].raw in ("[", "[[", "test"):
@@ -81,6 +83,10 @@ class ShellReader(ScriptFlow):
 
         def started() -> Status:
             self._assign_all(command, 0, "prefix", count)
+            if command.heredoc and re.fullmatch(
+                r"(?:ba)?sh(?: -s)?", " ".join(fields[-2:]).rpartition("/")[2]
+            ):
+                return self.start([fields[0], "-c", self._heredoc(command.heredoc)], None)
             return self.start(fields, self._launch(words, count))
 
         known = len(self.found)
@@ -102,9 +108,7 @@ class ShellReader(ScriptFlow):
             name, origin = found[1], origin_of(text)
             value = (self.state.values.get(name, "") if found[2] else "") + found[3]
             span, export = self.span(origin), style != "plain"
-            if span and not re.match(
-                rf"""(?:-e=?|--env=)?['"\\]*{re.escape(name)}\+?=""", self.file.text[slice(*span)]
-            ):
+            if span and not ((spelt := _SPELT.match(self.file.text, *span)) and spelt[1] == name):
                 style, span = ("dialect", span) if self.lenient else ("elsewhere", None)
             assignment = Assignment(name, style, span, statement) if span else Assignment(name, "elsewhere")
             self.state.assign(assignment, located(value, origin), export=export)
@@ -115,16 +119,24 @@ class ShellReader(ScriptFlow):
             return first.span[0], last.span[1]
         return None
 
+    def _heredoc(self, heredoc: ShellToken) -> str:
+        return (
+            heredoc.body if re.search(r"""['"\\]""", heredoc.raw) else self.expander.in_quotes(heredoc.body)
+        )
+
     def _is_assignment(self, word: Word) -> bool:
         return bool(ASSIGNMENT.fullmatch(word.raw.strip("\"'") if self.lenient else word.raw))
 
     def _assign_all(
         self, command: syntax.SimpleCommand, first: int, style: AssignmentStyle, end: int | None = None
     ) -> Status:
+        # The words of a declaration are all filled in before the first is assigned.
+        early = list(map(self.expander.text, command.words)) if first else []
         for at, word in list(enumerate(command.words))[first:end]:
-            text = self.expander.text(word)
+            text = early[at] if first else self.expander.text(word)
             if at in command.arrays and (found := ASSIGNMENT.fullmatch(text)):
                 items = [item for each in command.arrays[at] for item in self.expander.fields(each)]
+                items = [unknown("an array")] if any(item.startswith("[") for item in items[:1]) else items
                 self.spend(len(items))
                 self.state.arrays[found[1]] = (
                     self.state.arrays.get(found[1], []) if found[2] else []
@@ -149,9 +161,9 @@ class ShellReader(ScriptFlow):
                 self.state.exported.add(word.raw)
             elif listing := re.match(r'"?\$\((?:cat|grep|xargs)\b[^|]*?([\w./-]+) *[|)]', word.raw):
                 self._source([located(listing[1], word.origin)], export=True)
-            elif word.raw.lstrip('"').startswith(("$", "`")):
+            elif re.search(r"[$`{]", word.raw.partition("=")[0]):
                 for text in self.expander.fields(word):
-                    if not is_known(text.partition("=")[0]):
+                    if not is_known(name := text.partition("=")[0]) or "{" in name:
                         raise _unreadable(text, "exports variables that cannot be worked out")
                     self.assign(text, "export")
         return True
@@ -239,6 +251,9 @@ class ShellReader(ScriptFlow):
             case ["source" | ".", *named] if named:
                 return self._source(named)
             case ["eval", *texts]:
+                head = " ".join(texts).lstrip().partition(" ")[0].partition("=")[0]
+                if not (is_known(head) or is_unset(head) or _SHELL_HOOK.search(as_written(head))):
+                    raise _unreadable(texts[0], "runs text that cannot be worked out")
                 return self.follow_text(
                     located(" ".join(texts), origin_of(texts[0]) if len(texts) == 1 else None)
                 )
