@@ -56,7 +56,7 @@ def test_vllms_spans_are_requests_once_each_with_their_times(tmp_path):
 def test_interleaved_chunks_are_one_request_for_each_stream(tmp_path, kind):
     chunks = [
         {"id": name, "object": kind, "usage": {"prompt_tokens": prompt, "completion_tokens": count}}
-        for count in (1, 2, 3)
+        for count in (1, 2.0, "3")
         for name, prompt in (("a", 10), ("b", 20))
     ]
     for records in (chunks, [{"response": chunk} for chunk in chunks]):
