@@ -9,6 +9,8 @@ from autotune.core.messages.message import Message
 from autotune.core.outcome import ConfigSummary, Outcome, Screened, ShapeCount
 from autotune.core.spec import Spec
 from autotune.core.traffic import PhaseShapes
+from autotune.engine.faults.avoid import avoid_faults
+from autotune.engine.layout import is_pooling
 from autotune.search.picks.selection import reference_baseline
 from autotune.search.screening.histogram import phase_shapes, thinned
 from autotune.search.screening.knobs import knobs
@@ -66,6 +68,13 @@ def _notes(analysis: StudyAnalysis, picks: dict[str, ConfigSummary]) -> Iterator
     if picks and "ranges" not in picks:
         text = "There is no ranges pick: no config without a bucket file was safe, in budget and tried."
         yield Message("no_ranges_pick", text)
+    if is_pooling(spec.baseline.settings):
+        text = (
+            "A pooling model answers each request with one output, so its throughput is in requests a second."
+        )
+        yield Message("pooling_throughput", text)
+    if (best := picks.get("recommended")) and best.worst_case and not best.worst_case.within_bound:
+        yield from _why_past_bound(analysis)
     if spec.mode == "measure" and not spec.times_throughput:
         shape = analysis.trial_loads[0].workload.name
         text = f"Each start timed one batch ({shape}), so the workload's own throughput is predicted."
@@ -79,6 +88,18 @@ def _notes(analysis: StudyAnalysis, picks: dict[str, ConfigSummary]) -> Iterator
             "no_bucket_file",
             "No bucket file was placed: under contiguous PA it must fit the exact cache size. "
             "Give --from-log, --calibrate or --kv-blocks.",
+        )
+
+
+def _why_past_bound(analysis: StudyAnalysis) -> Iterator[Message]:
+    if avoid_faults(analysis.spec.baseline)[0].settings != analysis.spec.baseline.settings:
+        text = "The settings that avoid the engine's faults cost speed on some traffic, whatever the buckets."
+        yield Message("fault_passes_bound", text)
+    if analysis.variant.windows_differ:
+        yield Message(
+            "windows_pass_bound",
+            "To warm this workload's window shapes, a batch size must pad every request to a full window. "
+            "That slows batches of shorter requests.",
         )
 
 

@@ -60,6 +60,8 @@ def _throughput(gain: Gain, result: Result) -> str:
 def _warmup(own: Result, base: Result) -> list[str]:
     if own.warmup_seconds is None or base.warmup_seconds is None:
         return []
+    if not own.warmup_seconds and not base.warmup_seconds:  # a release that warms no pooling model
+        return []
     return [
         f"warms up in {format_seconds(own.warmup_seconds)} instead of {format_seconds(base.warmup_seconds)}"
     ]

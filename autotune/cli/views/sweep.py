@@ -15,6 +15,7 @@ from autotune.core.result import Source
 from autotune.core.spec import Spec
 from autotune.core.text import one_line
 from autotune.core.units import format_seconds
+from autotune.engine.layout import is_pooling
 from autotune.engine.variables import without_bucketing
 from autotune.safety.verdict import hazards
 from autotune.study.study import Study
@@ -22,7 +23,7 @@ from autotune.sweep.dry_run import DryRun
 from autotune.sweep.request import SweepRequest
 from autotune.sweep.run import SweepResult
 
-_HEADERS = ("Tokens/s", "Gain (range)", "Warm-up", "Graphs", "Buckets", "Worst")
+_HEADERS = ("Gain (range)", "Warm-up", "Graphs", "Buckets", "Worst")
 _FOOTNOTE, _PAST_BOUND = "*", "!"
 
 
@@ -73,7 +74,8 @@ def print_study(study: Study, report: Path) -> None:
     if outcome:
         configs = [outcome.baseline, *outcome.picks.values(), *_named(study)]
         rows = [list(_cells(config, outcome.source)) for config in configs]
-        columns = (Column(each, justify="right") for each in _HEADERS)
+        unit = "Requests/s" if is_pooling(study.spec.baseline.settings) else "Tokens/s"
+        columns = (Column(each, justify="right") for each in (unit, *_HEADERS))
         table = Table(
             Column(f"({outcome.source})", no_wrap=True),
             *columns,

@@ -58,7 +58,6 @@ class Probes:
     shapes: Ints
     baseline_buckets: Ints
     baseline_times: Floats
-    cell_times: Floats  # the same as a placement sees them, which is without a second list's own padding
 
     def ratios(self, predictor: Predictor, plan: BucketPlan) -> Floats:
         """The plan's times over the baseline's, in the rows of `forward_times`."""
@@ -121,11 +120,10 @@ def _probes(
     predictor: Predictor, baseline: BucketPlan, plan: BucketPlan, phase: Phase, shapes: Ints
 ) -> Probes:
     run = baseline.run_shapes(phase, shapes)
-    both = _with_windows(baseline, phase, shapes, run), run
-    times = np.stack([forward_times(predictor, baseline, phase, each) for each in both])
+    times = forward_times(predictor, baseline, phase, _with_windows(baseline, phase, shapes, run))
     if phase == "prompt":  # a query that all but fills the model length has one bucket, and that has context
-        times[:, 1, shapes[:, 1] > plan.inputs.max_model_len - plan.inputs.block_size] = np.inf
-    return Probes(phase, shapes, run, *times)
+        times[1, shapes[:, 1] > plan.inputs.max_model_len - plan.inputs.block_size] = np.inf
+    return Probes(phase, shapes, run, times)
 
 
 def _with_windows(plan: BucketPlan, phase: Phase, shapes: Ints, run: Ints) -> Ints:

@@ -13,12 +13,18 @@ from autotune.core.spec import Spec
 from autotune.core.traffic import Floats, Ints
 from autotune.engine.bucketing.plan import BucketPlan, as_buckets
 from autotune.engine.faults.avoid import avoid_faults
+from autotune.engine.layout import is_pooling
 from autotune.predict.predictor import Predictor
 from autotune.predict.replay.run import Replay
 from autotune.search.harm.forwards import every_corner, time_ratio
 from autotune.search.harm.steady import dwelling_on, extremes, trial_load
 
 _LOOKED_AT = 48  # of the worst shapes, for one that a batch of equal requests can dwell on
+
+
+def reference(baseline: Candidate) -> Candidate:
+    """A pooling baseline that cuts long inputs is quick only because it answers wrongly."""
+    return avoid_faults(baseline)[0] if is_pooling(baseline.settings) else baseline
 
 
 def _schedule(plan: BucketPlan) -> object:
@@ -36,7 +42,7 @@ class HarmCheck:
 
     @cached_property
     def baseline(self) -> BucketPlan:
-        return self.predictor.plan(self.spec.baseline)
+        return self.predictor.plan(reference(self.spec.baseline))
 
     @cached_property
     def faultless(self) -> BucketPlan:
@@ -112,7 +118,7 @@ class HarmCheck:
     def _replayed(
         self, candidate: Candidate, loads: Iterable[SteadyTraffic], *, padded: bool = True
     ) -> Iterator[tuple[float, SteadyTraffic]]:
-        pair = [(each, each.id) for each in (candidate, self.spec.baseline)]
+        pair = [(each, each.id) for each in (candidate, self.baseline.candidate)]
         for traffic in loads:
             own, base = (self._replay(each, identity, traffic) for each, identity in pair)
             if own and base:

@@ -70,9 +70,8 @@ class Shortlist:
         if objectives is None:
             # Whatever is wrong with it is most likely wrong with its neighbours.
             same = self.table.origin == self.table.origin[row]
-            near = (
-                np.abs(self.table.warmup_seconds / self.table.warmup_seconds[row] - 1) < _NEIGHBOURING_WARMUP
-            )
+            warmup = self.table.warmup_seconds
+            near = np.abs(warmup - warmup[row]) <= _NEIGHBOURING_WARMUP * warmup[row]
             self._refused |= same[:, 0] & (same[:, 1] | same[:, 2]) & near
         return objectives
 

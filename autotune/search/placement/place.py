@@ -89,12 +89,21 @@ class Placement:
         cells = layout.cells.reshape(-1, 3)
         probes = every_corner(self.predictor, baseline, self.plan, self.phase, cells)
         own = (probes.shapes <= cells[-1]).all(axis=1) & self._belong(probes.shapes, cells[0])
-        times = forward_times(self.predictor, self.plan, self.phase, cells).reshape(
-            -1, *layout.cells.shape[:2]
+        priced, theirs = (
+            [cells],
+            [forward_times(self.predictor, baseline, self.phase, probes.baseline_buckets)],
         )
+        theirs[0][np.isinf(probes.baseline_times)] = np.inf
+        if self.phase == "decode" and (window := self.plan.layout.window_blocks):
+            # Requests shorter than the window have two equal block lists, which land in the same bucket.
+            priced.append(cells[:, [0, 1, 2, 2]])
+            short = probes.shapes[:, 2] <= window * probes.shapes[:, 0]
+            theirs.append(np.where(short, probes.baseline_times, np.inf))
+        times = np.vstack([forward_times(self.predictor, self.plan, self.phase, each) for each in priced])
+        times = times.reshape(-1, *layout.grid.weight.shape)
         most = np.full_like(times, np.inf)
-        for law, theirs in zip(most, probes.cell_times, strict=True):
-            np.minimum.at(law, layout.locate(probes.shapes[own]), ratio * theirs[own])
+        for law, seconds in zip(most, np.vstack(theirs), strict=True):
+            np.minimum.at(law, layout.locate(probes.shapes[own]), ratio * seconds[own])
         return Ceilings(times, most)
 
     def _belong(self, shapes: Ints, member: Ints) -> Mask:

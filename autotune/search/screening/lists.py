@@ -10,7 +10,7 @@ from autotune.core.candidate import Bucket, Phase
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.configure import with_bucket_list
 from autotune.engine.coverage.guards import complete_bucket_list, guard_buckets
-from autotune.engine.coverage.windows import above_window_floor, batches_with_unwarmed_windows, floors_windows
+from autotune.engine.coverage.windows import above_window_floor, batches_with_unwarmed_windows
 from autotune.engine.faults.avoid import required_decode_batches
 from autotune.search.placement.place import LIGHT_SHARES, Placement
 from autotune.search.screening.variants import EngineVariant
@@ -32,7 +32,7 @@ class PhaseLists:
         if not self.guards:  # a pooling model has no decodes
             return [()]
         lists = list(self._placed(floored=False))
-        if self._windows_differ:
+        if self.phase == "decode" and self.variant.windows_differ:
             lists = [*map(self._with_traffic_windows, lists), *self._placed(floored=True)]
         return list(dict.fromkeys(lists))
 
@@ -77,19 +77,12 @@ class PhaseLists:
         affordable = variant.spec.budgets.max_graph_memory_gib is None
         return top if affordable and variant.predictor.startup(widest).fits else self.block_bound
 
-    @property
-    def _windows_differ(self) -> bool:
-        """Whether any decode of the traffic has a second block list that is shorter than its first."""
-        steps = self.variant.whole.traffic.windows
-        if self.phase == "prompt" or steps is None or not floors_windows(self.variant.plan, wanted=True):
-            return False
-        return bool((steps.shapes[:, 3] < steps.shapes[:, 2]).any())
-
     def _with_traffic_windows(self, buckets: Buckets) -> Buckets:
         """Only batch sizes at which the traffic would compile get the floor, which pads short requests."""
         variant, floored = self.variant, set[int]()
+        prompts = [each for each in guard_buckets(variant.plan) if each[1] > 1]
         while True:
-            plan = variant.predictor.plan(with_bucket_list(variant.base, buckets))
+            plan = variant.predictor.plan(with_bucket_list(variant.base, (*prompts, *buckets)))
             if not (batches := batches_with_unwarmed_windows(plan, variant.window_steps) - floored):
                 return buckets
             floored |= batches

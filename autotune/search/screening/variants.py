@@ -14,6 +14,7 @@ from autotune.core.spec import Space, Spec
 from autotune.core.traffic import Floats, Ints, Traffic, Workload
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.configure import with_ranges
+from autotune.engine.coverage.windows import floors_windows
 from autotune.engine.faults.avoid import avoid_faults
 from autotune.engine.flags import flag_value, flags
 from autotune.engine.releases import get_release
@@ -28,7 +29,7 @@ from autotune.predict.predictor import Predictor
 from autotune.predict.replay.run import Replay
 from autotune.safety.verdict import decode_block_bound
 from autotune.search.harm.forwards import Probes, baseline_corners, time_ratio
-from autotune.search.harm.worst_case import HarmCheck
+from autotune.search.harm.worst_case import HarmCheck, reference
 from autotune.search.screening.histogram import ShapeHistogram, light_concurrencies, light_trial_load, split
 
 _MEASURED_AIM = 0.85  # of the bound, so that the next calibration does not undo a start
@@ -68,7 +69,7 @@ class EngineVariant:
     def baseline(self) -> BucketPlan | None:
         """What the harm is bounded against. None if the model cannot say how the baseline runs."""
         try:
-            return None if self.spec.unmodelled else self.predictor.plan(self.spec.baseline)
+            return None if self.spec.unmodelled else self.predictor.plan(reference(self.spec.baseline))
         except InputError:
             return None
 
@@ -82,6 +83,12 @@ class EngineVariant:
         """The traffic's decodes with their second block lists, n x 4."""
         steps = self.whole.traffic.windows
         return steps.shapes if steps else np.zeros((0, 4), dtype=np.int64)
+
+    @property
+    def windows_differ(self) -> bool:
+        """Whether any decode of the traffic has a second block list that is shorter than its first."""
+        steps = self.window_steps
+        return floors_windows(self.plan, wanted=True) and bool((steps[:, 3] < steps[:, 2]).any())
 
     @cached_property
     def probes(self) -> dict[Phase, Probes]:
