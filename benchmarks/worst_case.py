@@ -35,7 +35,7 @@ def swept(checkout, trace, length):
         command += ["--engine", "plugin-0.26", "--workload", trace, "--max-model-len", length]
         command += ["--max-num-seqs", SEQS, "--study", Path(folder) / "study"]
         env = os.environ | {"PYTHONPATH": str(checkout)}
-        subprocess.run(list(map(str, command)), cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(list(map(str, command)), cwd=folder, env=env, check=True, capture_output=True)
         return load_study(Path(folder) / "study")
 
 
@@ -106,7 +106,8 @@ def table(traces, length, checkouts):
         met &= label == "other" or not misses
         print(
             f"  {trace:31}{label:6}{name:12}{pick.result.buckets:4} buckets, own {gains[key]:+6.1%}, "
-            f"other traces {min(others):.2f}, steady {speed[:LOADS].min():.2f} ({names[speed[:LOADS].argmin()]}), "
+            f"other traces {min(others):.2f}, steady {speed[:LOADS].min():.2f} "
+            f"({names[speed[:LOADS].argmin()]}), "
             f"{np.count_nonzero(stalled)} loads compile"
             + (f": MISSED, {', '.join(misses)}" if misses and label == "this" else ""),
             flush=True,

@@ -10,7 +10,7 @@ from rich.text import Text
 from autotune.cli.output import console
 from autotune.core import wording
 from autotune.core.figures import BUCKETS, COSTS, THROUGHPUT, Figure
-from autotune.core.outcome import ConfigSummary, Gain, Outcome
+from autotune.core.outcome import SMALLEST_GAIN, ConfigSummary, Gain, Outcome
 from autotune.core.result import Source
 from autotune.core.spec import Spec
 from autotune.core.text import one_line
@@ -124,7 +124,7 @@ def _cells(config: ConfigSummary, source: Source) -> Iterator[str]:
     yield from map(cell, (*COSTS, BUCKETS))
     if worst := config.worst_case:
         yield (
-            f"-{worst.slowdown:.0%}"
+            f"{-round(100 * worst.slowdown)}%"
             + _PAST_BOUND * (not worst.within_bound)
             + _FOOTNOTE * (worst.source != source)
         )
@@ -150,9 +150,10 @@ def _worst_cases(outcome: Outcome, spec: Spec) -> Iterator[str]:
         return
     past = f"; {_PAST_BOUND} is past --max-slowdown {100 * spec.max_slowdown:g}%"
     past *= not all(case.within_bound for case in cases.values())
-    yield f"Worst is the most speed lost to the baseline on any steady traffic{past}. The worst found:"
+    yield f"Worst is the most speed that is lost against the baseline on any steady traffic{past}."
     for name, case in cases.items():
-        yield f"  {name}: {case.traffic}, {case.traffic_slowdown:.0%} slower."
+        if case.traffic_slowdown >= SMALLEST_GAIN:
+            yield f"  {name} is {case.traffic_slowdown:.0%} slower on {case.traffic}."
 
 
 def _legend(study: Study) -> str:
