@@ -155,6 +155,15 @@ def test_a_given_variable_reaches_a_containers_script(tmp_path):
     assert read_server(path, given={"USERS": "48"}).inputs.settings["max_num_seqs"] == 48
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("spec:\n\tcontainers: []", "plain spaces"), ("spec:\n  {{- if .Values.a }}\n  a: 1", "helm template")],
+)
+def test_broken_yaml_names_its_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_config_file(saved(tmp_path, text))
+
+
 def test_stdin_is_read_and_named(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(MANIFESTS["kubeai"][0].encode("utf-16"))))
     assert [read_config_file("-").origin(STEP).path for _ in range(2)] == ["stdin", "stdin"]

@@ -76,7 +76,9 @@ def load_documents(text: str, path: object, *, as_json: bool = False) -> list[An
         line = mark.line + 1 if mark else getattr(error, "lineno", 1)
         raise InputError(
             f"{path} is not valid {'JSON' if as_json else 'YAML'} at line {line}.",
-            "Mend it, or export it again.",
+            "Write plain spaces for its tabs or no-break spaces."
+            if not as_json and re.search(r"(?m)^ *\t|:\xa0", text)
+            else "Mend it, or export it again.",
         ) from error
 
 
