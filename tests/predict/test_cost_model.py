@@ -7,6 +7,7 @@ from autotune.core.errors import InputError
 from autotune.core.model.full_attention import FullAttention
 from autotune.core.model.shape import ModelShape
 from autotune.predict.calibration.factors import EDITION, Calibration, Factors, Fit
+from autotune.predict.calibration.fitting import Measurement, Prior, fit_factors
 from autotune.predict.cost.speed import CONSTANTS, speed_law
 from autotune.predict.cost.startup import WarmupWork
 from autotune.predict.predictor import Predictor
@@ -121,3 +122,10 @@ def test_lazy_graph_factors_of_the_first_edition_are_set_aside(lazy, usable):
     scope = predictor_for().prices(candidate_for(env={"PT_HPU_LAZY_MODE": lazy})).served.scope
     fit = Fit(factors={"decode_graph": 30.0}, covariance=((0.1,),), starts=1, scatter=0)
     assert set(Calibration(scope=scope, fits={"graphs": fit, "speed": fit}).usable_fits) == usable
+
+
+def test_an_earlier_fit_still_counts_when_the_model_has_gained_a_term():
+    earlier = Fit(factors={"old": 3.0}, covariance=((1e-4,),), starts=1, scatter=0)
+    figure = Measurement(0, 5.0, lambda factors: factors["old"] + factors["new"], 0.01)
+    fit = fit_factors([figure], Prior(level=1.0, terms={"old": 1.0, "new": 1.0}, start_noise=0.0), earlier)
+    assert fit.factors == pytest.approx({"old": 3.0, "new": 2.0}, rel=0.01)

@@ -56,8 +56,12 @@ def fit_factors(figures: Sequence[Measurement], prior: Prior, earlier: Fit | Non
     """`earlier`, a fit to other figures, takes the prior's place."""
     names = list(prior.terms)
     centre, covariance = np.zeros(len(names)), prior.covariance()
-    if earlier is not None and list(earlier.factors) == names:
-        centre, covariance = np.log(list(earlier.factors.values())), np.array(earlier.covariance)
+    if earlier is not None and list(earlier.factors) == names[: (known := len(earlier.factors))]:
+        covariance[:known], covariance[:, :known] = 0, 0  # terms that were added since keep their prior
+        centre[:known], covariance[:known, :known] = (
+            np.log(list(earlier.factors.values())),
+            earlier.covariance,
+        )
     starts = np.array([figure.start for figure in figures])
     own_noise = np.square([figure.noise for figure in figures])
     noise = np.diag(own_noise) + prior.start_noise**2 * (starts[:, None] == starts)

@@ -54,6 +54,8 @@ PRIORS: dict[Group, Prior] = {
             "decode_graph_size": 2.0,
             "decode_graph_blocks": 2.0,
             "compile_peak": 1.5,
+            "lazy_decode_workspace": 3.0,
+            "prompt_bypassed": 3.0,
         },
         start_noise=0.01,
     ),

@@ -17,6 +17,7 @@ _LAZY_TOWER_GIB = 0.65  # Qwen3.8-27B logs that much less free memory in lazy mo
 _COMPILED_WORKSPACE = 3.0  # against a lazy forward's; judged from the one compiled log
 _GATHERED_SHARE = 0.4  # of one layer's KV blocks, which a decode copies; a guess
 _LAZY_GATHERED_SHARE = 0.04  # the plugin's lazy logs show next to none of it in warm-up
+_BYPASSED_SHARE = 0.05  # of a graph, for a prompt that gets none in 0.26: not 0, so that a log can correct it
 _RECIPE_GIB = 0.1 * _MIB  # a guess: without graphs, a bucket keeps next to nothing
 _KEPT_ACTIVATIONS = 1.047  # 1.44 MiB a token for Llama 8B, in four published figures
 _COMPILE_PEAK = 0.5  # assumed: what compiling takes for a moment, against the bucket's workspace
@@ -57,8 +58,9 @@ def workspace_terms(served: ServedModel, phase: Phase, buckets: Ints) -> dict[st
     layer_token = served.layer_token_bytes / GIB
     if phase == "decode":
         tokens = served.decode_tokens(buckets).astype(np.float64)
-        share = _LAZY_GATHERED_SHARE if served.lazy_plugin else _GATHERED_SHARE
-        return {"decode_workspace": share * layer_token * tokens}
+        if served.lazy_plugin:
+            return {"lazy_decode_workspace": _LAZY_GATHERED_SHARE * layer_token * tokens}
+        return {"decode_workspace": _GATHERED_SHARE * layer_token * tokens}
     batch, query = buckets[:, 0].astype(np.float64), buckets[:, 1]
     per_token = _activation_gib(served) * (_COMPILED_WORKSPACE if served.mode == "compiled" else 1)
     context = batch * buckets[:, 2] * served.block_size
@@ -98,7 +100,8 @@ def _plugin_graph_terms(served: ServedModel, phase: Phase, buckets: Ints) -> dic
     fixed, output = np.full(len(buckets), 16 * _KIB), 2 * model.hidden / GIB * tokens
     if phase == "prompt":
         captured = tokens + buckets[:, 2] * served.block_size <= (served.graph_token_limit or np.inf)
-        return {"prompt_graph": fixed * captured, "prompt_graph_size": output * captured}
+        bypassed = _BYPASSED_SHARE * output * ~captured
+        return {"prompt_graph": fixed, "prompt_graph_size": output * captured, "prompt_bypassed": bypassed}
     scores = 2 * 4 * model.cached_layers * model.heads / served.cards / GIB if served.fp32_softmax else 0.0
     blocks = _KIB * buckets[:, 2] + scores * served.decode_tokens(buckets)
     return {"decode_graph": fixed, "decode_graph_size": output, "decode_graph_blocks": blocks}

@@ -18,6 +18,8 @@ from autotune.predict.cost.speed import forward_seconds, speed_law
 # Published logs take 20 to 45 s from the first line to loaded weights, for 15 to 35 GiB.
 _LAUNCH_SECONDS = 20.0
 _LOAD_SECONDS_PER_GIB = 0.5
+# Of a lazy decode's workspace. Were all of it hidden in the prompts', no calibration could find its size.
+_UNSHARED = 0.1
 _VALIDATED = ("llama4", "gemma4", "qwen3_moe", "qwen3_5_moe", "qwen3_next")  # the plugin's list
 
 
@@ -92,7 +94,8 @@ class WarmupWork:
             loaded = footprint.loading_workspace_gib(self.served)
             held = max(loaded, self._largest_workspace("prompt", factors))
             first = held - loaded
-        second = max(0.0, self._largest_workspace("decode", factors) - held)
+        decodes = self._largest_workspace("decode", factors)
+        second = max(decodes - held, _UNSHARED * decodes if self.served.lazy_plugin else 0.0)
         total = prompt + decode + first + second
         if self.served.release.captures_in_second_pass:  # the first takes the workspace, before any graph
             return GraphMemory(prompt, decode, total, first + second)

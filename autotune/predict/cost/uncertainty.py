@@ -22,7 +22,7 @@ _EXPERTS_RATIO = 2.2  # also taken for all that is beyond the evidence
 SMALLEST_FITTED = 6e9  # parameters; the one smaller model was predicted twice too fast
 WARMUP_RATIO = 4.0  # judged: published starts take 0.7 to 38 s a bucket
 _GRAPH_MEMORY_RATIO = 3.0  # judged, like the warm-up, from a dozen logged starts
-_LAZY_GRAPH_MEMORY_RATIO = 10.0  # in the fork, published prompt graphs take 3 to 76 MiB each
+_LAZY_GRAPH_MEMORY_RATIO = 10.0  # published prompt graphs take 3 to 76 MiB each
 _LAUNCH_RATIO = 2.0  # published launches take 20 to 45 s
 _FREE_MEMORY_GIB = 1.0  # a guess at what the runtime holds beside the weights
 _WEIGHTS_SHARE = 0.02  # a guess at what a count of parameters misses
@@ -62,11 +62,7 @@ class Uncertainty:
         served, launch = self.served, launch_seconds(self.served, self.factors)
         warm = self._ratio("warmup", WARMUP_RATIO, work.seconds)
         loading = _around(launch, self._ratio("launch", _LAUNCH_RATIO, lambda f: launch_seconds(served, f)))
-        usual = (
-            _LAZY_GRAPH_MEMORY_RATIO
-            if served.mode == "lazy" and not served.lazy_plugin
-            else _GRAPH_MEMORY_RATIO
-        )
+        usual = _LAZY_GRAPH_MEMORY_RATIO if served.mode == "lazy" else _GRAPH_MEMORY_RATIO
         graphs = self._ratio("graphs", usual, lambda factors: work.memory(factors).total)
         memory = _around(result.graph_memory_gib, graphs)
         beside_weights = (result.memory.total or math.inf) - (result.memory.weights or 0.0)
