@@ -15,26 +15,37 @@ from autotune.workload.prefixes import COMMON_CHUNK_TOKENS, common_prefix
 from autotune.workload.readers.scrapes import Scrape
 
 MOST_DRAWN = 20_000  # more requests would add nothing to a dozen bins
-_STEEPEST_TILT = 12.0  # puts the mean a twelfth of a bin from its edge
+# A tilt of n puts the mean 1/n of a bin from its edge. The second is for lengths that sit on an edge.
+_STEEPEST_TILTS = (12.0, 700.0)
 
 Bins = Counter[tuple[int, float]]
 
 
-def workload_from_scrapes(name: str, scrapes: Sequence[Scrape], seed: int) -> Workload:
+class NoTrafficError(InputError):
+    pass
+
+
+def workload_from_scrapes(
+    name: str, scrapes: Sequence[Scrape], seed: int, max_model_len: int | None = None
+) -> Workload:
+    """The servers accepted every request that they counted, so none is drawn beyond their length."""
     pods = _latest_of_each_pod(scrapes)
+    longest = max_model_len or max((pod.max_model_len or MAX_TOKENS for pod in pods), default=MAX_TOKENS)
     prompt_bins = sum((pod.bins("prompt") for pod in pods), Bins())
     output_bins = sum((pod.bins("output") for pod in pods), Bins())
     counted = prompt_bins.total()
     failed = min(counted, round(_total(pods, "failed")))
     if counted == failed or not output_bins:
-        raise InputError(
+        raise NoTrafficError(
             f"The /metrics scrape {name} counts no finished request.",
             "Scrape a server that has served traffic.",
         )
     rng = np.random.default_rng(abs(seed))
     size = min(counted - failed, MOST_DRAWN)
-    prompts = _draw(prompt_bins, _total(pods, "prompt_sum") / counted, size, rng)
-    outputs = _draw(output_bins, _total(pods, "output_sum") / output_bins.total(), size, rng)
+    prompts = _draw(prompt_bins, _total(pods, "prompt_sum") / counted, size, longest, rng)
+    outputs = _draw(output_bins, _total(pods, "output_sum") / output_bins.total(), size, longest, rng)
+    if longest < MAX_TOKENS and (prompts + outputs).max() > longest:
+        prompts, outputs = _paired_within(longest, prompts, outputs, rng)
     hit_rate = _hit_rate(pods)
     return Workload(
         name=name,
@@ -71,9 +82,14 @@ def _latest_of_each_pod(scrapes: Sequence[Scrape]) -> list[Scrape]:
     """Counters only grow, so a later scrape of a process holds all of an earlier one."""
     pods: list[Scrape] = []
     for scrape in sorted(scrapes, key=lambda page: -page.bins("prompt").total()):
-        if not (scrape.births and any(scrape.births == pod.births for pod in pods)):
+        if not (scrape.births and any(_came_before(scrape, pod) for pod in pods)):
             pods.append(scrape)
     return pods
+
+
+def _came_before(scrape: Scrape, later: Scrape) -> bool:
+    sides = ("prompt", "output")
+    return scrape.births == later.births and all(scrape.bins(side) <= later.bins(side) for side in sides)
 
 
 def _hit_rate(pods: Sequence[Scrape]) -> float:
@@ -92,11 +108,11 @@ def _solve(rising: Callable[[float], float], target: float, low: float, high: fl
     return low + step * bisect_left(range(2**30), target, lo=1, key=lambda at: rising(low + step * at))
 
 
-def _top_edge(lower: int, upper: float) -> float:
+def _top_edge(lower: int, upper: float, longest: int) -> float:
     """vLLM's edges are every 1, 2, 5 up to the model length, so the open bin ends before the next."""
     if math.isinf(upper):
         upper = max(lower, 1) * (2.5 if str(lower).startswith("2") else 2)
-    return min(max(upper, lower + 1), MAX_TOKENS)
+    return min(max(min(upper, longest), lower + 1), MAX_TOKENS)
 
 
 def _shares(counts: Floats, size: int) -> Ints:
@@ -110,20 +126,34 @@ def _shares(counts: Floats, size: int) -> Ints:
     return shares
 
 
-def _draw(bins: Bins, mean: float, size: int, rng: np.random.Generator) -> Ints:
+def _draw(bins: Bins, mean: float, size: int, longest: int, rng: np.random.Generator) -> Ints:
     """Lengths spread smoothly over each bin, tilted towards one end until their mean is the server's."""
     ordered = sorted(bins)
     shares = _shares(np.array([bins[edges] for edges in ordered], dtype=np.float64), size)
     lower = np.repeat([min(edges[0], MAX_TOKENS - 1) for edges in ordered], shares)
-    upper = np.repeat([_top_edge(*edges) for edges in ordered], shares)
+    upper = np.repeat([_top_edge(*edges, longest) for edges in ordered], shares)
     places = np.concatenate([(np.arange(share) + rng.random(share)) / max(share, 1) for share in shares])
 
     def lengths(tilt: float) -> Floats:
         tilted = np.log1p(places * math.expm1(tilt)) / tilt if abs(tilt) > 1e-9 else places
         return np.asarray(np.clip(np.ceil(lower + tilted * (upper - lower)), lower + 1, upper))
 
-    tilt = _solve(lambda tilt: lengths(tilt).mean(), mean, -_STEEPEST_TILT, _STEEPEST_TILT) if mean else 0.0
+    usual, extreme = _STEEPEST_TILTS
+    steepest = usual if lengths(-usual).mean() <= mean <= lengths(usual).mean() else extreme
+    tilt = _solve(lambda tilt: lengths(tilt).mean(), mean, -steepest, steepest) if mean else 0.0
     return rng.permutation(lengths(tilt)).astype(np.int64)
+
+
+def _paired_within(longest: int, prompts: Ints, outputs: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """From the longest prompt down, each takes any output that fits. If none does, the larger side is cut."""
+    waiting, paired = sorted(outputs.tolist(), reverse=True), np.empty_like(outputs)
+    fitting: list[int] = []
+    for index in np.argsort(-prompts, kind="stable"):
+        while waiting and (waiting[-1] + prompts[index] <= longest or not fitting):
+            fitting.append(waiting.pop())
+        paired[index] = fitting.pop(int(rng.integers(len(fitting))))
+    excess = np.clip(prompts + paired - longest, 0, np.maximum(prompts, paired) - 1)
+    return prompts - excess * (prompts >= paired), paired - excess * (prompts < paired)
 
 
 def _sharing(prompts: Ints, hit_rate: float, rng: np.random.Generator) -> Prefixes | None:

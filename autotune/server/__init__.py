@@ -1,0 +1,1 @@
+"""A server that is already running, and the Prometheus that watches it."""
