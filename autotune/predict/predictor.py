@@ -51,7 +51,7 @@ class Predictor:
         """The calibration's, where it was made for this served model."""
         if self.calibration is None or self.calibration.differences(served.scope):
             return {}
-        return self.calibration.fits
+        return self.calibration.usable_fits
 
     def is_calibrated(self, candidate: Candidate, group: Group) -> bool:
         return group in self.fits_for(served_model(candidate, self.model))

@@ -118,7 +118,7 @@ def test_every_unwarmed_window_is_foreseen_without_the_traffic(case, tmp_path):
     assert [shape for shape in of_warmed_buckets if shape not in foreseen] == []
 
 
-@each_recording(lambda case: case["outcome"] == "ok" and "device_gib" not in case and not shares(case))
+@each_recording(lambda case: case["outcome"] == "ok" and not shares(case))
 def test_predict_writes_the_engines_padded_forwards(case, tmp_path):
     trace, steps = tmp_path / "trace.csv", tmp_path / "steps.jsonl"
     trace.write_text(

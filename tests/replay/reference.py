@@ -5,7 +5,7 @@ It leaves out hybrids with prefix caching, which only the real plugin's recordin
 
 import bisect
 import math
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -57,7 +57,7 @@ class Cache:
             self.allocation = "queue_back"
         ids = range(1, plan.kv_blocks)
         self.free = OrderedDict.fromkeys(reversed(ids) if plan.release.allocation == "stack" else ids)
-        self.users, self.content, self.holder = Counter(), {}, {}
+        self.users, self.content, self.holder = Counter(), {}, defaultdict(list)
         self.place = {block: block for block in ids}
 
     def name(self, request, index):
@@ -69,9 +69,10 @@ class Cache:
     def hits(self, request):
         found = []
         for index in range((request.tokens - 1) // self.size if self.caching else 0):
-            if (block := self.holder.get(self.name(request, index))) is None:
+            name = self.name(request, index)
+            if not self.holder[name]:
                 break
-            found.append(block)
+            found.append(self.holder[name][0])
         return found
 
     def missing(self, request, tokens):
@@ -85,9 +86,12 @@ class Cache:
     def grow(self, request, tokens):
         for _ in range(self.missing(request, tokens)):
             block = min(self.free) if self.allocation == "lowest" else next(iter(self.free))
-            if self.holder.get(name := self.content.pop(block, None)) == block:
-                del self.holder[name]
+            self.forget(block)
             self.use(request, block)
+
+    def forget(self, block):
+        if block in self.content:
+            self.holder[self.content.pop(block)].remove(block)
 
     def take_states(self, request):
         request.states = [self.free.popitem(last=False)[0] for _ in range(self.groups)]
@@ -97,7 +101,11 @@ class Cache:
         if self.caching:
             for index in range(request.computed // self.size, (request.computed + tokens) // self.size):
                 name = self.content[request.table[index]] = self.name(request, index)
-                self.holder[name] = request.table[index]
+                for stale in self.holder[name][:] if name[0] == "own" else []:
+                    self.holder[name].remove(stale)  # a request finds only its latest copy
+                    self.holder["stale"].append(stale)
+                    self.content[stale] = "stale"
+                self.holder[name].append(request.table[index])
 
     def release(self, request):
         for block in request.states:
@@ -105,7 +113,7 @@ class Cache:
             self.free[block] = None
             self.free.move_to_end(block, last=self.allocation == "queue_back")
         if request.unknown and request.computed % self.size == 0 and request.table:
-            self.holder.pop(self.content.pop(request.table[-1], None), None)
+            self.forget(request.table[-1])
         self.users.subtract(request.table)
         freed = [block for block in reversed(request.table) if not self.users[block]]
         self.free.update(dict.fromkeys(freed))

@@ -21,7 +21,7 @@ def can_warm(plan: BucketPlan, phase: Phase, buckets: Ints) -> Mask:
     possible: Mask = batch >= 1
     if phase == "prompt":
         possible &= np.array([plan.keeps_prompt(bucket) for bucket in as_buckets(buckets)], dtype=bool)
-        possible &= (query > 1) & (batch <= max(1, inputs.prompts_per_forward))
+        possible &= (query > 1) & (batch <= max(1, min(inputs.prompts_per_forward, inputs.max_num_seqs)))
         possible &= query % inputs.layout.query_alignment == 0
         if inputs.layout.pooling:
             possible &= blocks == 0

@@ -55,7 +55,8 @@ def _prompt_batches(plan: BucketPlan, step: int, high: int | None) -> Range:
     if inputs.release.v1:
         # The maximum is also the batch limit. Every size is listed, or a fallback's would be batched.
         batches = inputs.release.prompt_batch == "variable" and not inputs.layout.pooling
-        return 1, 1, max(1, high or inputs.prompts_per_forward) if batches else 1
+        # Warm-up has no room for a batch above --max-num-seqs.
+        return 1, 1, max(1, min(high or inputs.prompts_per_forward, inputs.max_num_seqs)) if batches else 1
     most = min(reach.most_prompts(plan), max(1, inputs.max_num_batched_tokens // inputs.block_size))
     if inputs.release.batch_needs_bucket:
         most = min(most, high or most)

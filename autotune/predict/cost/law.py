@@ -33,7 +33,8 @@ def prompt_seconds(law: SpeedLaw, batch: int, query: int, context_tokens: int) -
         weights += law.expert_weights * (1 - law.expert_idle**tokens)
     matrices: float = np.maximum(law.token * tokens, weights)
     own = law.attention * tokens * query
-    context = ((2 * law.attention + law.context_attention) * tokens + law.kv_token * batch) * context_tokens
+    reads = (law.kv_token + law.local_kv_token) * batch
+    context = ((2 * law.attention + law.context_attention) * tokens + reads) * context_tokens
     overhead = law.forward + law.prompt_forward + law.link_token * tokens + law.sequence * batch
     return overhead + matrices + own + context
 

@@ -29,10 +29,26 @@ def evict_next(pool: Pool, prefixes: PrefixIndex) -> int:
     """The next free block, which the prefix cache now forgets."""
     block_id = _next_free(pool)
     block = pool.blocks[block_id]
-    if block.key >= 0 and prefixes.block_of_key[block.key] == block_id:
-        prefixes.block_of_key[block.key] = 0
+    if block.key >= 0:
+        pool.blocks[block.older].newer, pool.blocks[block.newer].older = block.newer, block.older
+        if prefixes.block_of_key[block.key] == block_id:
+            prefixes.block_of_key[block.key] = 0 if block.newer == block_id else block.newer
     block.key = NO_KEY
     return block_id
+
+
+@compiled
+def share(pool: Pool, prefixes: PrefixIndex, block_id: int, key: int) -> None:
+    """Let other requests find the block. If several hold the same, they find the oldest."""
+    block, oldest = pool.blocks[block_id], prefixes.block_of_key[key]
+    block.key = key
+    if oldest:
+        block.older, block.newer = pool.blocks[oldest].older, oldest
+    else:
+        block.older, block.newer = block_id, block_id
+        prefixes.block_of_key[key] = block_id
+    pool.blocks[block.older].newer = block_id
+    pool.blocks[block.newer].older = block_id
 
 
 @compiled

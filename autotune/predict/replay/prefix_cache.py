@@ -1,6 +1,6 @@
 """Prefix caching: full blocks stay findable by their content until they are reused."""
 
-from autotune.predict.replay.blocks import blocks_for, private_key
+from autotune.predict.replay.blocks import blocks_for, private_key, share
 from autotune.predict.replay.jit import compiled
 from autotune.predict.replay.state import NO_KEY, Pool, PrefixIndex, Row
 
@@ -34,9 +34,7 @@ def publish(pool: Pool, prefixes: PrefixIndex, seq: Row) -> None:
         key = shared_key(pool.config, prefixes, seq, index)
         if key == NO_KEY:
             break
-        block_id = pool.tables[seq.slot, index]
-        pool.blocks[block_id].key = key
-        prefixes.block_of_key[key] = block_id
+        share(pool, prefixes, pool.tables[seq.slot, index], key)
 
 
 @compiled

@@ -4,7 +4,7 @@ Without prefix caching a sequence keeps one state. With it, it takes a new one w
 a further block, and a later request can start only where such a state is still cached.
 """
 
-from autotune.predict.replay.blocks import blocks_for, evict_next, hold, let_go, private_key
+from autotune.predict.replay.blocks import blocks_for, evict_next, hold, let_go, private_key, share
 from autotune.predict.replay.jit import compiled
 from autotune.predict.replay.prefix_cache import shared_key
 from autotune.predict.replay.state import NO_KEY, Pool, PrefixIndex, Row
@@ -80,9 +80,8 @@ def publish_states(pool: Pool, prefixes: PrefixIndex, seq: Row) -> None:
         if key != NO_KEY and pool.states[seq.slot, index, 0] > 0:
             for group in range(pool.config.state_groups):
                 block_id = pool.states[seq.slot, index, group]
-                pool.blocks[block_id].key = key + 1 + group
                 pool.blocks[block_id].published = pool.now.steps
-                prefixes.block_of_key[key + 1 + group] = block_id
+                share(pool, prefixes, block_id, key + 1 + group)
 
 
 @compiled

@@ -56,6 +56,8 @@ BLOCK = integers(
     "before",  # neighbours in the free queue, a ring through the reserved block 0
     "after",
     "key",  # what it holds, for the prefix cache
+    "older",  # neighbours among the blocks with the same shared key, a ring
+    "newer",
     "place",  # where the defragmenter has put it
     "tenant",  # the block that is in the place with this number
     "published",  # the step that computed the state in it
@@ -104,7 +106,7 @@ class Pool(NamedTuple):
 class PrefixIndex(NamedTuple):
     chunk_offsets: Ints
     chunk_ids: Ints
-    block_of_key: NDArray[np.int32]  # 0 when no block holds the key
+    block_of_key: NDArray[np.int32]  # the oldest that holds the key, or 0
 
 
 class Queue(NamedTuple):
