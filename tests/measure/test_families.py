@@ -20,7 +20,7 @@ from tests.standin.options import Options
 from tests.standin.scheduler import Request
 from tests.standin.startup import Startup
 from tests.standin.truth import Truth
-from tests.support import LLAMA_8B, autotune
+from tests.support import LLAMA_8B, SHARED, autotune, needs_shared
 
 GDN, GEMMA, RERANKER = "Qwen/Qwen3.5-27B", "google/gemma-3-27b-it", "BAAI/bge-reranker-v2-m3"
 FAMILIES = {  # the model, the release, and the scheduler's block size
@@ -62,6 +62,24 @@ def test_a_start_is_read_with_no_false_alarm_and_its_stress_can_be_served(family
     assert Truth(config.settings.model_shape, requests()).throughput(config) > 0
 
 
+@needs_shared
+@pytest.mark.parametrize(
+    ("log", "name", "sizes"),
+    [
+        ("gdn-27b-default-8k", GDN, {"max_model_len": 8192}),
+        ("window-gemma3-default-16k", GEMMA, {"max_model_len": 16384, "max_num_batched_tokens": 4096}),
+    ],
+)
+def test_the_real_plugins_own_log_raises_no_false_alarm(log, name, sizes):
+    config, parser = (
+        candidate(model=name, model_shape=load_model(name), max_num_seqs=32, **sizes),
+        LogParser(),
+    )
+    for line in (SHARED / "real-plugin" / "logs" / f"{log}.log").read_text().splitlines():
+        parser.feed(line)
+    assert compare_with_log(config, parser.starts()[-1], expected_kv_blocks=100) == []
+
+
 def test_a_hybrids_cache_is_not_its_tokens_over_its_block_size():
     """The figures of a real Gaudi 2 start."""
     config = candidate(model=GDN, model_shape=load_model(GDN), max_model_len=2048)
@@ -85,7 +103,7 @@ def test_a_pooling_model_is_refused_the_latency_benchmark():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ["gdn", "window", "reranker"])  # each takes ten seconds
 def test_doctor_a_measured_sweep_and_verify_work(family, host, tmp_path):
     name, engine, _ = FAMILIES[family]
     settings, study, trace = of_model(name, engine).settings, tmp_path / "study", tmp_path / "trace.csv"

@@ -6,7 +6,9 @@ from autotune.core.traffic import Load
 from autotune.engine.bucketing.plan import plan_buckets
 from autotune.logs.reader import read_log
 from autotune.measure.applied import compare_with_log
+from autotune.measure.benchmarks.client import Answer
 from autotune.measure.benchmarks.latency import BenchmarkRun, latency_point, read_latencies
+from autotune.measure.benchmarks.timings import load_point
 from autotune.measure.failure import EngineFailure
 from autotune.measure.process.commands import Batch
 from autotune.measure.results import measured_result
@@ -127,3 +129,7 @@ def test_a_bare_wrapper_is_enough_and_is_judged_by_what_it_did(
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     result = trial(tmp_path, stall_timeout_seconds=1).result
     assert result.status == status and (finding is None or finding in codes(result))
+
+
+def test_answers_that_each_came_in_one_piece_give_no_time_per_token():
+    assert load_point(Load(), "measured", [Answer(0.0, 1.0, 1.0, 9)]).tpot_ms is None

@@ -46,7 +46,7 @@ def stall_seconds(answers: Sequence[Answer], token_times: Sequence[float], compi
 
 
 def _in_milliseconds(seconds: Sequence[float]) -> Percentiles | None:
-    if not seconds:
+    if not any(seconds):  # answers that each came in one piece show no time per token
         return None
     p50, p90, p99 = (np.percentile(seconds, [50, 90, 99]) * 1000).tolist()
     return Percentiles(mean=float(np.mean(seconds)) * 1000, p50=p50, p90=p90, p99=p99)
