@@ -28,7 +28,7 @@ from autotune.study.study import Study
 from tests.apply.checks import apply_and_check, check_schema, lost_lines
 from tests.presets.studies import LISTED, RANGES, make_study
 
-_SUFFIXES = (".sh", ".yaml", ".yml", ".env")
+_SUFFIXES = (".sh", ".yaml", ".yml", ".env", ".json")
 
 
 def study_of(server: Server) -> Study:
@@ -87,8 +87,7 @@ def main() -> int:
         for path in [place] if place.is_file() else sorted(place.rglob("*")):
             if path.suffix not in _SUFFIXES or not path.is_file():
                 continue
-            text = path.read_bytes().lower()
-            if b"vllm" not in text or not (b"gaudi" in text or b"habana" in text or b"hpu" in text):
+            if b"vllm" not in path.read_bytes().lower():
                 continue
             try:
                 servers = read_servers(path)

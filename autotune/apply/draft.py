@@ -48,8 +48,8 @@ class Draft:
         """Makes the first of the edits that achieves `done` and changes nothing but that variable or flag."""
         text, before = self.text, self.meaning(name)
         failure: InputError = UnsafeEditError(
-            f"{name} cannot be changed for this server alone, as something else in the file depends on it.",
-            "Give the server its own copy of it, and run this again.",
+            f"{name} cannot be changed so that it reaches this server and changes nothing else.",
+            "Set it plainly, in the server's own command or section, and run this again.",
         )
         for edit in edits:
             try:

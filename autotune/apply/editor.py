@@ -3,6 +3,7 @@
 import hashlib
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -41,6 +42,9 @@ class Editor(ABC):
     def remove_bucket_file(self) -> None:
         if self._has(FROM_FILE):
             self.remove_variable(FROM_FILE)
+
+    def ways_to_add(self) -> list[Callable[[str, str], None]]:
+        return [self.add_variable]
 
     def hide_variable(self, name: str) -> None:
         """Keeps a shared variable from this server alone."""
@@ -86,9 +90,9 @@ class Editor(ABC):
         edits = [partial(self.replace_assignment, found, value) for found in self._assignments(name)[-1:]]
         self.draft.first_safe(
             name,
-            lambda: self.server.inputs.env.get(name) == value or name == FROM_FILE,
+            lambda: self._has(name) if name == FROM_FILE else self.server.inputs.env.get(name) == value,
             *edits,
-            partial(self.add_variable, name, value),
+            *(partial(add, name, value) for add in self.ways_to_add()),
         )
 
     def remove_variable(self, name: str) -> None:

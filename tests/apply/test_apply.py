@@ -10,7 +10,9 @@ from autotune.core.errors import InputError
 from autotune.presets.recipe_cache import config_key
 from autotune.presets.render import write_preset
 from tests.apply.checks import apply_and_check, check_schema, with_picks
+from tests.apply.deployments import STALE, Layout, production_stack
 from tests.presets.studies import make_study, save
+from tests.presets.test_whole_config import helm_template
 from tests.support import LLAMA_8B, autotune
 
 STUDY = make_study()
@@ -48,6 +50,9 @@ def containers_of(path):
         "if true; then export VLLM_SKIP_WARMUP=true; fi\ncd / && {serve} | cat",
         "export VLLM_SKIP_WARMUP=true\nVLLM_SKIP_WARMUP=1 {serve} &\nwait",
         'export VLLM_DECODE_BS_BUCKET_MAX=32\nexec {serve} --max-num-seqs "$VLLM_DECODE_BS_BUCKET_MAX"',
+        "export VLLM_SKIP_WARMUP=true\nA=1\nenv -i PATH=$PATH nice {serve}",
+        "time {serve}",
+        'export VLLM_SKIP_WARMUP=true\nCMD="{serve}"\neval "$CMD"',
         "bash -c 'VLLM_SKIP_WARMUP=true {serve}'",
         'export VLLM_SKIP_WARMUP=true\nbash -c "{serve}"',
     ],
@@ -136,6 +141,22 @@ def test_an_exported_preset_takes_the_next_pick_with_a_new_recipe_cache(tmp_path
     apply_and_check(STUDY, "ranges", path)
     assert f"recipes-{config_key(STUDY.config('ranges').candidate)}" in path.read_text()
     assert "/etc/autotune" not in path.read_text()
+
+
+def test_compose_overrules_an_env_file_without_editing_it(saved):
+    saved("all.env", "VLLM_SKIP_WARMUP=true\nVLLM_DECODE_BS_BUCKET_MIN=1\nVLLM_PROMPT_CTX_BUCKET_MAX=8\n")
+    path = saved("compose.yaml", f"services:\n  llm:\n    env_file: all.env\n    command: {SERVE}\n")
+    assert apply_and_check(STUDY, "ranges", path).changed == [path]
+
+
+def test_the_real_chart_renders_edited_values_as_the_pick(saved, tmp_path):
+    layout = Layout(STALE, ARGS.split()[1:], style=0, quote="", comment="", neighbour=False)
+    path = saved(
+        "values.yaml", production_stack(layout) + "    replicaCount: 1\n    resources: {limits: {cpu: 1}}\n"
+    )
+    apply_and_check(STUDY, "recommended", path)
+    rendered = saved("all.yaml", yaml.safe_dump_all(helm_template(path, tmp_path)))
+    assert plan_edits(STUDY, "recommended", rendered).diff.count("\n+ ") == 1  # the chart's fixed deadline
 
 
 def test_the_diff_shows_no_secret(saved):

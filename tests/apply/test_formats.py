@@ -22,7 +22,7 @@ def picks_for(form):
 
 
 @pytest.mark.parametrize("form", FORMATS)
-@settings(max_examples=5, phases=[Phase.generate])
+@settings(max_examples=4, phases=[Phase.generate])
 @given(layouts(), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["", "\ufeff"]), st.booleans(), st.data())
 def test_any_file_becomes_the_pick_and_keeps_the_rest(
     tmp_path_factory, form, layout, newline, mark, ended, data

@@ -18,6 +18,8 @@ class ComposeEditor(ManifestEditor):
             self.append(path, name)
         else:
             self.put((*path, name), None)
+        text = "Names without a value hide shared variables. Keep those unset in the shell that runs Compose."
+        self.draft.note("compose_names_hidden", text)
 
     def is_own(self, assignment: Assignment) -> bool:
         return assignment.style != "mapping" and super().is_own(assignment)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 
 from autotune.apply import shell_editor
 from autotune.apply.durations import health_check_seconds
@@ -18,6 +19,7 @@ _FOLDER = '$(cd "$(dirname "${BASH_SOURCE:-$0}")" && pwd)'
 _LOCATOR = re.compile(rf'^(AUTOTUNE_BUCKETS_\w+)="{re.escape(_FOLDER)}/[\w.-]+"$', re.MULTILINE)
 _MOUNT = re.compile(rf"""(?:-v|--volume|--mount)[ =](?=\S*{re.escape(BUCKET_PATH)})\S+""")
 _EXEC = re.compile(r"\b(?:docker|podman|nerdctl) +(?:container +)?exec\b")
+_PROGRAM = re.compile(r"[\w./-]*\b(?:vllm +serve|python[\d.]* +-m +vllm)\b")
 _HEALTH = re.compile(r"""--health-(start-period|interval|retries)[ =]+["']?([^\s"']+)""")
 
 
@@ -40,7 +42,25 @@ class ScriptEditor(Editor):
         if exports and unread and shell_editor.starts_statement(text, launch.span[0]):
             self.draft.text = shell_editor.line_above(text, launch.span[0], f"export {name}={value}")
         else:
-            self.draft.text = shell_editor.words_before(text, launch.program_at, f"{name}={value}")
+            timed = re.compile(r"time +").match(text, launch.program_at)  # a keyword only as the first word
+            at = timed.end() if timed else launch.program_at
+            self.draft.text = shell_editor.words_before(text, at, f"{name}={value}")
+
+    def ways_to_add(self) -> list[Callable[[str, str], None]]:
+        return [self.add_variable, self._add_behind_wrappers if self.server.launch else self._add_at_top]
+
+    def _add_behind_wrappers(self, name: str, value: str) -> None:
+        """`sudo` and `env -i` do not hand variables on."""
+        if program := _PROGRAM.search(self.draft.text, *self.launch.span):
+            joins = re.search(
+                r"\benv(?:[\s\\]+\w+=\S*)+[\s\\]+$", self.draft.text[self.launch.span[0] : program.start()]
+            )
+            words = f"{'' if joins else 'env '}{name}={value}"
+            self.draft.text = shell_editor.words_before(self.draft.text, program.start(), words)
+
+    def _add_at_top(self, name: str, value: str) -> None:
+        """For a command that is put together elsewhere, as for `eval`."""
+        self.draft.text = shell_editor.line_at_top(self.draft.text, f"export {name}={value}")
 
     def hide_variable(self, name: str) -> None:
         text, at = self.draft.text, self.launch.program_at
@@ -58,7 +78,7 @@ class ScriptEditor(Editor):
         self.draft.text = shell_editor.words_after(text, end, shlex.join(words))
 
     def add_bucket_file(self, content: str) -> None:
-        if not shell_editor.is_quoted(self.draft.text, self.launch.program_at):
+        if self.server.launch and not shell_editor.is_quoted(self.draft.text, self.launch.program_at):
             self.set_variable(FROM_FILE, f'"${self._locate(content)}"')
             return
         # An inner shell would split a path that is pasted into its script, so it inherits the variable.
@@ -98,6 +118,9 @@ class DockerEditor(ScriptEditor):
 
     def add_variable(self, name: str, value: str) -> None:
         self._add_option(f"-e {name}={value}")
+
+    def ways_to_add(self) -> list[Callable[[str, str], None]]:
+        return [self.add_variable]
 
     def hide_variable(self, name: str) -> None:
         Editor.hide_variable(self, name)
