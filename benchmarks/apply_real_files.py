@@ -19,7 +19,7 @@ from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
 from autotune.engine.bucketing.bucket_file import parse_bucket_file
 from autotune.engine.coverage.configure import with_bucket_list, with_ranges
-from autotune.engine.releases import NEWEST, get_release
+from autotune.engine.releases import DEFAULT_RELEASE, get_release
 from autotune.engine.settings import default_settings
 from autotune.engine.variables import FROM_FILE
 from autotune.inputs.files.read import read_servers
@@ -34,7 +34,7 @@ _SUFFIXES = (".sh", ".yaml", ".yml", ".env", ".json")
 def study_of(server: Server) -> Study:
     study, inputs = make_study(), server.inputs
     stated = {"max_model_len": study.spec.model.max_positions, **inputs.settings}
-    release = get_release(stated.pop("engine", NEWEST))
+    release = get_release(stated.pop("engine", DEFAULT_RELEASE))
     listed = parse_bucket_file(inputs.bucket_text, release) if inputs.bucket_text else None
     env = {name: value for name, value in inputs.env.items() if name != FROM_FILE}
     baseline = Candidate(settings=default_settings(release.id, **stated), env=env, bucket_list=listed)

@@ -280,7 +280,7 @@ def _table() -> dict[str, Release]:
 RELEASES = _table()
 # Assumed when nothing names a release: the newest whose own source was read. It also has the faults that
 # later ones mend, so a config that is safe on it is safe on those.
-DEFAULT_RELEASE = NEWEST = next(row.id for row in reversed(RELEASES.values()) if not row.inferred)
+DEFAULT_RELEASE = next(row.id for row in reversed(RELEASES.values()) if not row.inferred)
 _ID = re.compile(r"(fork|plugin)-v?(\d{1,4})\.(\d{1,4})(?:\.[\w.+]*)?")
 
 
