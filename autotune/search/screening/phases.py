@@ -110,6 +110,8 @@ def front(points: Sequence[ScoredPhase], totals: Floats) -> list[ScoredPhase]:
     if not safe:
         return []
     most = max(_MOST_WORTH_WARMING, 2 * min(point.count for point in safe))
+    bounded = min((point.count for point in safe if point.harm <= 0), default=0)
+    most = max(most, bounded) if bounded <= 2 * most else most  # the bound is worth more than throughput
     safe = [point for point in safe if point.count <= most]
     shares = np.array([point.seconds for point in safe]) / totals
     excess = shares - shares.min(axis=0)
