@@ -71,7 +71,9 @@ class Evaluator:
             words = f"at most {100 * share:g}% slower than the baseline on any steady traffic"
             return SlowdownLimit(self._worst_ratio, time_ratio(share), "worst_ratio", words, dropped, least)
 
-        looser = (bound(each, least=NEARLY * baseline.throughput) for each in _LOOSER_BOUNDS if each > asked)
+        faultless = self.evaluate(self.harm.faultless.candidate).objectives or baseline
+        least = NEARLY * min(baseline.throughput, faultless.throughput)
+        looser = (bound(each, least=least) for each in _LOOSER_BOUNDS if each > asked)
         return [bound(asked, "slowdown_bound_dropped"), *looser, light]
 
     def _worst_ratio(self, candidate: Candidate) -> float:

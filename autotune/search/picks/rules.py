@@ -170,6 +170,8 @@ def _nearly_quickest(
 ) -> list[Objectives]:
     """Past the baseline's warm-up, a pick spends little more than the limit and its throughput need."""
     kept = list(filter(limit.kept_by, configs))
-    useful = [each for each in kept if baseline and each.keeps(NEARLY * baseline.throughput)] or kept
+    best = max((each.throughput for each in kept), default=0.0)
+    floor = NEARLY * min(best, baseline.throughput if baseline else best)
+    useful = [each for each in kept if each.throughput >= floor]
     least = min((each.warmup_seconds for each in useful), default=0.0)
     return [each for each in useful if each.warmup_seconds <= SPARE_WARMUP * least]

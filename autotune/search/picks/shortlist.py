@@ -59,11 +59,10 @@ class Shortlist:
         return best if best and (limit is None or limit.kept_by(best)) else None
 
     def _past_warmup(self, rows: Mask, floor: float, limit: SlowdownLimit) -> bool:
-        if least := self._cheapest(rows, max(floor, limit.least_throughput), limit) or self._cheapest(
-            rows, limit.least_throughput, limit
-        ):
-            self._near_best(rows & (self.table.warmup_seconds <= SPARE_WARMUP * least.warmup_seconds), limit)
-        return least is not None
+        if not (least := self._cheapest(rows, max(floor, limit.least_throughput), limit)):
+            return self._near_best(rows, limit) is not None
+        self._near_best(rows & (self.table.warmup_seconds <= SPARE_WARMUP * least.warmup_seconds), limit)
+        return True
 
     def _try(self, row: int) -> Objectives | None:
         objectives = self._admit(self.table.candidate(row))
