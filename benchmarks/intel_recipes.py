@@ -13,20 +13,19 @@ import sys
 import tempfile
 from pathlib import Path
 
+# The benchmark's flag or, where it sends a data set of its own, the figure in the script's name.
 SHAPE = {
-    "--input-len": "random-input-len",
-    "--output-len": "random-output-len",
-    "--batch-size": "max-concurrency",
+    "--input-len": r"(?:--random-input-len |__in)(\d+)",
+    "--output-len": r"(?:--random-output-len |__out)(\d+)",
+    "--batch-size": r"(?:--max-concurrency |__bs)(\d+)",
 }
 MOST_SECONDS, MOST_GIB, PREDICTED_SHARE = 60, 1.0, 27 / 35
 
 
 def swept(script):
     """The sweep's JSON, with its CPU seconds and peak GiB."""
-    text = script.read_text()
-    shape = [
-        word for flag, theirs in SHAPE.items() for word in (flag, re.search(rf"--{theirs}[ =](\d+)", text)[1])
-    ]
+    text = script.read_text().rpartition("bench serve")[2] + script.name
+    shape = [word for flag, pattern in SHAPE.items() for word in (flag, re.search(pattern, text)[1])]
     command = [sys.executable, "-m", "autotune", "sweep", "--mode", "predict", "--json", "--env-file", script]
     with (
         tempfile.TemporaryDirectory() as folder,
