@@ -68,6 +68,7 @@ class Spec(Record):
     deployment_path: str | None = None  # the file that the baseline was read from; "-" is stdin
     deployment_server: str | None = None  # its name there, as --select takes it
     defaulted: tuple[str, ...] | None = None  # the settings that nothing stated; None in older studies
+    guessed: tuple[str, ...] = ()  # what the baseline's server does not tell and nothing stated, as taken
 
     @property
     def source(self) -> Source:
