@@ -5,6 +5,7 @@ import numpy as np
 from autotune.core.traffic import Workload
 from autotune.engine.faults.avoid import faulty_prompt_buckets
 from autotune.predict.predictor import Predictor
+from autotune.search.picks.remarks import unwarmed_prompts
 from autotune.sweep.analysis import Screener
 from autotune.sweep.conclude import conclude
 from tests.support import SHARED, needs_shared
@@ -55,3 +56,14 @@ def test_the_token_budget_is_lowered_until_no_bucket_returns_nan():
     for pick in outcome.picks.values():
         assert not faulty_prompt_buckets(pick.candidate, np.array(pick.result.bucket_lists.prompt)).any()
         assert "prompt_bucket_returns_nan" in [remark.fields.get("fault") for remark in pick.remarks]
+
+
+def test_the_shapes_that_the_longest_prompts_compile_are_named():
+    request = request_for(**TINY | {"mode": "predict", "max_num_batched_tokens": 512})
+    predictor, plan = request.predictor(), request.predictor().plan(request.spec.baseline)
+    lengths = Workload("ends", np.tile([300, 2046, 77, 2046], 4), np.full(16, 2))
+    compiled = [
+        shape for shape in predictor.replay(plan.candidate, workload=lengths).unwarmed_list if shape[1] > 1
+    ]
+    assert compiled
+    assert set(compiled) <= set(unwarmed_prompts(plan))

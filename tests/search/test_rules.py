@@ -86,6 +86,12 @@ def test_where_nothing_keeps_the_bound_the_workloads_own_light_loads_still_count
     assert (picks["recommended"], [note.code for note in notes]) == ("lean", ["worst_ratio"])
 
 
+def test_where_no_limit_can_be_kept_throughput_comes_before_the_start():
+    names = ["quick", "fast"]
+    field = [config("quick", 91, 100), config("fast", 98, 400)]
+    assert picks_of(field, BASELINE, sluggish=names, harmful=names)[0]["recommended"] == "fast"
+
+
 def test_stalls_are_accepted_only_where_every_config_has_them():
     few, many = config("few", 50, 10, misses=4), config("many", 110, 100, misses=70)
     assert picks_of([few, many], None)[0]["recommended"] == "many"

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
-from autotune.core.candidate import PHASES, Candidate
+import numpy as np
+
+from autotune.core.candidate import PHASES, Bucket, Candidate
 from autotune.core.messages.message import Message
 from autotune.core.traffic import Traffic
 from autotune.core.units import format_gib
-from autotune.engine.bucketing.plan import BucketPlan, as_buckets
-from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share, is_lazy
+from autotune.engine.bucketing.lookup import triples
+from autotune.engine.bucketing.plan import BucketPlan, as_buckets, distinct
+from autotune.engine.coverage.reach import reachable
+from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share, is_lazy, skips_warmup
 from autotune.predict.predictor import Predictor
 from autotune.search.picks.evaluator import Evaluation
 from autotune.search.picks.light_load import LightLoads
@@ -45,6 +49,18 @@ def slower_at_light_load(light: LightLoads, candidate: Candidate) -> Iterator[Me
         yield Message("slower_at_light_load", text, ratio=ratio)
 
 
+def unwarmed_prompts(plan: BucketPlan) -> list[Bucket]:
+    """Where a covering list still has gaps: at the end of the model length, or anywhere for pooling."""
+    if not plan.release.v1 or skips_warmup(plan.candidate):
+        return []
+    inputs = plan.inputs
+    queries = np.arange(1, min(inputs.max_num_batched_tokens, inputs.max_model_len) + 1)
+    room = (inputs.max_model_len - queries) // inputs.block_size * (not plan.layout.pooling)
+    shapes = np.concatenate([triples(1, queries, room + more) for more in (0, 1)])
+    run, warmed = plan.pad("prompt", shapes[reachable(plan, "prompt", shapes)])
+    return as_buckets(distinct(run[~warmed]))
+
+
 def limits(predictor: Predictor, plan: BucketPlan, evaluation: Evaluation) -> Iterator[Message]:
     top, cache, inputs = plan.top_decode_blocks, plan.inputs.cache_blocks, plan.inputs
     cut_short = 0 < top < inputs.max_num_seqs * inputs.blocks_per_seq
@@ -59,6 +75,10 @@ def limits(predictor: Predictor, plan: BucketPlan, evaluation: Evaluation) -> It
         if found.kind.unavoidable:
             text = " ".join((found.message, *(f"For example, {line}." for line in found.evidence[:1])))
             yield Message("uncoverable", text, finding=found.code)
+    if shapes := unwarmed_prompts(plan):
+        listed = ", ".join(map(str, shapes))
+        text = f"Each of these prompt shapes compiles once, if a request reaches it: {listed}."
+        yield Message("unwarmed_prompts", text, shapes=len(shapes))
     if (misses := evaluation.predicted.unwarmed_shapes) and not evaluation.unsafe:
         text = f"This release cannot warm {misses} of this workload's shapes (predicted)."
         yield Message("unwarmable_shapes", text, shapes=misses)

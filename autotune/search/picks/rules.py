@@ -148,6 +148,8 @@ def _recommended(
         if limit.dropped:
             text = f"No safe config for {name} within the budgets is {limit.words}: rule dropped."
             notes.append(Message(limit.dropped, text, pick=name))
+    if baseline and not any(each.keeps(NEARLY * baseline.throughput) for each in quick):
+        quick = []  # a quick start is not worth both a loss and an unbounded harm
     return _by_warmup(_near_best(quick or eligible, NEARLY))[0]
 
 
