@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from autotune.core.traffic import Floats
+from autotune.core.traffic import Floats, Ints, RateHistory
 
 WINDOW_SECONDS = 60.0  # a queue absorbs shorter bursts, and no replica starts in time for them
 _FEWEST_WINDOWS = 10  # a short trace gets shorter windows
@@ -29,7 +29,20 @@ def burst_factor(arrival_seconds: Floats | None, ready_seconds: float) -> float 
     window = max(window, gap)
     starts = np.append(np.arange(0, span - window, gap), span - window)
     counts = np.searchsorted(times, starts + window, side="right") - np.searchsorted(times, starts)
-    reach = min(1 + math.ceil(ready_seconds / gap), len(counts))
+    return 1 + _steepest_rise(counts, ready_seconds / gap) / (len(times) * window / span)
+
+
+def burst_factor_of_rates(rates: RateHistory, ready_seconds: float) -> float | None:
+    """The same, from a fleet's counters."""
+    if rates.requests.sum() < _FEWEST_REQUESTS:
+        return None
+    window = max(min(WINDOW_SECONDS, rates.seconds / _FEWEST_WINDOWS), rates.step_seconds)
+    counts = np.maximum(rates.rates_over(window) * window, 0)
+    return 1 + _steepest_rise(counts, ready_seconds / rates.step_seconds) / (rates.mean * window)
+
+
+def _steepest_rise(counts: Floats | Ints, looks: float) -> float:
+    reach = min(1 + math.ceil(looks), len(counts))
     peaks = maximum_filter1d(counts, reach, origin=-(reach // 2), mode="nearest")  # from each window onwards
     rise = peaks - counts - _DEVIATIONS * np.sqrt(peaks + counts)
-    return 1 + max(0.0, float(rise.max())) / (len(times) * window / span)
+    return max(0.0, float(rise.max()))

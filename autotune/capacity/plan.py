@@ -123,6 +123,12 @@ def _notes(
     if any(row.requests_per_second and row.burst_factor is None for row in rows):
         text = "Spares are unknown, and not in the nodes or the cost: bursts show only in a trace with times."
         yield Message("spares_unknown", text)
+    if rates := workload.rates:
+        text = (
+            f"Prometheus saw {rates.mean:,.3g} requests/s, and {rates.peak:,.3g} in the busiest minute. "
+            "A fleet that does not scale needs the peak as --request-rate."
+        )
+        yield Message("peak_rate", text, mean=rates.mean, peak=rates.peak)
     if skipped := sum(workload.skipped.values()):
         text = f"Not planned for: {skipped:,} requests that were skipped ({', '.join(workload.skipped)})."
         yield Message("skipped_requests", text, requests=skipped)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autotune.capacity.bursts import burst_factor
+from autotune.capacity.bursts import burst_factor, burst_factor_of_rates
 from autotune.capacity.rate_search import RateSearch
 from autotune.capacity.traffic import planning_workloads
 from autotune.core.candidate import Candidate
@@ -64,11 +64,12 @@ class Planner:
         self, row: ReplicaCapacity, predicted: Result, measured: Result | None
     ) -> ReplicaCapacity:
         start = measured if measured and measured.startup_seconds is not None else predicted
+        rates, times, ready = self.workload.rates, self.workload.arrival_seconds, start.startup_seconds or 0.0
         return row.but(
             ready_seconds=start.startup_seconds,
             ready_source=start.source_of("startup_seconds"),
             ready_range=start.intervals.get("startup_seconds"),
-            burst_factor=burst_factor(self.workload.arrival_seconds, start.startup_seconds or 0.0),
+            burst_factor=burst_factor_of_rates(rates, ready) if rates else burst_factor(times, ready),
         )
 
     def _replica(self, candidate: Candidate) -> _Replica:

@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.options import ENGINE, with_options
+from autotune.cli.options import ENGINE, RUNNING, with_options
 from autotune.cli.output import JsonFlag, print_json, print_notes
 from autotune.core.errors import InputError
 from autotune.inputs.options import Options
 
 
-@with_options({name: kind for name, kind in ENGINE.items() if name != "env_file"})
+@with_options({name: kind for name, kind in ENGINE.items() if name != "env_file"}, RUNNING)
 def buckets(
     options: Options,
     files: Annotated[

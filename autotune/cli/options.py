@@ -46,6 +46,14 @@ ENGINE: Group = {
     "engine_python": option(str, "The Python of the engine's environment.", metavar="PATH"),
     "benchmark_script": option(str, "The fork's benchmark_latency.py.", metavar="PATH"),
 }
+RUNNING: Group = {
+    "server": option(
+        list[str], "Ask a running vLLM for its settings and traffic. Repeatable.", metavar="URL"
+    ),
+    "prometheus": option(str, "Read the traffic and its rate from this Prometheus.", metavar="URL"),
+    "selector": option(str, 'The pods to read there, such as namespace="prod".', metavar="LABELS"),
+    "since": option(str, "The window to read there. Default: 7d.", metavar="7d"),
+}
 WORKLOAD: Group = {
     "workload": option(str, "A trace, or chat (default), code, rag or long-context.", metavar="NAME|FILE"),
     "columns": option(list[str], "Name the prompt, output or time column.", "--column", metavar="ROLE=NAME"),
@@ -69,11 +77,18 @@ SWEEP: Group = {
     "max_slowdown": option(
         str, "The most that a pick may lose on other traffic. Default: 10%.", metavar="10%"
     ),
+    "ttft_p99": option(
+        str, "Tune for the request rate that keeps this time to the first token.", metavar="2s"
+    ),
+    "tpot_p99": option(str, "And this time per output token.", metavar="50ms"),
     "max_buckets": option(int, "A budget for the picks.", metavar="N"),
     "max_num_seqs": option(str, "As in vLLM. A list is searched; the first is today's.", metavar="N,..."),
     "max_num_batched_tokens": option(str, "As in vLLM. A list is searched likewise.", metavar="N,..."),
     "prompt_batch_size": option(str, "Prompt batch sizes to search.", metavar="N,..."),
     "contiguous_pa": option(str, "Search with and without contiguous PA.", metavar="on,off"),
+    "tune_settings": option(
+        bool, "Also search slots, token budget, prompt batch and more.", "--tune-settings"
+    ),
     "ranges": option(
         list[str], "Bound a range variable, or pin it. Repeatable.", "--range", metavar="NAME=LOW:HIGH"
     ),
@@ -146,7 +161,7 @@ def with_options(*groups: Group) -> Callable[[Callable[..., None]], Callable[...
         def run(ctx: typer.Context, **values: Any) -> None:
             given = {name: values.pop(name) for name in shared}
             stated = {name: _parsed(name, value) for name, value in given.items() if value is not None}
-            command(Options(**stated, engine_args=ctx.meta[_ENGINE_ARGS]), **values)
+            command(Options(**stated, engine_args=ctx.meta.get(_ENGINE_ARGS, [])), **values)
 
         keyword = inspect.Parameter.KEYWORD_ONLY
         own = list(inspect.signature(command, eval_str=True).parameters.values())[1:]

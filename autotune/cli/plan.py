@@ -6,11 +6,15 @@ from typing import Annotated
 import typer
 
 from autotune.cli.output import JsonFlag, print_json, print_note, print_notes
+from autotune.core.errors import InputError
 
 
 def plan(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study.")],
-    request_rate: Annotated[float, typer.Option(help="Requests a second, over the whole fleet.")],
+    request_rate: Annotated[
+        float | None,
+        typer.Option(help="Requests a second, over the whole fleet. Default: the workload's mean."),
+    ] = None,
     ttft_p99: Annotated[
         str | None, typer.Option(metavar="TIME", help="Target time to the first token, such as 2s.")
     ] = None,
@@ -56,6 +60,11 @@ def plan(
         parse_sizes(sizes),
     )
     study = open_study(folder, print_note)
+    if request_rate is None and not (request_rate := study.spec.workload.requests_per_second):
+        raise InputError(
+            "--request-rate is missing, and the study's workload has no rate of its own.",
+            "Give the requests a second of the whole fleet, such as --request-rate 50.",
+        )
 
     from autotune.capacity.plan import plan_capacity  # slow to import, so bad input is refused first
     from autotune.cli.views.plan import plan_document, print_plan

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.options import ENGINE, WORKLOAD, with_options
+from autotune.cli.options import ENGINE, RUNNING, WORKLOAD, with_options
 from autotune.cli.output import JsonFlag, print_json, print_notes
 from autotune.inputs.options import Options
 
 
-@with_options(ENGINE, WORKLOAD)
+@with_options(ENGINE, RUNNING, WORKLOAD)
 def predict(
     options: Options,
     steps: Annotated[

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.options import ENGINE, SWEEP, WORKLOAD, with_options
+from autotune.cli.options import ENGINE, RUNNING, SWEEP, WORKLOAD, with_options
 from autotune.cli.output import JsonFlag, print_json, print_notes
 from autotune.inputs.options import SEARCHED, Options
 
@@ -40,7 +40,7 @@ def _stopping_on_signals() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-@with_options({name: kind for name, kind in ENGINE.items() if name not in SEARCHED}, WORKLOAD, SWEEP)
+@with_options({name: kind for name, kind in ENGINE.items() if name not in SEARCHED}, RUNNING, WORKLOAD, SWEEP)
 @_stopping_on_signals()
 def sweep(
     options: Options,

@@ -4,18 +4,23 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.options import parse_pairs
+from autotune.cli.options import RUNNING, parse_pairs, with_options
 from autotune.cli.output import JsonFlag, print_json
+from autotune.core.errors import InputError
+from autotune.inputs.options import Options
 
 
+@with_options(RUNNING)
 def workload(
+    options: Options,
     files: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
-            metavar="NAME|FILE...",
+            metavar="[NAME|FILE]...",
+            show_default=False,
             help="Traces, /metrics scrapes, a folder, - for stdin, or chat, code, rag or long-context.",
         ),
-    ],
+    ] = None,
     columns: Annotated[
         list[str] | None,
         typer.Option(
@@ -33,7 +38,17 @@ def workload(
     from autotune.workload.select import within_length
     from autotune.workload.summary import summarize
 
-    traffic = load_workload(files, columns=parse_pairs(columns, "--column"), seed=seed)
+    if bool(files) == bool(options.stated()):
+        cause = "Files were given beside a running service." if files else "No workload was named."
+        raise InputError(cause, "Give files or a profile, or else --server URL or --prometheus URL.")
+    if files:
+        traffic = load_workload(files, columns=parse_pairs(columns, "--column"), seed=seed)
+    else:
+        from autotune.server.fleet import ask_fleet
+
+        traffic = ask_fleet(options.server, options.prometheus, options.selector, options.since).workload(
+            seed
+        )
     if max_model_len:
         traffic = within_length(traffic, max_model_len)
     if as_json:

@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Origin:
-    kind: Literal["flag", "shell", "log", "file", "default"]
+    kind: Literal["flag", "shell", "log", "server", "file", "default"]
     path: str | None = None
     line: int | None = None
     span: tuple[int, int] | None = None  # the word or scalar, with its quotes, in the text of `read_text`

@@ -1,7 +1,7 @@
 """Requests, and the loads at which they are sent."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,35 @@ class Prefixes:
 
 
 @dataclass(frozen=True, eq=False)
+class RateHistory:
+    """How many requests a fleet finished in each step of a window, where no request has a time of its own."""
+
+    PEAK_SECONDS: ClassVar[int] = 60
+
+    step_seconds: float
+    requests: Floats
+
+    @property
+    def seconds(self) -> float:
+        return self.step_seconds * len(self.requests)
+
+    @property
+    def mean(self) -> float:
+        return float(self.requests.sum()) / self.seconds
+
+    @property
+    def peak(self) -> float:
+        """Requests a second in the busiest minute."""
+        return float(self.rates_over(self.PEAK_SECONDS).max())
+
+    def rates_over(self, seconds: float) -> Floats:
+        """The rate over about so long, from each step on."""
+        steps = min(max(round(seconds / self.step_seconds), 1), len(self.requests))
+        so_far = np.append(0, self.requests.cumsum())
+        return np.asarray((so_far[steps:] - so_far[:-steps]) / (steps * self.step_seconds))
+
+
+@dataclass(frozen=True, eq=False)
 class Workload:
     """Token counts and times in arrival order. Never text."""
 
@@ -59,6 +88,8 @@ class Workload:
     skipped: dict[Message, int] = field(default_factory=dict)  # reason -> requests
     credit: str = ""
     notes: tuple[Message, ...] = ()  # what the reader assumed
+    counted: int | None = None  # the requests behind the histograms that these were drawn from
+    rates: RateHistory | None = None
 
     def __len__(self) -> int:
         return len(self.prompt_tokens)
@@ -109,6 +140,8 @@ class WorkloadSummary(Record):
     prompt_tokens: Spread
     output_tokens: Spread
     requests_per_second: float | None = None
+    peak_requests_per_second: float | None = None  # in the busiest minute of a window of Prometheus
+    requests_counted: int | None = None  # by the servers, where `requests` were drawn from histograms
     shared_prefix_share: float | None = None
     batch_size: int | None = None
     coarse: bool = False

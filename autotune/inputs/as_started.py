@@ -7,6 +7,7 @@ from autotune.core.spec import Spec
 from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.variables import is_engine_variable
 
+_RESTART_TOLERANCE = 0.05  # each start sizes its cache by the memory that it finds free
 DEFAULTED = (
     "max_model_len",
     "max_num_seqs",
@@ -33,6 +34,9 @@ def keep_as_started(inputs: BaselineInputs, started: Spec) -> ModelShape | None:
         installed = name == "engine" and started.mode == "measure" and inputs.origin(name).kind == "default"
         if (defaulted is None or name in defaulted) and not installed:
             inputs.settings[name] = getattr(then, name)
+    now = inputs.settings["kv_blocks"] if inputs.origin("kv_blocks").kind == "server" else None
+    if now and then.kv_blocks and abs(now - then.kv_blocks) <= _RESTART_TOLERANCE * now:
+        inputs.settings["kv_blocks"] = then.kv_blocks
     return (
         started.model
         if inputs.settings.get("model") == then.model and not Path(then.model).is_absolute()

@@ -1,4 +1,4 @@
-"""The baseline's sources, merged: the shell, a log, a deployment file and the flags. Later ones win."""
+"""The baseline's sources, merged: the shell, a log, a server, a deployment and the flags. Later ones win."""
 
 import os
 from pathlib import Path
@@ -14,6 +14,7 @@ from autotune.engine.flags import flag_value
 from autotune.engine.releases import DEFAULT_RELEASE, get_release, nearest_note
 from autotune.engine.variables import FROM_FILE, is_engine_variable, without_bucketing
 from autotune.inputs.options import Options
+from autotune.inputs.running import Running
 from autotune.inputs.unresolved import require_resolved, unresolved_notes
 
 # These describe this host or pod, not the config.
@@ -21,23 +22,29 @@ _HOST_VARIABLES = ("VLLM_PORT", "VLLM_HOST_IP", "VLLM_SERVICE_", "VLLM_CACHE_ROO
 
 
 def read_baseline(
-    options: Options, *, measuring: bool = False
+    options: Options, running: Running | None = None, *, measuring: bool = False
 ) -> tuple[BaselineInputs, BaselineInputs | None]:
-    """All sources merged, with the release and the device settled; and the log's alone."""
+    """All sources merged, with the release and the device settled; and the one that saw the cache's size."""
     logged = _from_log(options.from_log) if options.from_log else None
     sources = [from_shell(own_config=bool(options.env_file or logged), measuring=measuring)]
     sources += [logged] if logged else []
-    if options.env_file:
-        sources.append(_from_file(options, logged))
-    elif options.select:
+    deployed = [_from_file(options, logged)] if options.env_file else []
+    if options.select and not deployed:
         raise InputError("--select names a server in a file, and there is none.", "Give --env-file too.")
-    inputs = merge_baseline_inputs(*sources, from_flags(options))
+    stated, observed = [*deployed, from_flags(options)], logged
+    if running:
+        reported = running.inputs_beside(merge_baseline_inputs(*sources, *stated))
+        if deployed and deployed[0].image and "engine" in reported.settings:
+            _forget_image_release(deployed[0])
+        observed = reported if "kv_blocks" in reported.settings else logged
+        sources.append(reported)
+    inputs = merge_baseline_inputs(*sources, *stated)
     require_resolved(inputs)
     inputs.notes += unresolved_notes(inputs)
     _settle_release(inputs, options.engine_python, measuring=measuring)
     _settle_device(inputs)
     follow_paths(inputs)
-    return inputs, logged
+    return inputs, observed
 
 
 def from_shell(*, own_config: bool = False, measuring: bool = False) -> BaselineInputs:
@@ -90,11 +97,16 @@ def _from_file(options: Options, logged: BaselineInputs | None) -> BaselineInput
     for name in options.env.keys() & inputs.env.keys():  # the file inherited it, and the flag sets it anyway
         del inputs.env[name]
     if inputs.image and (options.engine or (logged and "engine" in logged.settings)):  # those know better
-        inputs.settings.pop("engine", None)
-        inputs.origins.pop("engine", None)
+        _forget_image_release(inputs)
     elif inputs.image_note:
         inputs.notes.append(inputs.image_note)
     return inputs
+
+
+def _forget_image_release(inputs: BaselineInputs) -> None:
+    inputs.settings.pop("engine", None)
+    inputs.origins.pop("engine", None)
+    inputs.notes = [note for note in inputs.notes if note != inputs.image_note]
 
 
 def _settle_release(inputs: BaselineInputs, engine_python: str | None, *, measuring: bool) -> None:
@@ -102,10 +114,12 @@ def _settle_release(inputs: BaselineInputs, engine_python: str | None, *, measur
 
     wanted, note = inputs.settings.get("engine"), None
     from_image = inputs.image and inputs.origin("engine").kind == "file"
-    if not wanted or (measuring and from_image):
+    from_server = inputs.origin("engine").kind == "server"
+    if not wanted or (measuring and (from_image or from_server)):
         installed, note = release_from_versions(engine_versions(engine_python))
         if wanted and installed and installed != wanted:
-            text = f"The image is {wanted}, but {installed} is installed here, and that is what is measured."
+            what = "server" if from_server else "image"
+            text = f"The {what} is {wanted}, but {installed} is installed here, and that is what is measured."
             note = Message("image_not_installed", text, image=wanted, engine=installed)
             del inputs.origins["engine"]
         wanted = installed or wanted

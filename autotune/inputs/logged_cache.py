@@ -1,4 +1,4 @@
-"""A log's cache size holds only for the set-up that it was logged with."""
+"""A log's or a server's cache size holds only for the set-up that it came from."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from autotune.engine.flags import flag_value, switched_on
 from autotune.engine.memory import profile_shape
 from autotune.engine.settings import default_settings
 from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share, is_fp8
+from autotune.inputs.running import is_other_model
 
 _SETTINGS = ("device", "tensor_parallel_size", "kv_cache_dtype", "block_size", "gpu_memory_utilization")
 _FLAGS = ("--num-gpu-blocks-override", "--kv-cache-memory-bytes", "--speculative-config")
@@ -33,6 +34,19 @@ def changes_since_log(logged: BaselineInputs, candidate: Candidate, model: Model
     before, after = _cache_inputs(then), _cache_inputs(candidate)
     changes = [name for name in before if before[name] != after[name]]
     return changes or ([] if _is_logged_model(then.settings.model, candidate, model) else ["--model"])
+
+
+def changes_since_report(reported: BaselineInputs, baseline: Candidate, candidate: Candidate) -> list[str]:
+    """The same for a server. What it does not tell is the baseline's, since the user is asked for that."""
+    told = {name: value for name, value in reported.settings.items() if name not in ("engine", "extra_args")}
+    if baseline.settings.model_shape and baseline.settings.model_shape.recurrent:
+        told.pop("block_size", None)
+    before, after = (
+        _cache_inputs(baseline.but(settings=baseline.settings.but(**told))),
+        _cache_inputs(candidate),
+    )
+    other_model = is_other_model(told.get("model", ""), candidate.settings.model)
+    return [name for name in before if before[name] != after[name]] + ["--model"] * other_model
 
 
 def _cache_inputs(candidate: Candidate) -> dict[str, Any]:

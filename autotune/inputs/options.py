@@ -26,6 +26,11 @@ class Options:
     engine_python: str | None = None
     benchmark_script: str | None = None
     engine_args: list[str] = field(default_factory=list)
+    # A running service
+    server: list[str] = field(default_factory=list)
+    prometheus: str | None = None
+    selector: str | None = None
+    since: str | None = None
     # Workload
     workload: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
@@ -46,12 +51,15 @@ class Options:
     max_warmup: str | None = None
     max_graph_memory: str | None = None
     max_slowdown: str | None = None
+    ttft_p99: str | None = None
+    tpot_p99: str | None = None
     max_buckets: int | None = None
     # Listed values are searched; the first sequence count and token budget are the baseline's.
     max_num_seqs: list[int] = field(default_factory=list)
     max_num_batched_tokens: list[int] = field(default_factory=list)
     prompt_batch_size: list[int] = field(default_factory=list)
     contiguous_pa: list[bool] = field(default_factory=list)
+    tune_settings: bool | None = None
     ranges: dict[str, list[int]] = field(default_factory=dict)
     configs: dict[str, dict[str, str]] = field(default_factory=dict)
     benchmark: str | None = None

@@ -23,10 +23,12 @@ from autotune.engine.settings import default_settings
 from autotune.engine.variables import FROM_FILE
 from autotune.inputs.as_started import keep_as_started
 from autotune.inputs.baseline import follow_paths, from_flags, read_baseline
-from autotune.inputs.logged_cache import changes_since_log
+from autotune.inputs.logged_cache import changes_since_log, changes_since_report
 from autotune.inputs.options import Options
+from autotune.inputs.running import Running, read_running
 from autotune.inputs.served_model import require_length_allowed, served_model
 from autotune.inputs.traffic import resolve_load, resolve_workload, within_model_length
+from autotune.inputs.untold import guess_cards, guessed_settings, untold_note
 from autotune.workload.fixed import fixed_workload
 
 if TYPE_CHECKING:
@@ -40,7 +42,8 @@ class Setup:
     candidate: Candidate
     model: ModelShape | None  # `buckets` needs none once the cache size is known
     inputs: BaselineInputs = field(repr=False)  # what was stated, and where; the rest are defaults
-    logged: BaselineInputs | None = field(repr=False)
+    observed: BaselineInputs | None = field(repr=False)  # the log or the server that gave the cache's size
+    guessed: tuple[str, ...] = ()  # what a server does not tell
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -82,12 +85,20 @@ class Setup:
         return _checked_cache(_candidate(inputs, self.model, None), self, f"config {name}")
 
 
-def resolve(options: Options, *, measuring: bool = False, started: Spec | None = None) -> Setup:
-    """`started` is the study that the same command made before."""
+def resolve(options: Options) -> Setup:
+    return resolve_beside(options, read_running(options))
+
+
+def resolve_beside(
+    options: Options, running: Running | None, *, measuring: bool = False, started: Spec | None = None
+) -> Setup:
+    """`running` is what its servers said. `started` is the study that the same command made before."""
     from autotune.predict.calibration.calibrate import calibration_from_files
     from autotune.predict.predictor import Predictor
 
-    inputs, logged = read_baseline(options, measuring=measuring)
+    if started and running and running.saved and started.defaulted is None:
+        running = None  # release 0.1.0 took only the traffic from a saved page
+    inputs, observed = read_baseline(options, running, measuring=measuring)
     model = _required((started and keep_as_started(inputs, started)) or served_model(inputs))
     so_far = default_settings(
         inputs.settings["engine"],
@@ -95,9 +106,9 @@ def resolve(options: Options, *, measuring: bool = False, started: Spec | None =
         model_shape=model,
         extra_args=inputs.settings.get("extra_args"),
     )
-    workload = resolve_workload(options, inputs.notes, pooling=is_pooling(so_far))
+    workload = resolve_workload(options, inputs.notes, running, pooling=is_pooling(so_far))
     load = resolve_load(options, workload)
-    setup = _setup(inputs, logged, model, workload)
+    setup = _setup(inputs, observed, model, workload, measuring=measuring)
     workload = within_model_length(workload, setup.candidate.settings.max_model_len, inputs.notes)
     setup.predictor = Predictor(model, workload, load, seed=options.seed or 0)
     if options.calibrate:
@@ -111,7 +122,8 @@ def resolve_engine(options: Options) -> Setup:
     """For commands that need no traffic, and no model once the cache size is known."""
     from autotune.predict.models.load import built_in_name
 
-    inputs, logged = read_baseline(options)
+    running = read_running(options)
+    inputs, observed = read_baseline(options, running)
     sized = "kv_blocks" in inputs.settings
     if "model" not in inputs.settings and not sized:
         raise InputError(
@@ -120,6 +132,10 @@ def resolve_engine(options: Options) -> Setup:
     model = None
     try:
         needed = options.model or not sized or (inputs.has_command and "max_model_len" not in inputs.settings)
+        # A hybrid's server tells no block size, which follows from the model.
+        needed = needed or (
+            inputs.origin("kv_blocks").kind == "server" and "block_size" not in inputs.settings
+        )
         if needed or built_in_name(inputs.settings.get("model", "")):  # else spare a download
             model = served_model(inputs)
     except InputError as error:
@@ -127,8 +143,8 @@ def resolve_engine(options: Options) -> Setup:
             raise InputError(error.cause, f"{error.fix} Or give --kv-blocks N.") from error
         text = f"{error.cause} So warm-up time and memory are not predicted."
         inputs.notes.append(Message("model_unknown", text))
-    workload = None if "max_model_len" in inputs.settings else resolve_workload(options, [])
-    return _setup(inputs, logged, model, workload)
+    workload = None if "max_model_len" in inputs.settings else resolve_workload(options, [], running)
+    return _setup(inputs, observed, model, workload)
 
 
 def resolve_host(options: Options) -> tuple[Candidate | None, BenchmarkSettings]:
@@ -156,12 +172,26 @@ def _required(model: ModelShape | None) -> ModelShape:
 
 
 def _setup(
-    inputs: BaselineInputs, logged: BaselineInputs | None, model: ModelShape | None, workload: Workload | None
+    inputs: BaselineInputs,
+    observed: BaselineInputs | None,
+    model: ModelShape | None,
+    workload: Workload | None,
+    *,
+    measuring: bool = False,
 ) -> Setup:
     require_length_allowed(inputs, model)
-    setup = Setup(_candidate(inputs, model, workload), model, inputs, logged)
+    from_server = any(origin.kind == "server" for origin in inputs.origins.values())
+    if model and model.recurrent and inputs.origin("block_size").kind == "server":
+        del inputs.settings["block_size"], inputs.origins["block_size"]  # the engine worked that one out
+    setup = Setup(_candidate(inputs, model, workload), model, inputs, observed)
     setup.candidate = _checked_cache(setup.candidate, setup, "baseline")
+    if model and inputs.origin("kv_blocks").kind == "server":
+        inputs.settings |= (cards := guess_cards(inputs, setup.candidate, model, measuring=measuring))
+        setup.candidate = setup.candidate.but(settings=setup.candidate.settings.but(**cards))
     inputs.notes.append(_defaults_note(setup.candidate, inputs))
+    if from_server and (guessed := guessed_settings(inputs, setup.candidate)):
+        setup.guessed = guessed
+        inputs.notes.append(untold_note(guessed))
     return setup
 
 
@@ -185,23 +215,32 @@ def _candidate(inputs: BaselineInputs, model: ModelShape | None, workload: Workl
 
 
 def _checked_cache(candidate: Candidate, setup: Setup, name: str) -> Candidate:
-    """The candidate, less a logged cache size that does not hold for it."""
+    """The candidate, less a log's or a server's cache size that does not hold for it."""
     blocks, inputs = candidate.settings.kv_blocks, setup.inputs
-    if not (setup.logged and blocks and inputs.origin("kv_blocks").kind == "log"):
+    observed, source = setup.observed, inputs.origin("kv_blocks").kind
+    if not (observed and blocks and source in ("log", "server")):
         return candidate
-    if not changes_since_log(setup.logged, candidate, setup.model):
+
+    def changes() -> list[str]:
+        if source == "server":
+            return changes_since_report(observed, setup.candidate, candidate)
+        return changes_since_log(observed, candidate, setup.model)
+
+    if not changes():
         return candidate
     pin = f"--kv-blocks {blocks}"
     try:
         setup.model = _required(setup.model or served_model(inputs))
     except InputError as error:
-        cause = f"The log's cache size is for another set-up, and a new one needs the model. {error.cause}"
+        cause = (
+            f"The {source}'s cache size is for another set-up, and a new one needs the model. {error.cause}"
+        )
         raise InputError(cause, f"{error.fix} Or give {pin}, if the server runs as you stated.") from error
-    if not (changed := ", ".join(changes_since_log(setup.logged, candidate, setup.model))):
+    if not (changed := ", ".join(changes())):
         return candidate
     text = (
-        f"The cache size of the {name} is predicted, as the log's {blocks:,} blocks are for another "
-        f"{changed}. If the logged server does run as you stated, give {pin}."
+        f"The cache size of the {name} is predicted, as the {source}'s {blocks:,} blocks are for another "
+        f"{changed}. If that server does run as you stated, give {pin}."
     )
     inputs.notes.append(Message("logged_cache_dropped", text, config=name, changed=changed, kv_blocks=blocks))
     return candidate.but(settings=candidate.settings.but(kv_blocks=None))

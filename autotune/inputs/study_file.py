@@ -23,6 +23,7 @@ else:
 FORMAT = StoredFormat()
 _LISTS = {"strategies", "max_num_seqs", "max_num_batched_tokens", "prompt_batch_size", "contiguous_pa"}
 _TEXTS = {"time_limit", "max_warmup", "max_graph_memory", "max_slowdown", "stall_timeout", "load_duration"}
+_TEXTS |= {"since", "ttft_p99", "tpot_p99"}
 _PATHS = {"study", "env_file", "from_log", "benchmark_script", "calibrate"}
 _NAMES_OR_PATHS = {"model", "workload", "engine_python"}
 _WORDS = {"mode", "benchmark", "device", "engine", "dtype"}
@@ -113,6 +114,8 @@ def _tidied(key: str, value: Any, folder: Path) -> Any:
     if key in _LISTS:
         listed = re.split(r"\s*[,;]\s*", value.strip().lower()) if isinstance(value, str) else value
         return listed if isinstance(listed, list) else [listed]
+    if key == "server":
+        return value if isinstance(value, list) else [value]
     if key in _TEXTS:
         return str(value)
     if key == "calibrate":

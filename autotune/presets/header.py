@@ -36,6 +36,7 @@ def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
         ("Model", settings.model),
         ("Engine", f"{settings.engine} on {settings.device}, {cards}, up to {settings.max_model_len} tokens"),
         ("Workload", f"{workload.name} ({workload.requests:,} requests; {study.spec.load})"),
+        *_guessed(study.spec.guessed),
         ("Figures", _figures(config.result)),
         *([("Worst", str(config.worst_case))] if config.worst_case else []),
         ("Checked", config.checked),
@@ -47,6 +48,14 @@ def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
         *_secrets(secrets_of(study, config.candidate)),
         *left_out_lines(left_out_of(study, config.candidate)),
     ]
+
+
+def _guessed(settings: tuple[str, ...]) -> Header:
+    text = (
+        f"The server did not tell these, and nothing stated them: {', '.join(settings)}. If it runs "
+        "otherwise, do not deploy this: sweep again with its deployment as --env-file."
+    )
+    return [("GUESSED", text)] if settings else []
 
 
 def _unwarmed(result: Result) -> Header:

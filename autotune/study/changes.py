@@ -9,7 +9,16 @@ from autotune.core.spec import Spec
 _FREE_TO_CHANGE: dict[str, Any] = {"launcher": {"stall_timeout_seconds"}}
 # These describe the baseline's source, and change no figure.
 _FREE_TO_CHANGE |= dict.fromkeys(
-    ("secret_names", "left_out", "probe_seconds", "deployment_path", "deployment_server", "defaulted"), True
+    (
+        "secret_names",
+        "left_out",
+        "probe_seconds",
+        "deployment_path",
+        "deployment_server",
+        "defaulted",
+        "guessed",
+    ),
+    True,
 )
 
 

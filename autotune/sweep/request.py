@@ -12,14 +12,17 @@ from functools import cached_property
 from pathlib import Path
 
 from autotune.core.errors import InputError
+from autotune.core.messages.message import Message
 from autotune.core.spec import Spec
 from autotune.core.traffic import TrialLoad, Workload
 from autotune.inputs.baseline import from_flags, from_shell
 from autotune.inputs.options import Options, flag_of
-from autotune.inputs.resolve import resolve
+from autotune.inputs.resolve import resolve_beside
+from autotune.inputs.running import read_running
 from autotune.inputs.study_file import overlaid, read_study_file
 from autotune.predict.calibration.calibrate import Calibration
 from autotune.predict.predictor import Predictor
+from autotune.server.endpoint import EndpointError
 from autotune.study import store
 from autotune.study.changes import spec_changes
 from autotune.sweep.command import command_of, without_secrets
@@ -72,7 +75,9 @@ def make_request(study_file: str | None, options: Options) -> SweepRequest:
     time_limit = duration(options.time_limit, "--time-limit")
     parallel, starts = count(options.parallel, "--parallel"), count(options.trials, "--trials")
     folder = Path(options.study).expanduser() if options.study else None
-    if folder and store.is_study(folder) and not (options.model or options.env_file or options.from_log):
+    sources = (options.model, options.env_file, options.from_log, options.server, options.prometheus)
+    is_whole = any(sources) or (options.workload and folder and _started_by(command, [folder]))
+    if folder and store.is_study(folder) and not is_whole:
         request = _stored(folder, options)
     else:
         request = _new(folder, command, options)
@@ -105,9 +110,20 @@ def require_same_study(request: SweepRequest) -> None:
 
 def _new(folder: Path | None, command: tuple[str, ...], options: Options) -> SweepRequest:
     mode = choose_mode(options)
+    try:
+        running = read_running(options)
+    except EndpointError as error:  # people stop the server to free its cards
+        if not (earlier := _started_by(command, [folder] if folder else sorted(_STUDIES.glob("*")))):
+            raise
+        note = Message("resumed_without_server", f"{error.cause} So the study is resumed as it was started.")
+        last = max(earlier, key=lambda path: path.stat().st_mtime)
+        return dataclasses.replace(_as_started(last, options), notes=[note])
 
     def request(folder: Path | None, started: Spec | None) -> SweepRequest:
-        setup = resolve(options, measuring=mode == "measure", started=started)
+        service = running
+        if running and not running.saved and folder and started:
+            service = dataclasses.replace(running, kept=store.load_study_workload(folder))
+        setup = resolve_beside(options, service, measuring=mode == "measure", started=started)
         spec, calibration = build_spec(mode, setup, options), setup.predictor.calibration
         setup.predictor.plan(spec.baseline)  # a baseline that cannot start ends in its one message
         folder = folder or _default_folder(options, spec, calibration)
@@ -118,14 +134,24 @@ def _new(folder: Path | None, command: tuple[str, ...], options: Options) -> Swe
     fresh = request(folder, None)
     if store.is_study(fresh.folder) and not _changes(fresh.folder, fresh.spec, fresh.calibration):
         return fresh
-    for stored in [folder] if folder else _default_folders(fresh.spec):
-        with suppress(InputError):  # not a study, or a damaged one
-            header = store.read_header(stored)
-            if _settled_words(header.command) == _settled_words(command):
-                resumed = request(stored, header.spec)
-                if not _changes(stored, resumed.spec, resumed.calibration):
-                    return resumed
+    for stored in _started_by(command, [folder] if folder else _default_folders(fresh.spec)):
+        with suppress(InputError):  # a damaged study
+            started = store.read_header(stored).spec
+            if running and not (folder or started.workload.coarse) and fresh.spec.workload.coarse:
+                continue  # the server had no traffic then
+            resumed = request(stored, started)
+            if not _changes(stored, resumed.spec, resumed.calibration):
+                return resumed
     return fresh
+
+
+def _started_by(command: tuple[str, ...], folders: list[Path]) -> list[Path]:
+    found = []
+    for folder in folders:
+        with suppress(InputError):  # not a study, or a damaged one
+            if _settled_words(store.read_header(folder).command) == _settled_words(command):
+                found.append(folder)
+    return found
 
 
 def _settled_words(command: tuple[str, ...]) -> list[str]:
@@ -144,6 +170,11 @@ def _stored(folder: Path, options: Options) -> SweepRequest:
                 f"{shlex.join(header.command)}.",
                 "Leave it out to resume, or give a whole command with another --study folder.",
             )
+    return _as_started(folder, options)
+
+
+def _as_started(folder: Path, options: Options) -> SweepRequest:
+    header = store.read_header(folder)
     spec = header.spec
     if patience := duration(options.stall_timeout, "--stall-timeout"):
         spec = spec.but(launcher=spec.launcher.but(stall_timeout_seconds=patience))

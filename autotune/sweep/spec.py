@@ -63,10 +63,13 @@ def build_spec(mode: Mode, setup: Setup, options: Options) -> Spec:
         max_slowdown=_max_slowdown(options.max_slowdown),
         secret_names=inputs.secret_names,
         left_out={name: redact(why) for name, why in left_out(inputs).items()},
+        guessed=setup.guessed,
         probe_seconds=inputs.probe_seconds,
         deployment_path=path if path in (None, "-") else str(Path(path or "").expanduser().absolute()),
         deployment_server=inputs.server and redact(inputs.server),
-        defaulted=tuple(defaulted + (["kv_blocks"] if inputs.origin("kv_blocks").kind == "log" else [])),
+        defaulted=tuple(
+            defaulted + (["kv_blocks"] if inputs.origin("kv_blocks").kind in ("log", "server") else [])
+        ),
     )
 
 

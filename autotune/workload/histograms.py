@@ -53,6 +53,7 @@ def workload_from_scrapes(
         output_tokens=outputs,
         prefixes=_sharing(prompts, hit_rate, rng),
         coarse=True,
+        counted=counted - failed,
         skipped={Message("failed", "failed or aborted"): failed} if failed else {},
         notes=tuple(_notes(pods, len(scrapes), size, counted, hit_rate)),
     )

@@ -9,15 +9,18 @@ from autotune.core.errors import InputError
 from autotune.core.traffic import Workload
 from autotune.workload.assemble import assemble
 from autotune.workload.histograms import workload_from_scrapes
+from autotune.workload.lifetimes import Lifetime, lifetimes_in
 from autotune.workload.profiles import PROFILE_NAMES, profile_workload
 from autotune.workload.readers.columns import Choices
 from autotune.workload.readers.json_records import looks_like_json
 from autotune.workload.readers.records import read_records
 from autotune.workload.readers.rows import Reading, Rows
 from autotune.workload.readers.scrapes import Scrape, looks_like_scrape, read_scrapes
+from autotune.workload.readers.series import Series, joined, looks_like_answer, read_answers
 from autotune.workload.readers.source import STDIN, Source, find_files, open_source
 from autotune.workload.readers.table import read_table
 from autotune.workload.stored import read_stored_workload
+from autotune.workload.window import workload_from_lifetimes
 
 _ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip and xlsx; xls
 
@@ -37,6 +40,22 @@ def load_workload(
     if len(files) == 1 and files[0].endswith(".npz"):
         return read_stored_workload(files[0])
     return _read_files(_name(spellings, files), files, Reading(choices), seed)
+
+
+def saved_metrics(spelling: str) -> tuple[list[Scrape], list[Lifetime]]:
+    """The /metrics pages and Prometheus answers that it names. A pipe is left for `load_workload`."""
+    scrapes, series = list[Scrape](), list[Series]()
+    for file in [] if spelling.lower().replace("_", "-") in PROFILE_NAMES else find_files(spelling):
+        if not Path(file).is_file():
+            break
+        with open_source(file) as source:
+            if looks_like_answer(source.head_text):
+                series += read_answers(source)
+            elif looks_like_scrape(source.head_text):
+                scrapes += read_scrapes(source)
+            else:
+                break
+    return scrapes, lifetimes_in(joined(series))
 
 
 def _existing(spelling: str) -> list[str]:
@@ -61,6 +80,7 @@ def _name(spellings: Sequence[str], files: Sequence[str]) -> str:
 def _read_files(name: str, files: Sequence[str], reading: Reading, seed: int) -> Workload:
     traces: list[Rows] = []
     scrapes: list[Scrape] = []
+    answers: list[list[Series]] = []
     for file in files:
         with open_source(file) as source:
             _require_content(source)
@@ -68,12 +88,21 @@ def _read_files(name: str, files: Sequence[str], reading: Reading, seed: int) ->
                 from autotune.workload.readers.parquet import read_parquet  # pyarrow loads slowly
 
                 traces.append(read_parquet(source, reading))
+            elif looks_like_answer(source.head_text):
+                answers.append(read_answers(source))
             elif looks_like_scrape(source.head_text):
                 scrapes += _complete_scrapes(source)
             elif looks_like_json(source.head_text):
                 traces.append(read_records(source, reading))
             else:
                 traces.append(read_table(source, reading))
+    if answers and (traces or scrapes):
+        raise InputError(
+            f"The workload {name} mixes Prometheus answers and other files.", "Give only one kind."
+        )
+    if answers:
+        series = joined(each for answer in answers for each in answer)
+        return workload_from_lifetimes(name, lifetimes_in(series), seed)
     if traces and scrapes:
         raise InputError(f"The workload {name} mixes traces and /metrics scrapes.", "Give only one kind.")
     return workload_from_scrapes(name, scrapes, seed) if scrapes else assemble(name, traces)

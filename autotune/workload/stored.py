@@ -14,7 +14,7 @@ from autotune.core.errors import InputError
 from autotune.core.formats import Document, StoredFormat
 from autotune.core.messages.message import STORED, Message
 from autotune.core.record import Record
-from autotune.core.traffic import Prefixes, Workload
+from autotune.core.traffic import Prefixes, RateHistory, Workload
 from autotune.workload.select import too_long
 
 
@@ -26,6 +26,8 @@ class _Header(Record):
     credit: str
     notes: tuple[Message, ...]
     chunk_tokens: int | None
+    counted: int | None = None
+    rate_step_seconds: float | None = None
 
 
 def _code_reasons(header: Document) -> Document:
@@ -45,6 +47,7 @@ def workload_bytes(workload: Workload) -> bytes:
     """Equal workloads give equal bytes."""
     chunk_tokens = workload.prefixes and workload.prefixes.chunk_tokens
     fields = vars(workload) | {"skipped": tuple(workload.skipped.items()), "chunk_tokens": chunk_tokens}
+    fields["rate_step_seconds"] = workload.rates and workload.rates.step_seconds
     header = {"version": FORMAT.version} | _Header.model_validate(fields).model_dump(context=STORED)
     arrays: dict[str, Any] = {
         "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
@@ -55,6 +58,8 @@ def workload_bytes(workload: Workload) -> bytes:
         arrays["arrival_seconds"] = workload.arrival_seconds
     if workload.prefixes:
         arrays |= {"prefix_offsets": workload.prefixes.offsets, "prefix_ids": workload.prefixes.ids}
+    if workload.rates:
+        arrays["rate_requests"] = workload.rates.requests
     buffer = io.BytesIO()
     # numpy's own writer compresses several times more slowly, for a file a tenth smaller.
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -79,7 +84,9 @@ def _from_arrays(arrays: Any, path: str | Path) -> Workload:
     document = json.loads(arrays["header"].tobytes())
     header = dict(_Header.model_validate(FORMAT.upgrade(document, document["version"], path)))
     chunk_tokens, skipped = header.pop("chunk_tokens"), header.pop("skipped")
+    step_seconds = header.pop("rate_step_seconds")
     return Workload(
+        rates=step_seconds and RateHistory(step_seconds, arrays["rate_requests"]),
         prompt_tokens=arrays["prompt_tokens"].astype(np.int64),
         output_tokens=arrays["output_tokens"].astype(np.int64),
         arrival_seconds=arrays.get("arrival_seconds"),

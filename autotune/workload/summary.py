@@ -18,6 +18,8 @@ def summarize(workload: Workload) -> WorkloadSummary:
         prompt_tokens=_spread(workload.prompt_tokens),
         output_tokens=_spread(workload.output_tokens),
         requests_per_second=_rate(workload),
+        peak_requests_per_second=workload.rates.peak if workload.rates else None,
+        requests_counted=workload.counted,
         shared_prefix_share=shared_share(workload),
         batch_size=workload.batch_size,
         coarse=workload.coarse,
@@ -32,6 +34,8 @@ def _spread(tokens: Ints) -> Spread:
 
 
 def _rate(workload: Workload) -> float | None:
+    if workload.rates:
+        return workload.rates.mean
     times = workload.arrival_seconds
     return None if times is None or times[-1] <= 0 else len(workload) / float(times[-1])
 
@@ -43,6 +47,8 @@ def _digest(workload: Workload) -> str:
         parts.append(np.rint(workload.arrival_seconds * 1e6).astype(np.int64))
     if prefixes := workload.prefixes:
         parts += [prefixes.offsets, prefixes.ids, np.array([prefixes.chunk_tokens])]
+    if workload.rates:
+        parts.append(np.rint(workload.rates.requests / workload.rates.step_seconds * 1e6).astype(np.int64))
     digest = hashlib.sha256()
     for part in parts:
         digest.update(np.ascontiguousarray(part, dtype="<i8").data)

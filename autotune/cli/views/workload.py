@@ -43,6 +43,9 @@ def _facts(workload: Workload, summary: WorkloadSummary) -> list[str]:
 
 
 def _arrivals(workload: Workload, rate: float | None) -> str:
+    if rates := workload.rates:
+        over = format_seconds(rates.seconds)
+        return f"{rates.mean:,.3g} requests/s over {over}; {rates.peak:,.3g} requests/s in the busiest minute"
     times = workload.arrival_seconds
     if times is None or rate is None:
         return "no times" if times is None else "all at once"

@@ -19,6 +19,7 @@ _COUNTERS = {
     "prefix_cache_queries": "queries",
     "prefix_cache_hit_rate": "hit_rate",  # the V0 engine has this gauge instead of the counters
     "request_success": "finished",
+    "prompt_tokens": "prompt_tokens",
     "num_requests_running": "in_flight",
     "num_requests_waiting": "in_flight",
 }
