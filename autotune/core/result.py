@@ -87,6 +87,7 @@ class Result(Record):
     engine_args: tuple[str, ...] = ()
     buckets: int | None = None
     output_tokens_per_second: float | None = None
+    requests_per_second: float | None = None  # the most within a study's latency targets, if it has some
     warmup_seconds: float | None = None
     startup_seconds: float | None = None
     graph_memory_gib: float | None = None

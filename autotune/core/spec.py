@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 from autotune.core.candidate import Candidate, Strategy
+from autotune.core.capacity import Targets
 from autotune.core.model.shape import ModelShape
 from autotune.core.record import Record
 from autotune.core.result import Source
@@ -34,6 +35,7 @@ class Space(Record):
     max_num_batched_tokens: tuple[int, ...] = ()
     prompt_batch_size: tuple[int, ...] = ()
     contiguous_pa: tuple[bool, ...] = ()
+    tune_settings: bool = False  # Optuna searches these four and the graph reserve, jointly with the ranges
 
 
 class BenchmarkSettings(Record):
@@ -62,6 +64,7 @@ class Spec(Record):
     unmodelled: tuple[str, ...] = ()
     # The share of the baseline's speed that `recommended` and `ranges` may lose on any steady traffic.
     max_slowdown: float = DEFAULT_MAX_SLOWDOWN
+    targets: Targets = Targets()  # with any, the objective is the request rate that keeps them
     secret_names: tuple[str, ...] = ()  # the baseline's, whose values are never stored
     left_out: dict[str, str] = {}  # what its source stated and the baseline does not carry: name -> reason
     probe_seconds: float | None = None  # the start that the deployment's probe allows today
@@ -75,6 +78,10 @@ class Spec(Record):
         if self.mode == "predict":
             return "predicted"
         return "cpu" if self.baseline.settings.device == "cpu" else "measured"
+
+    @property
+    def has_targets(self) -> bool:
+        return self.targets != Targets()
 
     @property
     def is_one_batch(self) -> bool:

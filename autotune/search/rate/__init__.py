@@ -1,0 +1,1 @@
+"""The request rate that one replica sustains within latency targets."""
