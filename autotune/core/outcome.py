@@ -10,6 +10,7 @@ from autotune.core.messages.finding import Finding
 from autotune.core.messages.message import Fields, Message
 from autotune.core.record import Record
 from autotune.core.result import Result, Source
+from autotune.core.step_times import StepTimes
 
 PICK_NAMES = ("recommended", "fastest-start", "max-throughput", "ranges")
 SMALLEST_GAIN = 0.01  # of throughput: a few trials cannot resolve less, so the picks count it as equal
@@ -159,6 +160,7 @@ class Outcome(Record):
     screened_count: int = 0
     knobs: tuple[Knob, ...] = ()
     shapes: dict[Phase, tuple[ShapeCount, ...]] = {}
+    step_times: StepTimes | None = None  # from a probe, each beside the uncalibrated prediction
     zero_padding_tokens_per_second: float | None = None  # predicted
     noise: float | None = None  # relative deviation of throughput between engine starts
     notes: tuple[Message, ...] = ()

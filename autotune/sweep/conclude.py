@@ -39,6 +39,7 @@ def conclude(analysis: StudyAnalysis, notes: Sequence[Message] = (), *, finished
         baseline=baseline,
         picks=picks,
         others=tuple(summarize(*each) for each in _others(spec, history, picks)),
+        step_times=known.step_times if (known := analysis.predictor.calibration) else None,
         noise=history.noise.deviation if history.noise else None,
         notes=(*notes, *analysis.picked.notes, *_notes(analysis, picks)),
     )

@@ -96,9 +96,9 @@ def test_a_calibration_of_an_older_format_is_migrated(saved, monkeypatch):
     def count_more(document):
         return document | {"fits": {group: fit | {"starts": 7} for group, fit in document["fits"].items()}}
 
-    monkeypatch.setattr(files, "FORMAT", StoredFormat((count_more,)))
+    monkeypatch.setattr(files, "FORMAT", StoredFormat((dict, count_more)))
     calibration = files.parse_calibration(saved, json.loads(saved.read_text()))
-    assert (calibration.version, calibration.fits["warmup"].starts) == (2, 7)
+    assert (calibration.version, calibration.fits["warmup"].starts) == (3, 7)
 
 
 def test_a_saved_calibration_keeps_to_its_scope(saved, tmp_path):

@@ -16,14 +16,14 @@ _OVERLAP_TOKENS = 16  # decode steps with every sequence running
 def stress_waves(plan: BucketPlan) -> list[Workload]:
     """Each wave is sent all at once, after the one before has ended."""
     if plan.layout.pooling:  # each request has a forward of its own, and leaves nothing in the cache
-        return [_wave(1, _longest_request(plan) - 1, 1)]
+        return [_wave(1, longest_request(plan) - 1, 1)]
     waves = [*_largest_prompts(plan), full_cache(plan)]
     if plan.prefix_caching and max(blocks for _, _, blocks in plan.decode) > plan.inputs.cache_blocks:
         waves.append(_shared_prefix(plan))
     return waves
 
 
-def _longest_request(plan: BucketPlan) -> int:
+def longest_request(plan: BucketPlan) -> int:
     settings, layout = plan.candidate.settings, plan.layout
     if is_encoder(settings):
         return settings.max_model_len
@@ -33,7 +33,7 @@ def _longest_request(plan: BucketPlan) -> int:
 
 def _largest_prompts(plan: BucketPlan) -> list[Workload]:
     """The longest prompt, whose chunks meet the longest contexts, then the bucket with the most tokens."""
-    longest = _longest_request(plan) - 1
+    longest = longest_request(plan) - 1
     batch, query, _ = max(plan.prompt, key=lambda bucket: (bucket[0] * bucket[1], bucket[0]))
     waves = [_wave(1, longest, 1)]
     if batch > 1:
@@ -43,7 +43,7 @@ def _largest_prompts(plan: BucketPlan) -> list[Workload]:
 
 def full_cache(plan: BucketPlan) -> Workload:
     """As many sequences as may run. All fit when the last one starts; then they outgrow the cache."""
-    settings, longest = plan.candidate.settings, _longest_request(plan)
+    settings, longest = plan.candidate.settings, longest_request(plan)
     layout, block = plan.layout, plan.layout.scheduler_block_size
     count = max(1, min(settings.max_num_seqs, (plan.kv_blocks - 1) // layout.blocks_held(1)))
     order, for_tokens = np.arange(count), plan.kv_blocks - count * layout.state_groups
@@ -66,7 +66,7 @@ def as_one_shape(wave: Workload, longest: int) -> Workload:
 def _shared_prefix(plan: BucketPlan) -> Workload:
     """A shared block counts once per user, which is the only way to reach buckets above the cache size."""
     settings = plan.candidate.settings
-    count, longest = settings.max_num_seqs, _longest_request(plan)
+    count, longest = settings.max_num_seqs, longest_request(plan)
     output = min(count * settings.block_size // settings.max_num_batched_tokens + count // 4, longest // 4)
     output = min(output + _OVERLAP_TOKENS, longest - 1)
     top_blocks = max(blocks for _, _, blocks in plan.decode)

@@ -8,9 +8,9 @@ from autotune.core.candidate import PHASES, Phase
 from autotune.core.traffic import Floats, Ints
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.bucketing.windows import run_windows
+from autotune.predict.cost.forward_times import forward_seconds
 from autotune.predict.cost.law import SpeedLaw
 from autotune.predict.cost.served_model import ServedModel
-from autotune.predict.cost.speed import forward_seconds
 from autotune.predict.replay.run import Replay
 
 

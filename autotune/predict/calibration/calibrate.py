@@ -1,15 +1,18 @@
 """Learning the cost model's factors from measured engine starts."""
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 from autotune.core.candidate import Candidate
 from autotune.core.messages.message import Message
+from autotune.core.step_times import StepTimes
 from autotune.core.trial_job import Observation
 from autotune.predict.calibration.data import CalibrationData
 from autotune.predict.calibration.factors import EDITION, Calibration, Factors, Fit, Group
 from autotune.predict.calibration.files import read_calibration_data
 from autotune.predict.calibration.fitting import fit_factors
+from autotune.predict.calibration.from_probe import with_step_times
 from autotune.predict.calibration.measured_load import PRIOR, Laws, MeasuredLoad
 from autotune.predict.calibration.measured_start import PRIORS, MeasuredStart, measured_start
 from autotune.predict.cost.served_model import ServedModel, served_model
@@ -30,6 +33,7 @@ def calibrate(predictor: Predictor, observations: Sequence[Observation]) -> Cali
         return predictor.calibration or Calibration()
     served = served_model(observations[0].candidate, predictor.model)
     starts, loads = [], []
+    probes: list[StepTimes] = []
     for number, observation in enumerate(observations):
         result, own = observation.result, served_model(observation.candidate, predictor.model)
         if result.ok and result.source == "measured" and own.device != "cpu" and own.scope == served.scope:
@@ -42,7 +46,7 @@ def calibrate(predictor: Predictor, observations: Sequence[Observation]) -> Cali
             ]
     if not starts and predictor.calibration:
         return predictor.calibration
-    return _refit(predictor, served, starts, loads)
+    return _refit(predictor, served, starts, loads, probes)
 
 
 def calibration_from_files(
@@ -59,6 +63,10 @@ def calibration_from_files(
     saved = [data.saved for data in files if data.saved]
     if saved:
         fits = {group: fit for calibration in saved for group, fit in calibration.usable_fits.items()}
+        probes = [times for each in saved if (times := each.step_times)]
+        if probes and len(saved) > 1:  # no file's speed replaces a table: the tables add up
+            times = reduce(StepTimes.updated, probes)
+            fits = with_step_times(served_model(candidate, predictor.model), fits, times)
         predictor = predictor.with_calibration(saved[-1].but(fits=fits))
     starts = [start for data in files for start in data.starts]
     loads = [load for data in files for load in data.loads]
@@ -72,6 +80,7 @@ def _refit(
     served: ServedModel,
     starts: Sequence[MeasuredStart],
     loads: Sequence[MeasuredLoad],
+    probes: Sequence[StepTimes] = (),
 ) -> Calibration:
     earlier = predictor.fits_for(served)
     fits = dict(earlier)
@@ -82,6 +91,8 @@ def _refit(
         before, starts = _graph_counts(starts), [start.under(Factors.of(fits)) for start in starts]
         if _graph_counts(starts) == before:
             break
+    for times in probes:
+        fits = with_step_times(served, fits, times)
     return Calibration(scope=served.scope, fits=fits | _fit_speed(predictor, served, loads, fits))
 
 
@@ -93,9 +104,9 @@ def _fit_speed(
     predictor: Predictor, served: ServedModel, loads: Sequence[MeasuredLoad], fits: dict[Group, Fit]
 ) -> dict[Group, Fit]:
     """Paced loads are replayed again under the fitted law, because their batches follow the speed."""
-    laws = Laws(served)
     learnt: dict[Group, Fit] = {}
     factors = Factors.of(fits)
+    laws = Laws(served, factors.table)
     earlier = fits.get("speed") if factors.speed_edition == EDITION else None
     steady = [
         figure for load in loads if not load.paced for figure in load.figures(laws, factors, predictor.seed)

@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from copy import copy
 from typing import Literal
 
+from pydantic import field_validator
+
 from autotune.core.formats import StoredFormat
 from autotune.core.record import Record
+from autotune.core.step_times import StepTimes
 from autotune.engine.releases import get_release
 
 Mode = Literal["lazy", "compiled", "eager"]
@@ -17,14 +20,26 @@ GROUP_TITLES: dict[Group, str] = {
     "cache": "KV cache size",
     "graphs": "graph memory",
 }
-FORMAT = StoredFormat()
+# Format 2 adds editions and tables, which a reader of format 1 would pass over and so misread the factors.
+FORMAT = StoredFormat((lambda document: document,))
 EDITION = 2  # of the cost model. Factors mean nothing without the constants that they multiply
+
+
+class StepTable(Record):
+    """Measured step times, and the factors of the roofline that they are laid over."""
+
+    times: StepTimes
+    factors: dict[str, float]
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.factors.values()))
 
 
 class Factors(dict[str, float]):
     """Multipliers by term. A term that was never calibrated has 1."""
 
     speed_edition = EDITION
+    table: StepTable | None = None
 
     def __missing__(self, term: str) -> float:
         return 1.0
@@ -36,6 +51,7 @@ class Factors(dict[str, float]):
     def of(cls, fits: Mapping[Group, "Fit"]) -> "Factors":
         factors = cls({term: value for fit in fits.values() for term, value in fit.factors.items()})
         factors.speed_edition = fits["speed"].edition if "speed" in fits else EDITION
+        factors.table = fits["speed"].table if "speed" in fits else None
         return factors
 
     def times(self, term: str, ratio: float) -> "Factors":
@@ -75,12 +91,25 @@ class Fit(Record):
     starts: int
     scatter: float  # the root mean square of the log errors that the fit left, by weight
     edition: int = 1
+    table: StepTable | None = None  # of the speed, if a probe measured it
 
 
 class Calibration(Record):
     version: int = FORMAT.version
     scope: Scope | None = None  # None until something has been measured
     fits: dict[Group, Fit] = {}
+    cpu_times: StepTimes | None = None  # kept for the reader: they calibrate nothing
+
+    @field_validator("version")
+    @classmethod
+    def _upgraded(cls, version: int) -> int:
+        """A study compares the calibration that it stored with the same one read today."""
+        return max(version, FORMAT.version)
+
+    @property
+    def step_times(self) -> StepTimes | None:
+        table = Factors.of(self.fits).table
+        return table.times if table else None
 
     @property
     def usable_fits(self) -> dict[Group, Fit]:

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
 from autotune.core.files import read_text, sniff_encoding, write_atomically
+from autotune.core.step_times import MOST_SHAPES
 from autotune.predict.calibration.data import CalibrationData
-from autotune.predict.calibration.factors import FORMAT, GROUP_TITLES, Calibration, Fit
+from autotune.predict.calibration.factors import FORMAT, GROUP_TITLES, Calibration, Fit, StepTable
 from autotune.predict.calibration.from_benchmark import learn_from_benchmark
 from autotune.predict.calibration.from_log import learn_from_log
 from autotune.predict.cost.served_model import served_model
@@ -102,19 +103,43 @@ def _is_sound(fit: Fit) -> bool:
         and 0 <= fit.scatter < 100
         and (np.abs(covariance) < 100).all()
         and np.linalg.eigvalsh(covariance).min() > 0
+        and (fit.table is None or _is_sound_table(fit.table))
+    )
+
+
+def _is_sound_table(table: StepTable) -> bool:
+    times = table.times
+    durations = [each.seconds for each in times.shapes] + [each.compile_seconds or 1 for each in times.shapes]
+    sizes = {(each.phase, len(each.shape)) for each in times.shapes}
+    return (
+        times.source == "measured"
+        and 0 < len(times.shapes) <= MOST_SHAPES
+        and sizes - {("prompt", 3)} in (set(), {("decode", 3)}, {("decode", 4)})
+        and all(
+            min(each.shape[:2]) > 0 and 0 <= min(each.shape) <= max(each.shape) < 2**25
+            for each in times.shapes
+        )
+        and all(0 <= each.noise < 100 for each in times.shapes)
+        and all(1e-7 < seconds < 1e5 for seconds in durations)
+        and 0 <= (times.shared_seconds or 0) < 1e5
+        and all(1e-6 < factor < 1e6 for factor in table.factors.values())
     )
 
 
 def _take_saved(
     data: CalibrationData, name: str, saved: Calibration, predictor: Predictor, candidate: Candidate
 ) -> None:
-    if differences := saved.differences(served_model(candidate, predictor.model).scope):
+    if saved.cpu_times and not saved.fits:
+        data.note_refused(name, "its times are a CPU's, and say nothing about a Gaudi.")
+    elif differences := saved.differences(served_model(candidate, predictor.model).scope):
         data.note_refused(name, f"it is for {'; '.join(differences)}.")
     elif not saved.fits:
         data.note_refused(name, "nothing in it was measured on a card.")
     else:
         data.saved = saved
-        data.note_used(name, ", ".join(GROUP_TITLES[group] for group in saved.usable_fits) or "nothing")
+        timed = [f"It holds the times of {len(times.shapes)} shapes."] if (times := saved.step_times) else []
+        learnt = ", ".join(GROUP_TITLES[group] for group in saved.usable_fits)
+        data.note_used(name, learnt or "nothing", *timed)
         if outdated := " and ".join(
             GROUP_TITLES[group] for group in saved.fits if group not in saved.usable_fits
         ):

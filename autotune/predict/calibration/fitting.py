@@ -77,6 +77,7 @@ def fit_factors(figures: Sequence[Measurement], prior: Prior, earlier: Fit | Non
         starts=len(set(starts.tolist())) + (earlier.starts if earlier else 0),
         scatter=float(np.sqrt(np.average(np.square(errors(logs)), weights=1 / own_noise))),
         edition=EDITION,
+        table=earlier.table if earlier else None,
     )
 
 

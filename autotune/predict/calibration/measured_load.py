@@ -2,13 +2,14 @@
 
 import statistics
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, field
 
 from autotune.core.result import LoadPoint
 from autotune.core.traffic import Load, TrialLoad
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.predict.calibration.busy_time import busy_time
-from autotune.predict.calibration.factors import Factors
+from autotune.predict.calibration.factors import Factors, StepTable
 from autotune.predict.calibration.fitting import Measurement, Prior
 from autotune.predict.cost.law import SpeedLaw
 from autotune.predict.cost.served_model import ServedModel
@@ -41,11 +42,14 @@ class Laws:
     """The fit asks every figure about the same factors in turn, so the last law is kept."""
 
     served: ServedModel
+    table: StepTable | None = None
     _last: tuple[Factors, SpeedLaw] | None = field(default=None, init=False)
 
     def __call__(self, factors: Factors) -> SpeedLaw:
         if self._last is None or self._last[0] is not factors:
-            self._last = factors, speed_law(self.served, factors)
+            tabled = copy(factors)
+            tabled.table = self.table
+            self._last = factors, speed_law(self.served, tabled)
         return self._last[1]
 
 

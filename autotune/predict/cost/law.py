@@ -1,13 +1,18 @@
 """Seconds per forward at a padded shape: compiled inside the replay, and run by numpy on arrays."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numba.extending import register_jitable
 
+from autotune.core.traffic import Floats
+
+# Column 0 holds the sizes, row 0 the contexts, and the rest measured over roofline time. Empty: all 1.
+RatioGrid: TypeAlias = Floats
+
 
 class SpeedLaw(NamedTuple):
-    """A roofline for one model on one group of cards. Every field but `expert_idle` is in seconds."""
+    """A roofline for one model on one group of cards. Times are in seconds."""
 
     step: float  # once per scheduler step, whatever it holds
     forward: float  # once per forward
@@ -23,6 +28,7 @@ class SpeedLaw(NamedTuple):
     expert_weights: float = 0.0  # to read every routed expert once
     expert_idle: float = 0.0  # the chance that one token passes one expert by
     local_kv_token: float = 0.0  # the same in layers with a window or a chunk, which `kv_token` leaves out
+    ratios: tuple[RatioGrid, RatioGrid] | None = None  # of prompts and of decodes, if a probe measured them
 
 
 @register_jitable

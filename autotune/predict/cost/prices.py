@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from autotune.core.candidate import Phase
+from autotune.core.candidate import PHASES, Phase
 from autotune.core.traffic import Floats, Ints
 from autotune.predict.calibration.factors import Factors
-from autotune.predict.cost import footprint, warmup
+from autotune.predict.cost import footprint, forward_times, warmup
 from autotune.predict.cost.law import SpeedLaw
 from autotune.predict.cost.served_model import ServedModel
-from autotune.predict.cost.speed import forward_seconds, speed_law
+from autotune.predict.cost.speed import speed_law
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,19 @@ class BucketPrices:
         return self.law.compile
 
     def forward_seconds(self, phase: Phase, buckets: Ints) -> Floats:
-        return forward_seconds(self.served, self.law, phase, buckets)
+        served, law = self.served, self.law
+        if (grid := self._rising.get(phase)) is None:
+            return forward_times.roofline_seconds(served, law, phase, buckets)
+        tabled = forward_times.interpolate(grid, *forward_times.coordinates(served, phase, buckets))
+        return tabled + forward_times.untabled_seconds(served, law, phase, buckets)
+
+    @cached_property
+    def _rising(self) -> dict[Phase, Floats]:
+        return {
+            phase: forward_times.rising_grid(self.served, self.law, phase, ratios)
+            for phase in PHASES
+            if (ratios := forward_times.grid_of(self.law, phase)) is not None
+        }
 
     def bucket_warmup_seconds(self, phase: Phase, buckets: Ints) -> Floats:
         return footprint.scaled(warmup.bucket_terms(self.served, phase, buckets), self.factors)

@@ -1,15 +1,14 @@
 """The speed law of a served model, from the card's peaks and a few fitted constants."""
 
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
-import numpy as np
-
-from autotune.core.candidate import Phase
+from autotune.core.candidate import PHASES
 from autotune.core.model.full_attention import FullAttention
-from autotune.core.traffic import Floats, Ints
-from autotune.predict.calibration.factors import Factors
-from autotune.predict.cost.law import SpeedLaw, decode_seconds, prompt_seconds
+from autotune.predict.calibration.factors import Factors, StepTable
+from autotune.predict.cost.law import SpeedLaw
 from autotune.predict.cost.served_model import ServedModel
+from autotune.predict.cost.step_table import PhaseTable
 from autotune.predict.cost.warmup import stall_seconds
 
 
@@ -40,12 +39,29 @@ CONSTANTS = {
 # Efficiency of compute, of weight reads and of KV reads, then the link's latency and rate.
 _FIRST_EDITION = {"gaudi2": (0.608, 0.952, 0.725, 84.6e-6, 45e9), "gaudi3": (0.293, 1.0, 1.0, 146e-6, 146e9)}
 _EAGER_SECONDS_PER_LAYER = 0.0005  # assumed: without graphs the host launches every operation
-# numpy runs the scalar functions on whole arrays.
-_prompt_seconds: Any = prompt_seconds
-_decode_seconds: Any = decode_seconds
 
 
 def speed_law(served: ServedModel, factors: Factors) -> SpeedLaw:
+    law = _scaled_roofline(served, factors)
+    if not factors.table:
+        return law
+    prompt, decode = phase_tables(served, factors.table)
+    stall = factors.table.times.compile_seconds or law.compile
+    return law._replace(step=prompt.law.step, compile=stall, ratios=(prompt.grid, decode.grid))
+
+
+@lru_cache(maxsize=8)
+def phase_tables(served: ServedModel, table: StepTable) -> list[PhaseTable]:
+    law, times = _scaled_roofline(served, Factors(table.factors)), table.times
+    step = law.step if times.shared_seconds is None else times.shared_seconds
+    law = law._replace(step=min(step, min(each.seconds for each in times.shapes) / 2))
+    return [
+        PhaseTable(served, law, phase, [each for each in times.shapes if each.phase == phase])
+        for phase in PHASES
+    ]
+
+
+def _scaled_roofline(served: ServedModel, factors: Factors) -> SpeedLaw:
     law = (
         _first_roofline(served)
         if factors.speed_edition == 1
@@ -137,16 +153,5 @@ def _context_share(served: ServedModel) -> float:
 
 def slowed(law: SpeedLaw, ratio: float) -> SpeedLaw:
     """The law of a card on which every step takes `ratio` times as long."""
-    return SpeedLaw(*(ratio * seconds for seconds in law))._replace(
-        compile=law.compile, expert_idle=law.expert_idle
-    )
-
-
-def forward_seconds(served: ServedModel, law: SpeedLaw, phase: Phase, buckets: Ints) -> Floats:
-    batch = buckets[:, 0].astype(np.float64)
-    seconds: Floats = (
-        _prompt_seconds(law, batch, buckets[:, 1], buckets[:, 2] * served.block_size)
-        if phase == "prompt"
-        else _decode_seconds(law, batch, served.decode_tokens(buckets), served.local_tokens(buckets))
-    )
-    return seconds
+    kept = ("compile", "expert_idle", "ratios")
+    return law._replace(**{name: ratio * value for name, value in law._asdict().items() if name not in kept})

@@ -12,8 +12,9 @@ from autotune.engine.bucketing.plan import BucketPlan, as_array, as_buckets
 from autotune.engine.memory import captured_graphs, profile_shape
 from autotune.predict.calibration.factors import Factors
 from autotune.predict.cost import footprint, warmup
+from autotune.predict.cost.forward_times import forward_seconds
 from autotune.predict.cost.served_model import ServedModel
-from autotune.predict.cost.speed import forward_seconds, speed_law
+from autotune.predict.cost.speed import speed_law
 
 # Published logs take 20 to 45 s from the first line to loaded weights, for 15 to 35 GiB.
 _LAUNCH_SECONDS = 20.0

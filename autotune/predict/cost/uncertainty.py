@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from autotune.core.result import Interval, Result
 from autotune.predict.calibration.busy_time import BusyTime
-from autotune.predict.calibration.factors import Factors, Fit, Group
+from autotune.predict.calibration.factors import Factors, Fit, Group, StepTable
 from autotune.predict.calibration.fitting import log_spread
 from autotune.predict.cost.cache_size import free_gib
 from autotune.predict.cost.served_model import ServedModel
-from autotune.predict.cost.speed import speed_law
+from autotune.predict.cost.speed import phase_tables, speed_law
 from autotune.predict.cost.startup import WarmupWork, launch_seconds
 
 # Uncalibrated, a figure lies within this ratio of the prediction. See benchmarks/fit_cost_model.py.
@@ -58,6 +58,18 @@ class Uncertainty:
         deviation = math.hypot(log_spread(fit, self.factors, figure), fit.scatter, _FLOORS[group])
         return math.exp(_NINE_IN_TEN * deviation)
 
+    def _table_ratio(self, table: StepTable, steps: BusyTime) -> float:
+        """Narrow where the steps are at measured shapes. No wider than loads have shown it to be."""
+        tables, fit = phase_tables(self.served, table), self.fits["speed"]
+        variance = sum(each.variance(steps.buckets[each.phase], steps.counts[each.phase]) for each in tables)
+        spread = math.sqrt(variance) / steps.seconds(tables[0].law)
+        by_table = math.exp(_NINE_IN_TEN * math.hypot(spread, fit.scatter, _FLOORS["speed"]))
+        if fit.factors == table.factors:
+            return by_table
+        return min(
+            by_table, self._ratio("speed", by_table, lambda f: steps.seconds(speed_law(self.served, f)))
+        )
+
     def _of_start(self, result: Result, work: WarmupWork) -> dict[str, Interval]:
         served, launch = self.served, launch_seconds(self.served, self.factors)
         warm = self._ratio("warmup", WARMUP_RATIO, work.seconds)
@@ -87,7 +99,9 @@ class Uncertainty:
     def _of_speed(self, result: Result, busy: Callable[[], BusyTime]) -> dict[str, Interval]:
         served = self.served
         speed = throughput_ratio(served)
-        if "speed" in self.fits:
+        if self.factors.table:
+            speed = self._table_ratio(self.factors.table, busy())
+        elif "speed" in self.fits:
             steps = busy()
             speed = self._ratio("speed", speed, lambda f: steps.seconds(speed_law(served, f)))
         # Latencies stay as many times less certain than throughput as they are in the held-out rows.

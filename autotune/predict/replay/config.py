@@ -83,11 +83,11 @@ def _caching(workload: Workload, plan: BucketPlan) -> dict[str, int]:
         "chunk_tokens": prefixes.chunk_tokens if prefixes else 0,
         "contiguous_pa": plan.contiguous_pa,
         "at_least_summed_blocks": plan.release.contiguous_at_least_sum,
-        "defrag_threshold": _defrag_threshold(plan),
+        "defrag_threshold": defrag_threshold(plan),
     }
 
 
-def _defrag_threshold(plan: BucketPlan) -> int:
+def defrag_threshold(plan: BucketPlan) -> int:
     if not (plan.contiguous_pa and uses_defragmenter(plan.candidate)):
         return NEVER
     text = plan.candidate.env.get("VLLM_DEFRAG_THRESHOLD", DEFRAG_THRESHOLD)

@@ -1,6 +1,7 @@
 """The model runner: pads a batch, prices its forward, and compiles a shape that is new."""
 
-from autotune.predict.cost.law import decode_seconds, prompt_seconds
+from autotune.core.traffic import Floats
+from autotune.predict.cost.law import RatioGrid, decode_seconds, prompt_seconds
 from autotune.predict.replay.jit import compiled
 from autotune.predict.replay.lookup import add_sorted, fallback_size, find_bucket, pack
 from autotune.predict.replay.state import DECODE, FORWARD_ROW, NANOSECONDS, PROMPT, Buckets, Device
@@ -25,8 +26,8 @@ def run_prompts(buckets: Buckets, device: Device, count: int, query: int, contex
     padded_query = max(padded_query, query, ids, device.config.min_query)
     size = device.config.prompt_block_size
     _begin_forward(device, pack(PROMPT, batch, padded_query, padded_context))
-    padded = nanoseconds(prompt_seconds(device.law, batch, padded_query, padded_context * size))
-    unpadded = nanoseconds(prompt_seconds(device.law, count, max(query, ids), context * size))
+    padded = _prompt_time(device, batch, padded_query, padded_context * size)
+    unpadded = min(padded, _prompt_time(device, count, max(query, ids), context * size))
     _spend(device, pack(PROMPT, count, query, context), padded, unpadded, 1)
 
 
@@ -56,11 +57,9 @@ def run_decodes(
     padded_window = max(find_bucket(buckets, DECODE, batch, 1, window)[2], window) if window else 0
     _begin_forward(device, pack(DECODE, batch, 1 + padded_window, blocks))
     by_tokens, size = config.decode_by_tokens, config.decode_block_size
-    padded = nanoseconds(
-        decode_seconds(device.law, batch, blocks * (batch if by_tokens else size), padded_window * size)
-    )
-    unpadded = nanoseconds(
-        decode_seconds(device.law, count, extent * (count if by_tokens else size), window * size)
+    padded = _decode_time(device, batch, blocks * (batch if by_tokens else size), padded_window * size)
+    unpadded = min(
+        padded, _decode_time(device, count, extent * (count if by_tokens else size), window * size)
     )
     steps = most_steps if now.buckets == known else 1  # a new fallback may change the next lookup
     each = padded + nanoseconds(device.law.step)
@@ -71,6 +70,18 @@ def run_decodes(
     _spend(device, pack(DECODE, count, 1 + window, extent), padded, unpadded, steps)
     now.peak_decode_blocks = max(now.peak_decode_blocks, summed if by_tokens else max(summed, extent))
     return steps
+
+
+@compiled
+def _prompt_time(device: Device, batch: int, query: int, context_tokens: int) -> int:
+    ratio = measured_ratio(device.prompt_ratios, batch * query, context_tokens)
+    return nanoseconds(ratio * prompt_seconds(device.law, batch, query, context_tokens))
+
+
+@compiled
+def _decode_time(device: Device, batch: int, kv_tokens: int, local_kv_tokens: int) -> int:
+    ratio = measured_ratio(device.decode_ratios, batch, kv_tokens)
+    return nanoseconds(ratio * decode_seconds(device.law, batch, kv_tokens, local_kv_tokens))
 
 
 @compiled
@@ -99,3 +110,27 @@ def _spend(device: Device, shape: int, padded: int, unpadded: int, repeats: int)
     now.counted_shapes += table[index].repeats == 0
     table[index].packed = shape
     table[index].repeats += repeats
+
+
+@compiled
+def measured_ratio(grid: RatioGrid, size: int, context: int) -> float:
+    if not len(grid):
+        return 1.0
+    row, down = _cell(grid[:, 0], size)
+    column, right = _cell(grid[0], context)
+    upper: float = (1 - right) * grid[row, column] + right * grid[row, column + 1]
+    lower: float = (1 - right) * grid[row + 1, column] + right * grid[row + 1, column + 1]
+    return (1 - down) * upper + down * lower
+
+
+@compiled
+def _cell(nodes: Floats, value: int) -> tuple[int, float]:
+    """The node below the value, and the share of the way to the next. `nodes[0]` is none."""
+    low, high = 1, len(nodes) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if nodes[middle] < value:
+            low = middle
+        else:
+            high = middle
+    return low, min(1.0, max(0.0, (value - nodes[low]) / (nodes[high] - nodes[low])))

@@ -15,6 +15,7 @@ from autotune.workload.arrivals import arrival_times
 
 JOURNAL_ROWS = 2**16  # a power of two, for the hash table
 MAX_YEARS = 100  # the clock counts nanoseconds in 63 bits
+_UNMEASURED = np.zeros((0, 0)), np.zeros((0, 0))
 
 
 def start_engine(
@@ -42,12 +43,13 @@ def start_engine(
         (slots, table_width if config["caches_states"] else 1, config["state_groups"]), np.int32
     )
     forwards, steps = np.zeros(rows, state.FORWARD), np.empty(rows, state.STEP)
+    numbers = SpeedLaw._make([*map(float, law[:-1]), None])
     return Engine(
         Queue(config, now, requests, sequences, np.arange(slots), np.zeros(slots, np.int64)),
         Pool(config, now, _blocks(plan, config), np.zeros((slots, table_width), np.int32), states),
         _prefix_index(workload, config),
         Buckets(config, now, listed, _padding_table(plan, slots, table_width)),
-        Device(config, now, SpeedLaw(*map(float, law)), ready, forwards, steps),
+        Device(config, now, numbers, *(law.ratios or _UNMEASURED), ready, forwards, steps),
     )
 
 

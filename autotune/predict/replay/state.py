@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.core.traffic import Ints
-from autotune.predict.cost.law import SpeedLaw
+from autotune.predict.cost.law import RatioGrid, SpeedLaw
 
 Row: TypeAlias = Any  # one record of a structured array; compiled code reads its fields as attributes
 Rows: TypeAlias = NDArray[Any]
@@ -136,7 +136,9 @@ class Buckets(NamedTuple):
 class Device(NamedTuple):
     config: Row
     now: Row
-    law: SpeedLaw
+    law: SpeedLaw  # without its ratios, so that it is all numbers
+    prompt_ratios: RatioGrid
+    decode_ratios: RatioGrid
     ready: Ints  # shapes that were warmed, or compiled since
     forwards: Rows  # a hash table that counts each unpadded shape; at most half full
     steps: Rows

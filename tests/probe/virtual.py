@@ -1,0 +1,88 @@
+"""A probe of the stand-in card in virtual time, with no server."""
+
+import asyncio
+import contextlib
+import random
+
+from autotune.predict.calibration.factors import Calibration
+from autotune.predict.calibration.from_probe import with_step_times
+from autotune.predict.cost.served_model import served_model
+from autotune.predict.predictor import Predictor
+from autotune.probe.target import SequencesEnded, Token
+from autotune.probe.timing import BucketTimer
+from autotune.workload.fixed import fixed_workload
+from tests.standin.card import Card
+from tests.standin.scheduler import Request
+
+_REQUEST_SECONDS = 0.002  # between the API server and the engine
+_RELEASE_SECONDS = 0.2
+
+
+class TimeIsUp(Exception):
+    pass
+
+
+class VirtualTarget:
+    """Every step's time is scattered by `jitter`."""
+
+    def __init__(self, launch, limit, slowness=1.0, jitter=0.02, seed=0):
+        self.card, self.limit, self.jitter = Card(launch, slowness), limit, jitter
+        self.scheduler, self.clock, self.dice, self.running = (
+            self.card.scheduler,
+            0.0,
+            random.Random(seed),
+            [],
+        )
+
+    def now(self):
+        return self.clock
+
+    async def time_prompt(self, tokens):
+        began, request = self.clock, Request(tokens, 1)
+        self.scheduler.add(request)
+        while not request.generated:
+            self._step()
+        return self.clock - began + _REQUEST_SECONDS
+
+    async def start(self, prompts, output_tokens):
+        for tokens in prompts:
+            self.running.append(Request(tokens, output_tokens))
+            self.scheduler.add(self.running[-1])
+        while not self.running[-1].generated:
+            await self.next_token()
+
+    def lengths(self):
+        return [request.prompt + self.scheduler.generated(request) for request in self.running]
+
+    async def next_token(self):
+        first = self.running[0]
+        if self.scheduler.generated(first) >= first.output:
+            raise SequencesEnded
+        self._step()
+        return Token(self.clock, self.scheduler.generated(first))
+
+    async def release(self):
+        for request in self.running:
+            if self.scheduler.generated(request) < request.output:
+                self.scheduler.abort(request)
+        self.running, self.clock = [], self.clock + _RELEASE_SECONDS
+
+    def _step(self):
+        self.clock += self.card.step()[1] * self.dice.lognormvariate(0, self.jitter)
+        if self.clock > self.limit:
+            raise TimeIsUp
+
+
+def probe_virtually(launch, model, seconds=180, plan=None, **noise):
+    """Returns the timer. `plan` is what the probe is told, if that is not the truth."""
+    target = VirtualTarget(launch, seconds, **noise)
+    timer = BucketTimer(Predictor(model, fixed_workload(1, 1, 1)), plan or launch.plan, target)
+    with contextlib.suppress(TimeIsUp):
+        asyncio.run(timer.run(seconds))
+    assert not target.scheduler.preemptions
+    return timer
+
+
+def calibration_of(timer, model):
+    served = served_model(timer.plan.candidate, model)
+    return Calibration(scope=served.scope, fits=with_step_times(served, {}, timer.times))
