@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, computed_field
 
 from autotune.core.candidate import Bucket, Candidate, Phase, Strategy
 from autotune.core.messages.check import Check
@@ -116,6 +116,7 @@ class Screened(Record):
     fits_memory: bool = Field(default=True, validation_alias=AliasChoices("fits_memory", "safe"))
     on_front: bool = False
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def safe(self) -> bool:
         """The released name of `fits_memory`."""

@@ -79,7 +79,10 @@ def _predicted_start(setup: Setup, plan: BucketPlan) -> tuple[Document | None, l
     except InputError as error:
         return None, [finding("does_not_fit", f"Predicted: {error.cause}", error.fix)]
     findings = []
-    if not start.fits:
+    caveats = () if start.fits else predictor.evaluate(plan.candidate).caveats
+    if too_large := [caveat for caveat in caveats if caveat.code == "pinned_though_too_large"]:
+        findings.append(finding("does_not_fit", too_large[0], "Use more cards, or FP8."))
+    elif not start.fits:
         message = (
             f"Warm-up is predicted to peak at {format_gib(start.peak_memory_gib)}, more than is "
             "left beside the weights and the KV cache."

@@ -32,7 +32,8 @@ def test_a_model_that_predict_refuses_to_start_fails_strict(model):
     flags = (*COVERED, "--kv-blocks", 1024, "--model", *model)
     checked = autotune("buckets", "--strict", *flags)
     assert (checked.code, errors(checked)) == (1, ["does_not_fit"])
-    assert autotune("predict", *flags, *TRAFFIC).code == 2
+    predicted = autotune("predict", *flags, *TRAFFIC)  # a pinned cache gets figures, if the cards divide it
+    assert predicted.code == 2 if "-tp" in model else not predicted.json["safe"]
 
 
 def test_memory_is_checked_too_when_a_file_names_the_model(tmp_path):

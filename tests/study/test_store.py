@@ -99,7 +99,9 @@ def test_a_damaged_derived_file_is_rebuilt_without_an_engine(folder, name):
     after = store.load_study(folder)
     assert ran.code == 0 and f"{name} was damaged" in ran.stderr
     assert after.capacity and not after.damaged and after.trials == before.trials
-    assert after.outcome.baseline.result == before.outcome.baseline.result
+    then, now = (study.outcome.baseline.result for study in (before, after))
+    predicted_afresh = {*then.sources, "intervals"}
+    assert now.model_dump(exclude=predicted_afresh) == then.model_dump(exclude=predicted_afresh)
 
 
 def test_a_derived_file_of_a_later_format_is_left_alone(folder):
