@@ -185,7 +185,7 @@ def _setup(
         del inputs.settings["block_size"], inputs.origins["block_size"]  # the engine worked that one out
     setup = Setup(_candidate(inputs, model, workload), model, inputs, observed)
     setup.candidate = _checked_cache(setup.candidate, setup, "baseline")
-    if model and inputs.origin("kv_blocks").kind == "server":
+    if model and "server" in (inputs.origin("kv_blocks").kind, inputs.origin("model").kind):
         inputs.settings |= (cards := guess_cards(inputs, setup.candidate, model, measuring=measuring))
         setup.candidate = setup.candidate.but(settings=setup.candidate.settings.but(**cards))
     inputs.notes.append(_defaults_note(setup.candidate, inputs))

@@ -54,7 +54,7 @@ def read_running(options: Options) -> Running | None:
     window = (options.prometheus, options.selector, options.since)
     if options.server or window != (None, None, None):
         return Running(ask_fleet(options.server, *window, options.model))
-    if options.workload is None:
+    if not isinstance(options.workload, str):  # a page in a mix gives only its traffic
         return None
     scrapes, lifetimes = saved_metrics(options.workload)
     reports = reports_of([*scrapes, *latest_scrapes(lifetimes)])

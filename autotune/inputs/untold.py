@@ -33,7 +33,10 @@ _SAME_CACHE = math.log(1.15)  # Gaudi 2 and 3, and each count of cards, lie furt
 def guess_cards(
     inputs: BaselineInputs, candidate: Candidate, model: ModelShape, *, measuring: bool
 ) -> dict[str, Any]:
-    """The device and the count of cards whose predicted cache is the server's, if the defaults' is not."""
+    """The device and the count of cards whose predicted cache is the server's, if the defaults' is not.
+
+    Where it tells no cache, the fewest cards that hold the model.
+    """
     from autotune.predict.predictor import Predictor
 
     settings, predictor = candidate.settings, Predictor(model, fixed_workload(1, 1, 1))
@@ -42,20 +45,17 @@ def guess_cards(
     devices = ("gaudi3", "gaudi2") if "device" in untold and not measuring else own[:1]
     if settings.kv_cache_dtype == "fp8_inc" and not is_fp8(candidate):
         settings = settings.but(quantization="inc")
-    errors = {}
+    errors: dict[tuple[str, int], float] = {}
     for device, cards in product(devices, _CARD_COUNTS if "tensor_parallel_size" in untold else own[1:]):
         tried = settings.but(device=device, tensor_parallel_size=cards, kv_blocks=None)
         with suppress(InputError):  # the model does not fit, or its heads do not divide
-            if (
-                blocks
-                and device != "cpu"
-                and (predicted := predictor.kv_blocks(candidate.but(settings=tried)))
-            ):
-                errors[device, cards] = abs(math.log(predicted / blocks))
+            if device != "cpu" and (predicted := predictor.kv_blocks(candidate.but(settings=tried))):
+                errors[device, cards] = abs(math.log(predicted / (blocks or predicted)))
     best = min(errors, key=errors.__getitem__, default=own)
     if best == own or (own in errors and (errors[own] <= _SAME_CACHE or errors[best] > _SAME_CACHE)):
         return {}
-    text = f"The server's cache of {blocks:,} blocks is most like that of {best[1]} x {best[0]}: assuming so."
+    clue = f"its cache of {blocks:,} blocks" if blocks else "the model's size"
+    text = f"The server is taken to have {best[1]} x {best[0]}, by {clue}."
     inputs.notes.append(Message("cards_guessed", text, device=best[0], tensor_parallel_size=best[1]))
     return {"device": best[0], "tensor_parallel_size": best[1]}
 

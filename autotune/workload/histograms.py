@@ -45,7 +45,10 @@ def workload_from_scrapes(
     prompts = _draw(prompt_bins, _total(pods, "prompt_sum") / counted, size, longest, rng)
     outputs = _draw(output_bins, _total(pods, "output_sum") / output_bins.total(), size, longest, rng)
     if longest < MAX_TOKENS and (prompts + outputs).max() > longest:
+        prompt_sum, output_sum = prompts.sum(), outputs.sum()
         prompts, outputs = _paired_within(longest, prompts, outputs, rng)
+        prompts = _topped_up(prompts, prompt_sum, prompt_bins, longest - outputs)
+        outputs = _topped_up(outputs, output_sum, output_bins, longest - prompts)
     hit_rate = _hit_rate(pods)
     return Workload(
         name=name,
@@ -155,6 +158,15 @@ def _paired_within(longest: int, prompts: Ints, outputs: Ints, rng: np.random.Ge
         paired[index] = fitting.pop(int(rng.integers(len(fitting))))
     excess = np.clip(prompts + paired - longest, 0, np.maximum(prompts, paired) - 1)
     return prompts - excess * (prompts >= paired), paired - excess * (prompts < paired)
+
+
+def _topped_up(lengths: Ints, total: int, bins: Bins, most: Ints) -> Ints:
+    """What was cut goes to the requests that have room in their own bin, so that the mean holds."""
+    edges = np.unique([*(upper for _, upper in bins), math.inf])
+    room = np.maximum(np.minimum(edges[np.searchsorted(edges, lengths)], most) - lengths, 0)
+    share = min((total - lengths.sum()) / max(room.sum(), 1), 1)
+    added: Ints = np.diff(np.rint(room.cumsum() * share), prepend=0).astype(np.int64)
+    return lengths + added
 
 
 def _sharing(prompts: Ints, hit_rate: float, rng: np.random.Generator) -> Prefixes | None:

@@ -159,10 +159,11 @@ def test_a_real_prometheus_gives_more_than_its_limit_of_points_and_plan_takes_th
     with prometheus(tmp_path, "--query.max-samples=2000", history=history.open_metrics(shift)) as watcher:
         source = ("--prometheus", watcher.endpoint.url)
         summary = autotune("workload", "--json", *source).json
-        assert autotune("sweep", *source, "--mode=predict", "--strategies=exp", "--study=s").code == 0
+        assert autotune("sweep", *source, "--mode=predict", "--strategies=file", "--study=s").code == 0
     assert_traffic(summary, [SHORT] * (12 * 999 + 16))
     assert summary["requests_per_second"] == pytest.approx(1 / 15, rel=0.005)
     assert summary["peak_requests_per_second"] == pytest.approx(5 / 15, rel=0.02)
+    assert "# GUESSED:" in autotune("export", "s").stdout
     plan = autotune("plan", "s", "--json")
     assert plan.json["request_rate"] == summary["requests_per_second"]
     assert "busiest minute" in plan.stdout and "Spares are unknown" not in plan.stdout
