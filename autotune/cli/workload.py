@@ -38,7 +38,8 @@ def workload(
     from autotune.workload.select import within_length
     from autotune.workload.summary import summarize
 
-    if bool(files) == bool(options.stated()):
+    files = [*(files or []), *options.engine_args]  # after `--` come more files
+    if bool(files) == bool(options.stated().keys() & RUNNING):
         cause = "Files were given beside a running service." if files else "No workload was named."
         raise InputError(cause, "Give files or a profile, or else --server URL or --prometheus URL.")
     if files:

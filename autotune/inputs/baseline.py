@@ -37,7 +37,9 @@ def read_baseline(
         if deployed and deployed[0].image and "engine" in reported.settings:
             _forget_image_release(deployed[0])
         observed = reported if "kv_blocks" in reported.settings else logged
-        sources.append(reported)
+        # A page given for its traffic may be of another deployment: a whole command keeps its defaults.
+        whole = running.saved and any(each.has_command for each in deployed)
+        sources.append(_cache_size_of(reported) if whole else reported)
     inputs = merge_baseline_inputs(*sources, *stated)
     require_resolved(inputs)
     inputs.notes += unresolved_notes(inputs)
@@ -100,6 +102,12 @@ def _from_file(options: Options, logged: BaselineInputs | None) -> BaselineInput
         _forget_image_release(inputs)
     elif inputs.image_note:
         inputs.notes.append(inputs.image_note)
+    return inputs
+
+
+def _cache_size_of(reported: BaselineInputs) -> BaselineInputs:
+    inputs = BaselineInputs(reported.source, notes=reported.notes)
+    inputs.add_settings({"kv_blocks": reported.settings.get("kv_blocks")})
     return inputs
 
 

@@ -8,7 +8,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
@@ -33,7 +33,7 @@ _MATCHER = re.compile(rf"\s*({_LABEL_NAME})\s*(=~|!~|!=|=)\s*({_VALUE})\s*(?:,|$
 @dataclass
 class Window:
     lifetimes: list[Lifetime]
-    notes: list[Message] = field(default_factory=list)
+    notes: list[Message]
 
 
 def read_window(address: str, selector: str | None = None, since: str | None = None) -> Window:
@@ -66,7 +66,7 @@ def read_window(address: str, selector: str | None = None, since: str | None = N
     # Those pages also hold other models of a pod, which the selector may have left out.
     chosen_labels = {life.labels for life in lifetimes}
     lifetimes = [life for life in lifetimes_in(joined(series), start) if life.labels in chosen_labels]
-    return Window(lifetimes, [*api.warnings.values(), *_unseen(lifetimes, start)])
+    return Window(lifetimes, list(api.warnings.values()))
 
 
 def _is_plain(label: str) -> bool:
@@ -85,15 +85,6 @@ def _bounded(lifetimes: list[Lifetime]) -> list[Lifetime]:
 
 def _too_much(limit: str) -> InputError:
     return InputError(f"The window holds more than {limit}.", "Give a shorter --since, or a --selector.")
-
-
-def _unseen(lifetimes: list[Lifetime], start: float) -> Iterator[Message]:
-    if count := round(sum(life.counts[0] for life in lifetimes if not life.whole and life.times[0] > start)):
-        text = (
-            f"Left out: {count:,} requests that servers older than the window had finished when Prometheus "
-            "first scraped them. They may have come before it."
-        )
-        yield Message("requests_before_first_scrape", text, count=count)
 
 
 def _matchers(selector: str) -> list[str]:

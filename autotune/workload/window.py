@@ -54,6 +54,9 @@ def _rate_history(lifetimes: Sequence[Lifetime]) -> RateHistory | None:
 
 
 def _notes(lifetimes: Sequence[Lifetime], rates: RateHistory | None) -> Iterator[Message]:
+    if earlier := round(sum(life.counts[0] for life in lifetimes if not life.whole)):
+        text = f"Not counted: {earlier:,} requests that had finished by the window's first samples."
+        yield Message("requests_before_window", text, count=earlier)
     if rates is None:
         return
     pods = len({life.target for life in lifetimes})

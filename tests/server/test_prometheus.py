@@ -85,7 +85,7 @@ def test_what_an_older_server_had_served_before_its_first_scrape_is_left_out():
     with listening(history.answer) as server:
         workload = ask_fleet([], server.url, None, "1h").workload(0)
     assert len(workload) == 5
-    assert [note.fields for note in workload.notes if note.code == "requests_before_first_scrape"] == [
+    assert [note.fields for note in workload.notes if note.code == "requests_before_window"] == [
         {"count": 50}
     ]
 

@@ -135,6 +135,22 @@ def test_a_saved_page_gives_the_same_unless_it_is_another_models():
     assert other.candidate.settings.kv_blocks is None and "traffic_only" in notes(other)
 
 
+def test_a_saved_page_leaves_a_whole_command_its_own_defaults():
+    Path("page.txt").write_text(page(gpu_memory_utilization=0.5))
+    for flag, blocks in (("", None), ("--gpu-memory-utilization 0.5", 5600)):
+        Path("serve.sh").write_text(f"vllm serve {LLAMA_8B} --max-model-len 4096 {flag}\n")
+        chosen = resolve(Options(workload="page.txt", env_file="serve.sh")).candidate.settings
+        assert (chosen.enable_prefix_caching, chosen.kv_blocks) == (True, blocks)
+
+
+def test_the_workload_command_takes_files_or_a_service():
+    Path("-page.txt").write_text(page())
+    assert autotune("workload", "--json", "--", "-page.txt").json["requests"] == 40
+    assert "No workload was named" in autotune("workload").stderr
+    with vllm() as server:
+        assert "beside a running service" in autotune("workload", "chat", "--server", server.url).stderr
+
+
 @needs_shared
 def test_a_real_page():
     options = Options(workload=str(SHARED / "vllm-cpu/runs/upstream_metrics.txt"))
