@@ -1,5 +1,6 @@
 """What a study holds: its trials, and the conclusions drawn from them."""
 
+import math
 from typing import Literal
 
 from pydantic import AliasChoices, Field, computed_field
@@ -19,6 +20,19 @@ SMALLEST_SHIFTS = (0.002, 2.0, 0.02)
 Purpose = Literal["baseline", "named", "explore", "confirm"]
 # The first three were varied. The engine ignores an `ignored` one; the last two could not be varied.
 KnobCode = Literal["setting", "range", "placed_buckets", "ignored", "held", "fixed_by_cover"]
+Direction = Literal["up", "down", "mixed", "none"]
+KnobValue = bool | int | float | str | None
+Difference = Literal["gain", "loss", "none", "too_noisy", "too_few_starts", "too_few_requests", "unknown"]
+COARSEST_RESOLUTION = 0.05  # buckets gain about this much, so a study that cannot see it has shown nothing
+_MOST_NOISE = 0.03  # between starts: above it, four repeats of each config do not reach that resolution
+_UNDECIDED: dict[Difference, tuple[str, str]] = {
+    "too_noisy": (
+        "too noisy to tell",
+        "Stop other work on the host, and sweep again with a longer --load-duration or more --iterations.",
+    ),
+    "too_few_starts": ("too few starts to tell", "Resume the study with more --trials."),
+    "too_few_requests": ("too few requests to tell", "Give a longer trace."),
+}
 
 
 class Trial(Record):
@@ -45,15 +59,53 @@ class Gain(Record):
     high: float | None = None
     significant: bool = False
     source: Source = "predicted"
+    noise: float | None = None  # relative deviation between the starts of one config
+    confirmed: bool = True  # False if it rests on the start that made the config a finalist
+    sampling_error: float | None = None  # of a prediction: the margin that the trace's length leaves
 
     @property
-    def difference(self) -> Literal["gain", "loss", "none", "unknown"]:
-        """Whether it is real: at least `SMALLEST_GAIN`, with an interval that leaves out zero."""
+    def resolution(self) -> float | None:
+        """The smallest difference that would have been seen."""
+        if self.low is None or self.high is None:
+            return None
+        return max((self.high - self.low) / 2, SMALLEST_GAIN)
+
+    @property
+    def difference(self) -> Difference:
+        """Real from `SMALLEST_GAIN`, if the interval leaves out zero. None only if the interval is narrow."""
         if self.value is None:
             return "unknown"
         if self.value <= -SMALLEST_GAIN and self.high is not None and self.high < 0:
             return "loss"
-        return "gain" if self.value >= SMALLEST_GAIN and self.low is not None and self.low > 0 else "none"
+        if self.value >= SMALLEST_GAIN and self.low is not None and self.low > 0:
+            return "gain"
+        unproven = self.value >= SMALLEST_GAIN and not self.confirmed
+        if (self.resolution or math.inf) <= COARSEST_RESOLUTION and not unproven:
+            return "none"
+        if self.source == "predicted":
+            return "too_few_requests"
+        return "too_noisy" if (self.noise or 0) > _MOST_NOISE else "too_few_starts"
+
+    @property
+    def undecided(self) -> bool:
+        return self.difference in _UNDECIDED
+
+    @property
+    def words(self) -> str:
+        """For a difference that is neither a gain nor a loss."""
+        if self.undecided:
+            return _UNDECIDED[self.difference][0]
+        return "no measurable difference" if self.difference == "none" else ""
+
+    @property
+    def advice(self) -> str:
+        """What would decide it."""
+        return _UNDECIDED[self.difference][1] if self.undecided else ""
+
+    @property
+    def seems_slower(self) -> bool:
+        """A loss, or one that is too large to wave through although the study could not prove it."""
+        return self.difference == "loss" or (self.undecided and (self.value or 0) < -COARSEST_RESOLUTION)
 
 
 class SteadyTraffic(Record):
@@ -96,6 +148,7 @@ class ConfigSummary(Record):
     result: Result  # measured where it was started, else predicted
     predicted: Result | None = None
     gain: Gain | None = None
+    workload_gains: dict[str, Gain] = {}  # on each workload of a mix alone; always predicted
     unsafe: tuple[Finding, ...] = ()  # why it can never be picked
     remarks: tuple[Message, ...] = ()
     starts: int = 0
@@ -115,6 +168,7 @@ class Screened(Record):
     # Its warm-up is predicted to fit. Only a config that is replayed gets a verdict on its safety.
     fits_memory: bool = Field(default=True, validation_alias=AliasChoices("fits_memory", "safe"))
     on_front: bool = False
+    requests_per_second: float | None = None  # within the latency targets, where the study has some
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -134,6 +188,15 @@ class Knob(Record):
     code: KnobCode = "setting"
     span: str = ""  # the values that were tried, in words, or why none was
     fields: Fields = {}
+    # What raising it does to each of `shifts`. Empty where its values have no order, or it was not varied.
+    directions: tuple[Direction, ...] = ()
+    baseline_value: KnobValue = None  # None where the baseline does not use it
+    best_value: KnobValue = None  # in the best config of its kind, under the rules of the picks
+
+    @property
+    def is_setting(self) -> bool:
+        """Whether a user can set it. The size of a placed list follows from the bucket file."""
+        return self.code != "placed_buckets"
 
     @property
     def shifts(self) -> tuple[float, float, float]:

@@ -65,15 +65,17 @@ class ConfigSummarizer:
         result = self._completed(candidate, seen, predicted) if seen else predicted
         compared = predicted.ok and self.evaluator.knows_harm and candidate != self.spec.baseline
         worst_case = self.evaluator.harm.worst_case(candidate) if compared else None
+        gain = gain_over_baseline(self.evaluator, candidate) if result.ok else None
+        remarks = self._remarks(candidate, worst_case) if predicted.ok else ()
         return ConfigSummary(
             name="",
             candidate=candidate,
             strategy=_strategy(candidate),
             result=result,
             predicted=predicted if seen else None,
-            gain=gain_over_baseline(self.evaluator, candidate) if result.ok else None,
+            gain=gain,
             unsafe=evaluation.unsafe,
-            remarks=self._remarks(candidate, worst_case) if predicted.ok else (),
+            remarks=(*_seemed_slower(gain), *remarks),
             starts=sum(trial.attempts for trial in self.history.of(candidate)),
             checked=self._checked(candidate, result),
             worst_case=worst_case,
@@ -145,6 +147,15 @@ class ConfigSummarizer:
         said.append(f"It ran {times} {where}, under the {self.spec.launcher.benchmark} benchmark.")
         said += ["Its largest buckets ran with the cache full."] * result.stressed
         return Message("started", " ".join(said), times=len(passed), stressed=result.stressed)
+
+
+def _seemed_slower(gain: Gain | None) -> list[Message]:
+    """So that its preset carries the warning too."""
+    if not (gain and gain.value and gain.seems_slower) or gain.source == "predicted":
+        return []
+    doubt = f": {gain.words}. {gain.advice}" if gain.undecided else "."
+    text = f"It ran {-gain.value:.0%} slower than the baseline ({gain.source}){doubt}"
+    return [Message("seemed_slower", text, gain=gain.value)]
 
 
 def _strategy(candidate: Candidate) -> Strategy:

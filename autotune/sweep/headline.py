@@ -1,4 +1,4 @@
-"""A study's conclusion in one sentence."""
+"""A study's conclusion in a sentence or two."""
 
 from collections.abc import Mapping, Sequence
 
@@ -33,7 +33,13 @@ def headline(
     parts = [_throughput(gain, pick.result), *_warmup(pick.result, baseline.result)]
     ending = next((_ENDINGS[found.code] for found in baseline.unsafe if found.code in _ENDINGS), "")
     text = f"against the baseline, the recommended preset {' and '.join(parts)}{ending}"
-    return Message("compared", f"{_LEADS[source]}: {text}.", source=source, difference=gain.difference)
+    sentences = [f"{_LEADS[source]}: {text}.", *_next_step(gain)]
+    return Message("compared", " ".join(sentences), source=source, difference=gain.difference)
+
+
+def _next_step(gain: Gain) -> list[str]:
+    caution = ["Do not deploy it on this evidence."] if gain.seems_slower and gain.undecided else []
+    return [*caution, gain.advice] if gain.undecided else []
 
 
 def _why_no_pick(spec: Spec, trials: Sequence[Trial]) -> tuple[str, str]:
@@ -53,8 +59,9 @@ def _throughput(gain: Gain, result: Result) -> str:
         return "has an unknown throughput"
     source = " (predicted)" if gain.source != result.source else ""
     if gain.difference == "none":
-        return f"shows no measurable difference in throughput{source}"
-    return f"gives {abs(gain.value):.1%} {'more' if gain.difference == 'gain' else 'less'} throughput{source}"
+        return f"shows {gain.words} in throughput{source} ({gain.resolution:.1%} would have shown)"
+    amount = f"{abs(gain.value):.1%} {'more' if gain.value >= 0 else 'less'} throughput{source}"
+    return f"showed {amount} ({gain.words})" if gain.undecided else f"gives {amount}"
 
 
 def _warmup(own: Result, base: Result) -> list[str]:

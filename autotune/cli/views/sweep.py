@@ -60,9 +60,18 @@ def document(swept: SweepResult, report: Path) -> dict[str, Any]:
 
 def _config(config: ConfigSummary) -> dict[str, Any]:
     own = config.model_dump(
-        mode="json", include={"strategy", "gain", "unsafe", "remarks", "starts", "checked", "worst_case"}
+        mode="json", include={"strategy", "unsafe", "remarks", "starts", "checked", "worst_case"}
     )
-    return config.result.model_dump(mode="json") | own
+    gains = {
+        "gain": config.gain and _gain_document(config.gain),
+        "workload_gains": {name: _gain_document(gain) for name, gain in config.workload_gains.items()},
+    }
+    return config.result.model_dump(mode="json") | gains | own
+
+
+def _gain_document(gain: Gain) -> dict[str, Any]:
+    judged = {"difference": gain.difference, "resolution": gain.resolution, "advice": gain.advice or None}
+    return gain.model_dump(mode="json") | judged
 
 
 def _named(study: Study) -> list[ConfigSummary]:
@@ -96,6 +105,8 @@ def print_study(study: Study, report: Path) -> None:
         caveats = outcome.picks.get("recommended", outcome.baseline).result.caveats
         lines = (
             _legend(study),
+            *_open_differences(configs),
+            *_workload_gains(outcome),
             *_worst_cases(outcome, study.spec),
             *unsafe,
             *remarks,
@@ -144,6 +155,22 @@ def _warnings(outcome: Outcome) -> Iterator[str]:
         yield f"{lead}{whose}: {words[0][1]}"
 
 
+def _open_differences(configs: list[ConfigSummary]) -> Iterator[str]:
+    """What the table has no room for: how fine a "none" is, and what would decide the rest."""
+    gains = [(each.name, each.gain) for each in configs if each.gain and each.result.ok]
+    if fine := [f"{gain.resolution:.1%} for {name}" for name, gain in gains if gain.difference == "none"]:
+        yield f"The smallest difference that would have shown is {wording.listed(fine)}."
+    yield from dict.fromkeys(
+        f"{gain.words.capitalize()}: {gain.advice}" for _, gain in gains if gain.undecided
+    )
+
+
+def _workload_gains(outcome: Outcome) -> Iterator[str]:
+    for name, pick in outcome.picks.items():
+        if gains := [f"{part} {_gain(gain)}" for part, gain in pick.workload_gains.items()]:
+            yield f"{name} on each workload alone (predicted): {'; '.join(gains)}."
+
+
 def _worst_cases(outcome: Outcome, spec: Spec) -> Iterator[str]:
     cases = {name: pick.worst_case for name, pick in outcome.picks.items() if pick.worst_case}
     if not cases:
@@ -166,8 +193,10 @@ def _legend(study: Study) -> str:
 def _gain(gain: Gain) -> str:
     if gain.value is None:
         return wording.UNKNOWN
-    if gain.low is None or gain.high is None or gain.difference == "none":
-        return "no measurable difference"
+    if gain.undecided:
+        return f"{gain.value:+.1%}, {gain.words}"
+    if gain.difference == "none":
+        return gain.words
     return f"{gain.value:+.1%} ({gain.low:+.1%} to {gain.high:+.1%})"
 
 

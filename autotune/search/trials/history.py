@@ -49,7 +49,13 @@ class TrialHistory:
 
     def counted(self, candidate: Candidate) -> list[Trial]:
         """The trials that its figures are taken from."""
-        return self.fair(candidate) or self.passed(candidate)
+        return self.fair(candidate) or self.alone(candidate) or self.passed(candidate)
+
+    def baseline_like(self, trials: Sequence[Trial]) -> list[Trial]:
+        """The baseline's trials that ran as these did: alone or beside others, and on their hosts if any."""
+        shared, hosts = {trial.shared_host for trial in trials}, {trial.host for trial in trials}
+        like = [trial for trial in self.passed(self.baseline) if trial.shared_host in shared]
+        return [trial for trial in like if trial.host in hosts] or like
 
     @cached_property
     def noise(self) -> Noise | None:
@@ -70,11 +76,14 @@ class TrialHistory:
         )
 
     def gain(self, candidate: Candidate) -> Gain | None:
-        own, others = self.passed(candidate), self.counted(self.baseline)
-        if not own or not others:
+        """Between like starts. Without any, or on a shared host, whose noise is unknown, it has no range."""
+        if not self.passed(candidate) or not self.passed(self.baseline):
             return None
-        repeats = speeds(self.fair(candidate)) if self.fair(self.baseline) else []
-        return measured_gain(speeds(others), speeds(own)[0], repeats, self.noise, own[0].result.source)
+        own, source = self.counted(candidate), self.passed(candidate)[0].result.source
+        like = self.baseline_like(own)
+        noise = self.noise if like and not own[0].shared_host else None
+        others, mine = speeds(like or self.passed(self.baseline)), speeds(own)
+        return measured_gain(others, fmean(mine), mine if self.fair(candidate) else [], noise, source)
 
 
 def speeds(trials: Sequence[Trial]) -> list[float]:

@@ -44,22 +44,30 @@ def measured_gain(
     """`first` made the config a finalist. It was chosen for looking good, so it proves nothing."""
     used = repeats or [first]
     difference = float(np.log(used).mean() - np.log(baseline).mean())
+    gain = Gain(value=math.expm1(difference), source=source, confirmed=bool(repeats))
     if noise is None:
-        return Gain(value=math.expm1(difference), source=source)
+        return gain
     margin = noise.margin(len(used), len(baseline))
     low, high = math.expm1(difference - margin), math.expm1(difference + margin)
     if not repeats:
         low = min(low, 0.0)
-    return _gain(math.expm1(difference), low, high, source)
+    return _judged(gain.but(low=low, high=high, noise=noise.deviation))
 
 
-def predicted_gain(whole: float, held_out: float) -> Gain:
+def sampling_margin(gains: Sequence[float]) -> float:
+    """Half the interval of a gain, from the gains on equal stretches of the trace (batch means)."""
+    if len(gains) < 2:
+        return 0.0
+    return Noise(float(np.std(gains, ddof=1)), len(gains) - 1).margin(len(gains), math.inf)
+
+
+def predicted_gain(whole: float, held_out: float, sampling_error: float = 0.0) -> Gain:
     """From the gain on the whole workload, and on the part that placed no bucket, without compile stalls."""
     least, most = sorted((whole, held_out))
-    low, high = max(least - _MODEL_ERROR * abs(least), -1.0), most + _MODEL_ERROR * abs(most)
-    return _gain(whole, low, high, "predicted")
+    below, above = (math.hypot(_MODEL_ERROR * each, sampling_error) for each in (least, most))
+    low, high = max(least - below, -1.0), most + above
+    return _judged(Gain(value=whole, low=low, high=high, sampling_error=sampling_error))
 
 
-def _gain(value: float, low: float, high: float, source: Source) -> Gain:
-    gain = Gain(value=value, low=low, high=high, source=source)
+def _judged(gain: Gain) -> Gain:
     return gain.but(significant=gain.difference == "gain")
