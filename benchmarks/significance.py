@@ -11,7 +11,7 @@ import math
 import random
 import sys
 
-from autotune.sweep.configs import gain_over_baseline
+from autotune.search.trials.gains import Gains
 from tests.sweep.in_process import SMALL, Cards, at_speed, request_for, run_trials, screener_for
 
 NOISE, SPEED = 0.02, 600.0
@@ -26,7 +26,7 @@ def claims(request, screener, truth, true_gain, seed):
 
     analysis = run_trials(request, Cards(request, NOISE, seed, alter=alter, truth=truth), screener).analysis
     picks = analysis.picked.picks.values()
-    return any(gain_over_baseline(analysis.evaluator, pick.candidate).significant for pick in picks)
+    return any(Gains(analysis.evaluator).of(pick.candidate).significant for pick in picks)
 
 
 def main(studies):

@@ -55,7 +55,12 @@ RUNNING: Group = {
     "since": option(str, "The window to read there. Default: 7d.", metavar="7d"),
 }
 WORKLOAD: Group = {
-    "workload": option(str, "A trace, or chat (default), code, rag or long-context.", metavar="NAME|FILE"),
+    "workload": option(
+        list[str],
+        "A trace, or chat (default), code, rag or long-context. Repeat to mix.",
+        metavar="NAME|FILE",
+    ),
+    "workload_weights": option(str, "Each workload's share of the requests.", metavar="3,1"),
     "columns": option(list[str], "Name the prompt, output or time column.", "--column", metavar="ROLE=NAME"),
     "input_len": option(int, "A fixed shape: prompt tokens."),
     "output_len": option(int, "A fixed shape: output tokens."),
@@ -129,6 +134,10 @@ def _parsed(name: str, value: Any) -> Any:
         if len(value) > 1:
             raise InputError(f"{flag} was given {len(value)} times.", "Give one; only `buckets` takes more.")
         return value[0]
+    if name == "workload":
+        return value[0] if len(value) == 1 else value
+    if name == "workload_weights":
+        return _weights(value, flag)
     if name == "ranges":
         return {key.upper(): _numbers(ends, flag) for key, ends in parse_pairs(value, flag).items()}
     if name in (*SEARCHED, "prompt_batch_size"):
@@ -142,6 +151,13 @@ def _parsed(name: str, value: Any) -> Any:
 
 def _words(text: str) -> list[str]:
     return re.findall(r"[^\s,;:]+", text)
+
+
+def _weights(text: str, flag: str) -> list[float]:
+    try:
+        return [float(word.removesuffix("%")) for word in _words(text) or [text]]
+    except ValueError as error:
+        raise InputError(f"{flag} {text!r} is not made of numbers.", "Write it like 3,1.") from error
 
 
 def _numbers(text: str, flag: str) -> list[int]:

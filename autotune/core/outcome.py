@@ -62,6 +62,7 @@ class Gain(Record):
     noise: float | None = None  # relative deviation between the starts of one config
     confirmed: bool = True  # False if it rests on the start that made the config a finalist
     sampling_error: float | None = None  # of a prediction: the margin that the trace's length leaves
+    unstalled: float | None = None  # predicted: once a baseline that skips warm-up has compiled its shapes
 
     @property
     def resolution(self) -> float | None:

@@ -74,6 +74,14 @@ class RateHistory:
         return np.asarray((so_far[steps:] - so_far[:-steps]) / (steps * self.step_seconds))
 
 
+class WorkloadPart(Record):
+    """One workload of a mix."""
+
+    name: str
+    share: float  # of the mix's requests
+    requests: int  # that it was given with
+
+
 @dataclass(frozen=True, eq=False)
 class Workload:
     """Token counts and times in arrival order. Never text."""
@@ -90,6 +98,8 @@ class Workload:
     notes: tuple[Message, ...] = ()  # what the reader assumed
     counted: int | None = None  # the requests behind the histograms that these were drawn from
     rates: RateHistory | None = None
+    rows: Ints | None = None  # where traces were mixed or extended: the row that each request came from
+    parts: tuple[WorkloadPart, ...] = ()  # of a mix, whose rows are numbered one part after another
 
     def __len__(self) -> int:
         return len(self.prompt_tokens)
@@ -147,6 +157,7 @@ class WorkloadSummary(Record):
     coarse: bool = False
     credit: str = ""
     notes: tuple[Message, ...] = ()  # what the reader assumed
+    parts: tuple[WorkloadPart, ...] = ()
 
 
 def is_one_batch(workload: Workload | WorkloadSummary, load: Load) -> bool:

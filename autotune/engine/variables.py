@@ -156,6 +156,11 @@ def enforces_eager(candidate: Candidate) -> bool:
     return switched_on(candidate.settings.extra_args, "--enforce-eager")
 
 
+def with_warmup(candidate: Candidate) -> Candidate:
+    """As it runs once every shape has compiled."""
+    return candidate.but(env={name: value for name, value in candidate.env.items() if name != SKIP_WARMUP})
+
+
 def skips_warmup(candidate: Candidate) -> bool:
     """Whether no bucket is warmed. On the CPU, vLLM needs --enforce-eager just to start."""
     release = get_release(candidate.settings.engine)

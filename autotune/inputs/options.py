@@ -32,7 +32,8 @@ class Options:
     selector: str | None = None
     since: str | None = None
     # Workload
-    workload: str | None = None
+    workload: str | list[str] | None = None  # several are a mix
+    workload_weights: list[float] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
     input_len: int | None = None
     output_len: int | None = None
@@ -69,6 +70,10 @@ class Options:
     warm_restart: bool | None = None
     parallel: int | None = None
     ray: str | None = None
+
+    @property
+    def workloads(self) -> list[str]:
+        return [self.workload] if isinstance(self.workload, str) else self.workload or []
 
     def stated(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value not in (None, [], {})}

@@ -59,6 +59,8 @@ def overlaid(base: Options, flags: Options) -> Options:
     """Flags win over the file; tables are merged."""
     stated = flags.stated()
     tables = {name: getattr(base, name) | value for name, value in stated.items() if isinstance(value, dict)}
+    if flags.workload and len(flags.workloads) == 1:  # the file's weights were for its own mix
+        base = dataclasses.replace(base, workload_weights=[])
     return dataclasses.replace(base, **stated | tables)
 
 
@@ -111,7 +113,10 @@ def _keys(document: dict[str, Any], path: str | Path) -> dict[str, Any]:
 
 
 def _tidied(key: str, value: Any, folder: Path) -> Any:
-    if key in _LISTS:
+    if key == "workload" and isinstance(value, list):
+        located = [_located(key, item, folder) for item in value]
+        return located[0] if len(located) == 1 else located
+    if key in _LISTS or key == "workload_weights":
         listed = re.split(r"\s*[,;]\s*", value.strip().lower()) if isinstance(value, str) else value
         return listed if isinstance(listed, list) else [listed]
     if key == "server":

@@ -11,6 +11,7 @@ from autotune.inputs.running import Running
 from autotune.workload.fixed import fixed_workload
 from autotune.workload.histograms import NoTrafficError
 from autotune.workload.load import load_workload
+from autotune.workload.mix import by_share, joined
 from autotune.workload.select import within_length
 
 DEFAULT_WORKLOAD = "chat"
@@ -24,6 +25,8 @@ def resolve_workload(
     shape = (options.input_len, options.output_len, options.batch_size)
     if (options.seed or 0) not in range(2**31):
         raise InputError(f"--seed {options.seed} is out of range.", "Give a number from 0 to 2147483647.")
+    if options.workload_weights and not options.workload:
+        raise InputError("--workload-weights has no --workload to weigh.", "Give --workload once for each.")
     own = options.workload is not None or shape != (None, None, None)
     served = _served_traffic(running, options.seed or 0, notes) if running and not own else None
     if own and running and not running.saved:
@@ -33,10 +36,8 @@ def resolve_workload(
     if served is not None:
         workload = served
     elif shape == (None, None, None):
-        name = DEFAULT_WORKLOAD if options.workload is None else options.workload
-        is_trace = Path(name).expanduser().exists()
-        columns = ({"output": "none"} if pooling and is_trace else {}) | options.columns
-        workload = load_workload(name, columns=columns, seed=options.seed or 0)
+        given = [_loaded(name, options, pooling=pooling) for name in options.workloads or [DEFAULT_WORKLOAD]]
+        workload = joined(given, options.workload_weights, options.seed or 0)
     elif options.workload is None:
         pairs = zip(shape, _LATENCY_BENCHMARK_SHAPE, strict=True)
         workload = fixed_workload(*(default if value is None else value for value, default in pairs))
@@ -51,6 +52,12 @@ def resolve_workload(
     return workload
 
 
+def _loaded(name: str, options: Options, *, pooling: bool) -> Workload:
+    is_trace = Path(name).expanduser().exists()
+    columns = ({"output": "none"} if pooling and is_trace else {}) | options.columns
+    return load_workload(name, columns=columns, seed=options.seed or 0)
+
+
 def _served_traffic(running: Running, seed: int, notes: list[str]) -> Workload | None:
     if running.kept is not None:
         text = "The study keeps the traffic that it was started with. For today's, give another --study."
@@ -63,12 +70,13 @@ def _served_traffic(running: Running, seed: int, notes: list[str]) -> Workload |
         return None
 
 
-def within_model_length(workload: Workload, max_model_len: int, notes: list[str]) -> Workload:
+def within_model_length(workload: Workload, max_model_len: int, notes: list[str], seed: int = 0) -> Workload:
+    """A mix gets its shares only now, so that they hold among the requests that are served."""
     kept = within_length(workload, max_model_len)
     for reason, count in kept.skipped.items():
         text = f"Skipped {count:,} of the workload's requests: {reason}."
         notes.append(Message("requests_skipped", text, count=count))
-    return kept
+    return by_share(kept, max_model_len, seed)
 
 
 def resolve_load(options: Options, workload: Workload) -> Load:

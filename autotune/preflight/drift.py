@@ -11,8 +11,8 @@ from autotune.core.traffic import Load
 from autotune.core.units import format_seconds
 from autotune.engine.variables import without_bucketing
 from autotune.inputs.resolve import Setup
+from autotune.search.trials.gains import Gains
 from autotune.sweep.analysis import Screener
-from autotune.sweep.configs import gain_over_baseline
 from autotune.sweep.request import search_predictor
 from autotune.workload.summary import summarize
 
@@ -52,17 +52,25 @@ def drift_of(setup: Setup) -> Drift:
     drift = Drift(fits=not problems, problems=tuple(problems), summary=f"The config {state} this traffic.")
     if not (pick := analysis.picked.picks.get("recommended")):
         return drift
-    gain = gain_over_baseline(evaluator, pick.candidate)
+    gain = Gains(evaluator).of(pick.candidate)
     if pick.candidate == setup.candidate:
         change = "would keep it"
     else:
-        speed = f"gain {gain.value:.1%}" if gain.significant else "make no measurable difference"
         now = format_seconds(evaluator.baseline.predicted.warmup_seconds)
         change = (
-            f"would {speed} in throughput, and warm up in {format_seconds(pick.warmup_seconds)}, not {now}"
+            f"would {_speed_change(gain)}, and warm up in {format_seconds(pick.warmup_seconds)}, not {now}"
         )
     summary = f"{drift.summary} A new sweep with the same settings {change} (predicted)."
     return drift.but(gain=gain, warmup_seconds=pick.warmup_seconds, summary=summary)
+
+
+def _speed_change(gain: Gain) -> str:
+    if gain.value is None:
+        return "have an unknown throughput"
+    if gain.difference == "none":
+        return f"make {gain.words} in throughput"
+    change = f"{'gain' if gain.value >= 0 else 'lose'} {abs(gain.value):.1%} in throughput"
+    return f"{change} ({gain.words})" if gain.undecided else change
 
 
 def _slower_than_default(setup: Setup) -> list[Message]:

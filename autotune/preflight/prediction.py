@@ -38,7 +38,7 @@ def check_outputs(options: Options, steps: str | None, calibration: str | None) 
     """Before any work: an output must not replace one of the user's inputs."""
     if calibration and not options.calibrate:
         raise InputError("--save-calibration has nothing to save.", "Add --calibrate LOG.")
-    inputs = (options.workload, options.env_file, options.from_log, *options.calibrate)
+    inputs = (*options.workloads, options.env_file, options.from_log, *options.calibrate)
     taken = {os.path.realpath(Path(name).expanduser()) for name in inputs if name}
     for flag, name in (("--steps", steps), ("--save-calibration", calibration)):
         if name:

@@ -27,7 +27,7 @@ def _flag(name: str, value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
             yield from (flag, f"{key}={':'.join(map(str, item)) if isinstance(item, list) else item}")
-    elif name in ("calibrate", "server"):
+    elif name in ("calibrate", "server", "workload") and isinstance(value, list):
         yield from (word for path in value for word in (flag, path))
     elif isinstance(value, list):
         yield from (flag, ",".join(map(str, value)).lower())

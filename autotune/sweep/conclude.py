@@ -17,6 +17,7 @@ from autotune.search.screening.knobs import knobs
 from autotune.search.screening.phases import undominated
 from autotune.search.screening.screen import strategies_of
 from autotune.search.screening.table import ScreenedTable
+from autotune.search.trials.gains import thin_evidence
 from autotune.search.trials.history import TrialHistory
 from autotune.sweep.analysis import StudyAnalysis
 from autotune.sweep.configs import ConfigSummarizer
@@ -62,6 +63,7 @@ def _others(
 
 def _notes(analysis: StudyAnalysis, picks: dict[str, ConfigSummary]) -> Iterator[Message]:
     spec, baseline = analysis.spec, analysis.evaluator.baseline
+    yield from thin_evidence(spec, analysis.predictor.workload)
     if picks and reference_baseline(analysis.evaluator) is None:
         why = "fails, or is predicted to" if baseline.fails else "breaks a budget"
         text = f"The baseline {why}, so the rules that are relative to it were dropped."

@@ -15,38 +15,17 @@ from autotune.safety.verdict import hazard_remarks
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.picks.light_load import load_curve
 from autotune.search.picks.remarks import idle_buckets, limits, slower_at_light_load
-from autotune.search.screening.histogram import split
 from autotune.search.screening.variants import EngineVariant, avoided_faults
-from autotune.search.trials.significance import predicted_gain
+from autotune.search.trials.gains import Gains
 
 _SPEED = "output_tokens_per_second"
-
-
-def gain_over_baseline(evaluator: Evaluator, candidate: Candidate) -> Gain:
-    spec, predictor = evaluator.spec, evaluator.predictor
-    seen = evaluator.history.result(candidate) if spec.times_throughput else None
-    if candidate == spec.baseline:
-        return Gain(value=0, low=0, high=0, source=seen.source if seen else "predicted")
-    if seen:
-        return evaluator.history.gain(candidate) or Gain(source=seen.source)
-    own, base = (
-        evaluator.evaluate(each).predicted.output_tokens_per_second for each in (candidate, spec.baseline)
-    )
-    if not own or not base or spec.unmodelled:
-        return Gain()
-
-    def held_out_speed(of: Candidate) -> float:
-        """Without compile stalls, whose weight depends on how long the trace happens to be."""
-        replay = predictor.replay(of, workload=split(predictor.workload)[1])
-        return replay.output_tokens / max(replay.seconds - replay.stall_seconds, replay.busy_seconds)
-
-    return predicted_gain(own / base - 1, held_out_speed(candidate) / held_out_speed(spec.baseline) - 1)
 
 
 class ConfigSummarizer:
     def __init__(self, evaluator: Evaluator, baseline: EngineVariant) -> None:
         self.evaluator, self.baseline, self.timed = evaluator, baseline, evaluator.spec.times_throughput
         self.spec, self.predictor, self.history = evaluator.spec, evaluator.predictor, evaluator.history
+        self._gains = Gains(evaluator)
         self._summaries: dict[str, ConfigSummary] = {}
 
     def summary(self, name: str, candidate: Candidate) -> ConfigSummary:
@@ -65,7 +44,7 @@ class ConfigSummarizer:
         result = self._completed(candidate, seen, predicted) if seen else predicted
         compared = predicted.ok and self.evaluator.knows_harm and candidate != self.spec.baseline
         worst_case = self.evaluator.harm.worst_case(candidate) if compared else None
-        gain = gain_over_baseline(self.evaluator, candidate) if result.ok else None
+        gain = self._gains.of(candidate) if result.ok else None
         remarks = self._remarks(candidate, worst_case) if predicted.ok else ()
         return ConfigSummary(
             name="",
@@ -74,6 +53,7 @@ class ConfigSummarizer:
             result=result,
             predicted=predicted if seen else None,
             gain=gain,
+            workload_gains=self._gains.by_workload(candidate) if result.ok else {},
             unsafe=evaluation.unsafe,
             remarks=(*_seemed_slower(gain), *remarks),
             starts=sum(trial.attempts for trial in self.history.of(candidate)),

@@ -7,6 +7,8 @@ from autotune.core.outcome import ConfigSummary, Gain, Trial
 from autotune.core.result import Result
 from autotune.core.spec import Spec
 from autotune.core.units import format_seconds
+from autotune.core.wording import plural
+from autotune.engine.variables import skips_warmup
 
 _LEADS = {"predicted": "Predicted", "measured": "Measured", "cpu": "Rehearsed on a CPU, not on a Gaudi"}
 _ENDINGS = {
@@ -31,10 +33,30 @@ def headline(
         return Message("baseline_fails", f"{_LEADS[source]}: {text}.", source=source, status=status)
     gain = pick.gain or Gain()
     parts = [_throughput(gain, pick.result), *_warmup(pick.result, baseline.result)]
+    skipped = _skipped_warmup(baseline, pick, picks.get("fastest-start", pick))
     ending = next((_ENDINGS[found.code] for found in baseline.unsafe if found.code in _ENDINGS), "")
+    ending = "" if skipped else ending
     text = f"against the baseline, the recommended preset {' and '.join(parts)}{ending}"
-    sentences = [f"{_LEADS[source]}: {text}.", *_next_step(gain)]
+    sentences = [f"{_LEADS[source]}: {text}.", *skipped, *_next_step(gain)]
     return Message("compared", " ".join(sentences), source=source, difference=gain.difference)
+
+
+def _skipped_warmup(baseline: ConfigSummary, pick: ConfigSummary, quickest: ConfigSummary) -> list[str]:
+    """What the baseline pays under traffic in place of a warm-up, and how short a one would end that."""
+    predicted = baseline.predicted or baseline.result
+    if not (skips_warmup(baseline.candidate) and predicted.loads and predicted.loads[0].stall_seconds):
+        return []
+    point, left = predicted.loads[0], quickest.result.unwarmed_shapes
+    ends = f"leaves {plural(left, 'stall')}" if left else "ends that"
+    times, requests = plural(point.unwarmed_shapes or 0, "time"), plural(point.requests, "request")
+    said = [
+        f"The baseline skips warm-up, so after each start it stalls {times} to compile, "
+        f"for {format_seconds(point.stall_seconds)} in its first {requests} (predicted).",
+        f"A warm-up of {format_seconds(quickest.result.warmup_seconds)} ({quickest.name}) {ends}.",
+    ]
+    if pick.gain and pick.gain.unstalled is not None:
+        said.append(f"Once the stalls are over, the predicted gain is {pick.gain.unstalled:+.1%}.")
+    return said
 
 
 def _next_step(gain: Gain) -> list[str]:

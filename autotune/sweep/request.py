@@ -29,6 +29,7 @@ from autotune.sweep.command import command_of, without_secrets
 from autotune.sweep.spec import build_spec, choose_mode, count, duration
 from autotune.sweep.trial_loads import choose_trial_loads
 from autotune.workload.select import sample
+from autotune.workload.stream import steady_stream
 
 DEFAULT_STARTS = 8  # room for the baseline, the picks and a repeat of the closest
 MOST_REPLAYED = 40_000  # requests: an hour of Azure's conversation trace (19,366) is replayed whole
@@ -62,10 +63,11 @@ class SweepRequest:
 
 
 def search_predictor(spec: Spec, workload: Workload, calibration: Calibration | None) -> Predictor:
-    """A search replays its workload dozens of times, so a long one is sampled."""
-    return Predictor(
-        spec.model, sample(workload, MOST_REPLAYED, spec.seed), spec.load, calibration, spec.seed
-    )
+    """On the traffic that the workload stands for. A search replays it often, so a long one is sampled."""
+    settings, seed = spec.baseline.settings, spec.seed
+    limits = settings.max_num_seqs, settings.max_model_len
+    stream = steady_stream(workload, *limits, seed, keep_order=spec.load.kind == "trace")
+    return Predictor(spec.model, sample(stream, MOST_REPLAYED, seed), spec.load, calibration, seed)
 
 
 def make_request(study_file: str | None, options: Options) -> SweepRequest:

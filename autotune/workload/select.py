@@ -28,6 +28,7 @@ def take(workload: Workload, indices: Ints | Sequence[int]) -> Workload:
         output_tokens=workload.output_tokens[chosen],
         arrival_seconds=times,
         prefixes=workload.prefixes and take_prefixes(workload.prefixes, chosen),
+        rows=None if workload.rows is None else workload.rows[chosen],
     )
 
 

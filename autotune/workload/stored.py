@@ -14,7 +14,7 @@ from autotune.core.errors import InputError
 from autotune.core.formats import Document, StoredFormat
 from autotune.core.messages.message import STORED, Message
 from autotune.core.record import Record
-from autotune.core.traffic import Prefixes, RateHistory, Workload
+from autotune.core.traffic import Prefixes, RateHistory, Workload, WorkloadPart
 from autotune.workload.select import too_long
 
 
@@ -27,6 +27,7 @@ class _Header(Record):
     notes: tuple[Message, ...]
     chunk_tokens: int | None
     counted: int | None = None
+    parts: tuple[WorkloadPart, ...] = ()
     rate_step_seconds: float | None = None
 
 
@@ -58,6 +59,8 @@ def workload_bytes(workload: Workload) -> bytes:
         arrays["arrival_seconds"] = workload.arrival_seconds
     if workload.prefixes:
         arrays |= {"prefix_offsets": workload.prefixes.offsets, "prefix_ids": workload.prefixes.ids}
+    if workload.rows is not None:
+        arrays["rows"] = workload.rows
     if workload.rates:
         arrays["rate_requests"] = workload.rates.requests
     buffer = io.BytesIO()
@@ -91,6 +94,7 @@ def _from_arrays(arrays: Any, path: str | Path) -> Workload:
         output_tokens=arrays["output_tokens"].astype(np.int64),
         arrival_seconds=arrays.get("arrival_seconds"),
         prefixes=chunk_tokens and Prefixes(arrays["prefix_offsets"], arrays["prefix_ids"], chunk_tokens),
+        rows=arrays.get("rows"),
         skipped=dict(skipped),
         **header,
     )

@@ -25,6 +25,7 @@ def summarize(workload: Workload) -> WorkloadSummary:
         coarse=workload.coarse,
         credit=workload.credit,
         notes=workload.notes,
+        parts=workload.parts,
     )
 
 
