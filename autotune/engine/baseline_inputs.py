@@ -30,6 +30,7 @@ class BaselineInputs:
     origins: dict[str, Origin] = field(default_factory=dict)  # by setting, variable or extra flag
     # Variables and flags whose values the source does not give, each with what it waits for.
     unresolved: dict[str, str] = field(default_factory=dict)
+    open_arguments: dict[str, str] = field(default_factory=dict)  # flags that just take a variable: its name
     left_out: dict[str, str] = field(default_factory=dict)  # with the reason
     # Of a deployment file:
     server: str | None = None  # its name there
@@ -104,8 +105,13 @@ def merge_baseline_inputs(*sources: BaselineInputs) -> BaselineInputs:
             for name, what in (merged.unresolved | later.unresolved).items()
             if not merged.states(name)
         }
+        merged.open_arguments = {
+            flag: name
+            for flag, name in (merged.open_arguments | later.open_arguments).items()
+            if flag in merged.unresolved
+        }
         merged.left_out = {
-            name: why for name, why in (merged.left_out | later.left_out).items() if name not in merged.env
+            name: why for name, why in (merged.left_out | later.left_out).items() if not merged.states(name)
         }
         merged.server, merged.image = later.server or merged.server, later.image or merged.image
         merged.has_command |= later.has_command

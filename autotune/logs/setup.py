@@ -39,6 +39,7 @@ def setup_from_start(start: LoggedStart, path: str | None = None) -> BaselineInp
         bucket_list=plan.candidate.bucket_list if plan else None,
         unmodelled=unmodelled_in(start, identity),
         notes=_caveats(start, identity, stated),
+        left_out=dict.fromkeys(start.unread_flags, "the log does not print it as it was given"),
     )
     inputs.add_settings(stated)
     inputs.add_settings(

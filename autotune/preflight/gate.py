@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 from autotune.core.errors import InputError
 from autotune.core.messages.finding_kinds import KIND_OF
+from autotune.core.messages.message import Message
 from autotune.engine.bucketing.queries import Query
 from autotune.inputs.files.server import NoServerError
 from autotune.inputs.options import Options
@@ -24,11 +25,20 @@ class Gate:
         """The file's report, and the notes on how it was read."""
         setup = resolve_engine(replace(self.options, env_file=file))
         document = preflight(setup, self.queries)
-        waivers = dict.fromkeys(self._known_errors(), "against") | dict.fromkeys(self.allowed, "allow")
+        known, notes = self._known_errors(), list(setup.notes)
+        waivers = {KIND_OF[found["code"]].code: "against" for found in known}
+        waivers |= dict.fromkeys(self.allowed, "allow")
         for found in document["findings"]:
             found["waived"] = waivers.get(KIND_OF[found["code"]].code)
+            found["changed"] = found["waived"] == "against" and _facts(found) not in map(_facts, known)
+        if changed := ", ".join(found["code"] for found in document["findings"] if found["changed"]):
+            text = (
+                f"Waived, but not as in {self.against}, so perhaps worse: {changed}. "
+                "`autotune compare` shows what the change costs."
+            )
+            notes.append(Message("waived_error_changed", text, codes=changed))
         passed = all(found["waived"] for found in document["findings"] if found["severity"] == "error")
-        return {"file": file, **document, "passed": passed}, setup.notes
+        return {"file": file, **document, "passed": passed}, notes
 
     def check_each(self, files: Iterable[str], *, all_servers: bool = False) -> Document:
         """A file that cannot be checked fails, and hides nothing of the others."""
@@ -77,14 +87,18 @@ class Gate:
             return _unchecked(file, self.options.select, error)
         return report | {"server": self.options.select, "notes": notes}
 
-    def _known_errors(self) -> list[str]:
+    def _known_errors(self) -> list[Document]:
         if self.against is None:
             return []
         try:
             findings = Gate(self.options).check(self.against)[0]["findings"]
         except InputError as error:
             raise InputError(f"--against {self.against}: {error.cause}", error.fix) from error
-        return [KIND_OF[found["code"]].code for found in findings if found["severity"] == "error"]
+        return [found for found in findings if found["severity"] == "error"]
+
+
+def _facts(found: Document) -> list[object]:
+    return [found[key] for key in ("code", "message", "evidence")]
 
 
 def _unchecked(file: str, server: str | None, error: InputError) -> Document:

@@ -12,6 +12,7 @@ from autotune.core.result import Result
 from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
 from autotune.core.wording import plural, tally
+from autotune.engine.layout import is_pooling
 from autotune.engine.variables import SLICING
 from autotune.presets.left_out import left_out_lines, left_out_of
 from autotune.presets.quoting import comments
@@ -37,7 +38,7 @@ def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
         ("Engine", f"{settings.engine} on {settings.device}, {cards}, up to {settings.max_model_len} tokens"),
         ("Workload", f"{workload.name} ({workload.requests:,} requests; {study.spec.load})"),
         *_guessed(study.spec.guessed),
-        ("Figures", _figures(config.result)),
+        ("Figures", _figures(config.result, pooling=is_pooling(settings))),
         *([("Worst", str(config.worst_case))] if config.worst_case else []),
         ("Checked", config.checked),
         ("Verify", _verification(study, pick, config)),
@@ -75,10 +76,11 @@ def _secrets(secrets: Secrets) -> Header:
     return [("Secrets", text)]
 
 
-def _figures(result: Result) -> str:
+def _figures(result: Result, *, pooling: bool) -> str:
     """Each figure under its source."""
+    rate = result.output_tokens_per_second or 0
     texts = {
-        THROUGHPUT: f"{result.output_tokens_per_second or 0:,.0f} output tokens/s",
+        THROUGHPUT: f"{rate:,.1f} requests/s" if pooling else f"{rate:,.0f} output tokens/s",
         WARMUP: f"warm-up {format_seconds(result.warmup_seconds)}",
         GRAPH_MEMORY: f"graph memory {format_gib(result.graph_memory_gib)}",
     }

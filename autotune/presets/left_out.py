@@ -8,6 +8,8 @@ from autotune.engine.flags import flags
 from autotune.presets.secrets import secrets_of
 from autotune.study.study import Study
 
+CARD_PIN = "HLS_MODULE_ID"
+
 
 def left_out_lines(reasons: Mapping[str, str]) -> list[tuple[str, str]]:
     names: dict[str, list[str]] = {}
@@ -26,5 +28,7 @@ def _dropped_by_pick(study: Study, candidate: Candidate) -> Iterator[tuple[str, 
     for name in (*baseline.env, *(flag.name for flag in flags(baseline.settings.extra_args))):
         if name not in kept:
             yield name, "the pick has its own buckets and warm-up"
+    if CARD_PIN in candidate.env:
+        yield CARD_PIN, "it ties a server to one card of one host"
     if further := secrets_of(study, candidate).further_keys:
         yield f"{plural(further, 'further key')} of --api-key", "VLLM_API_KEY holds only one"

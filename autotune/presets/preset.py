@@ -14,6 +14,7 @@ from autotune.engine.settings import engine_args
 from autotune.engine.variables import FROM_FILE, is_lazy
 from autotune.presets.cold_start import ColdStart, cold_start
 from autotune.presets.header import Header, header_comments, header_of
+from autotune.presets.left_out import CARD_PIN
 from autotune.presets.quoting import shell_line
 from autotune.presets.recipe_cache import config_key
 from autotune.presets.secrets import VARIABLE_NAME, Secrets, demand, secrets_of
@@ -88,6 +89,7 @@ class Preset:
         """The engine's whole env, but for the bucket file and the recipe cache, whose paths vary."""
         env = split_secret_env(self.candidate.env)[0]
         env.pop(FROM_FILE, None)
+        env.pop(CARD_PIN, None)
         if odd := next((name for name in env if not VARIABLE_NAME.fullmatch(name)), None):
             raise InputError(
                 f"{odd!r} cannot be a variable's name.", "Mend it in the baseline and sweep again."

@@ -12,6 +12,7 @@ _FREE_TO_CHANGE |= dict.fromkeys(
     (
         "secret_names",
         "left_out",
+        "open_arguments",
         "probe_seconds",
         "deployment_path",
         "deployment_server",

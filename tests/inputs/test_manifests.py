@@ -4,8 +4,9 @@ import pytest
 
 from autotune.core.errors import InputError
 from autotune.inputs.files.image import release_of_image
-from autotune.inputs.files.read import read_config_file, read_server
+from autotune.inputs.files.read import read_config_file, read_server, read_servers
 from autotune.inputs.study_file import read_study_file
+from autotune.predict.models.load import built_in_name
 from tests.inputs.deployments import LLAMA, STEP, only_server, saved, setup_of
 
 FLAGS = "[--model, a/b, --max-num-seqs, '48']"
@@ -197,3 +198,17 @@ def test_the_engine_flag_wins_over_the_image(tmp_path):
 def test_deep_nesting_is_refused(tmp_path, text):
     with pytest.raises(InputError, match="nested too deeply"):
         (read_study_file if "=" in text else read_config_file)(saved(tmp_path, text))
+
+
+def test_kserve_takes_the_runtime_that_offers_itself_and_a_model_image_by_its_tag():
+    text = """\
+{apiVersion: serving.kserve.io/v1alpha1, kind: ServingRuntime, metadata: {name: r}, spec: {
+  supportedModelFormats: [{name: vLLM, autoSelect: true}],
+  containers: [{name: c, command: [vllm, serve], args: [--model=/mnt/models, --max-num-seqs=48]}]}}
+---
+{apiVersion: serving.kserve.io/v1beta1, kind: InferenceService, metadata: {name: s}, spec: {predictor: {
+  model: {modelFormat: {name: vLLM}, storageUri: "oci://quay.io/cars/all:llama-3.1-8b-instruct"}}}}
+"""
+    (server,) = read_servers("k.yaml", "---\n" + text)
+    assert server.inputs.settings["max_num_seqs"] == 48
+    assert built_in_name(server.inputs.settings["model"]) == "meta-llama/Llama-3.1-8B-Instruct"

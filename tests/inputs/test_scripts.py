@@ -99,7 +99,7 @@ def test_arithmetic_is_the_shells(text):
         (f"n=1; : $((n += 2))\n{SERVE} $n", "open for --max-num-seqs"),
         (f"eval $(python sizes.py)\n{SERVE} 4", "runs text"),
         (f"export VLLM_DECODE_BS_BUCKET_{{MIN,STEP}}=4\n{SERVE} 4", "exports variables"),
-        (f"read n\n{SERVE} $n", "leaves read open"),
+        (f"read n\n{SERVE} $n", "leaves the result of read open"),
         (f"{SERVE} 4 $(cat flags)", "further arguments"),
         (f"source tuning.env\n{SERVE} 4", "tuning.env, which is not here"),
         (f"{SERVE} 4 --config gone.yaml", "gone.yaml, which is not here"),
@@ -158,3 +158,44 @@ def test_a_server_knows_where_it_is_written(tmp_path):
     assert text[slice(*server.launch.span)] == f"A=1 docker run -e {STEP}=8 image --model a/b"
     assert text[server.launch.image_at :].startswith("image")
     assert text[slice(*server.assignments[0].statement)] == f"-e {STEP}=8"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"export {STEP}=8\nbash -c 'exec vllm serve \"$@\"' -- a/b --max-num-seqs 48",
+        f'export {STEP}=8\nbash -c -- \'vllm serve "$0" "$@"\' a/b --max-num-seqs 48',
+        f"set -e -a\n{STEP}=8\nset -eo pipefail -- 48\n{SERVE} $1",
+        *(
+            f"set -a\n. {name}\n{SERVE} 48"
+            for name in ("profiles/secondary.env", "/etc/default/secondary.env")
+        ),
+        f'D=/x\nexport $(grep -v "^#" "$D/secondary.env" | xargs)\n{SERVE} 48',
+        f'FROM i\nARG S=8\nENTRYPOINT ["vllm", "serve", "a/b", "--max-num-seqs", "1"]\n'
+        f'CMD ["--port", "1", \\\n  "--max-num-seqs", "48"]\nENV {STEP}=$S',
+    ],
+)
+def test_no_part_of_a_command_or_its_variables_is_passed_over(script, tmp_path):
+    (tmp_path / "secondary.env").write_text(f"# buckets\n{STEP}=8\n")
+    (tmp_path / "start").write_text(script)
+    inputs = read_config_file(tmp_path / "start")
+    assert (inputs.settings["model"], inputs.settings["max_num_seqs"], inputs.env) == ("a/b", 48, {STEP: "8"})
+
+
+def test_an_export_of_only_some_lines_is_not_taken_for_all(tmp_path):
+    (tmp_path / "all.env").write_text(f"{STEP}=8\n")
+    with pytest.raises(InputError, match="cannot be worked out"):
+        read_servers(tmp_path / "s.sh", f"export $(grep PROMPT all.env)\n{SERVE} 48")
+
+
+@pytest.mark.parametrize(
+    ("names", "variable"),
+    [("$A", {"--served-model-name": "A"}), ("$A b", {}), ("a b ${C}-1", {}), ("x$A", {})],
+)
+def test_a_list_with_an_open_item_is_left_out_whole(names, variable):
+    (server,) = read_servers("s.sh", f"vllm serve a/b --port 1 --served-model-name {names} --seed 2")
+    assert server.inputs.settings["extra_args"] == ("--port", "1", "--seed", "2")
+    assert (list(server.inputs.unresolved), server.inputs.open_arguments) == (
+        ["--served-model-name"],
+        variable,
+    )

@@ -138,3 +138,10 @@ def test_a_safe_list_that_is_slower_than_the_default_no_longer_fits():
     ran = autotune("predict", "--strict", "--json", *ENGINE, *fixed, "--env-file", "coarse.sh")
     assert (ran.code, ran.json["safe"], ran.json["drift"]["fits"]) == (1, True, False)
     assert "slower on this traffic than the engine's default" in ran.json["drift"]["problems"][0]
+
+
+def test_against_says_when_a_waived_error_is_not_as_it_was():
+    Path("more.sh").write_text(SKIPS.replace("1024", "2048"))
+    ran = gate("more.sh", "--against", "skips.sh")
+    assert (ran.code, "perhaps worse: warmup_skipped" in " ".join(ran.stderr.split())) == (0, True)
+    assert not any(f["changed"] for f in gate("skips.sh", "--against", "worse.sh", "--json").json["findings"])

@@ -14,7 +14,7 @@ from autotune.inputs.files.found import Evidence, FoundServer
 from autotune.inputs.files.image import release_of_image
 from autotune.inputs.files.server import DeploymentFormat, Server
 from autotune.inputs.files.text import DeploymentFile
-from autotune.inputs.files.unknown import as_written, is_known, is_unset, references
+from autotune.inputs.files.unknown import as_written, is_known, is_unset, references, variable_of
 from autotune.inputs.files.vllm_config import with_config
 from autotune.inputs.unresolved import MORE_ARGUMENTS
 from autotune.presets.formats.container import CARD_CHOICE, MODEL_CACHE
@@ -47,7 +47,12 @@ def _add_arguments(inputs: BaselineInputs, arguments: Sequence[str]) -> None:
         if not (flag.name or listed or has_model):
             flag, has_model = Flag("--model", flag.value, ("--model", *flag.words)), True
         before = before if listed else flag
-        if all(map(is_known, flag.words)):
+        if all(map(is_known, flag.words)) and listed:
+            # The rest of a list goes where its start went.
+            if stated and stated[-1].name == before.name:
+                stated[-1] = Flag(before.name, before.value, (*stated[-1].words, *filter(None, flag.words)))
+            inputs.open_arguments.pop(before.name, None)
+        elif all(map(is_known, flag.words)):
             stated += [flag] if any(flag.words) else []
             inputs.unresolved.pop(flag.name, None)
         elif not flag.name and all(map(is_unset, flag.words)):
@@ -59,7 +64,11 @@ def _add_arguments(inputs: BaselineInputs, arguments: Sequence[str]) -> None:
         else:
             name = before.name if is_known(before.name) and not is_switch(before.name) else ""
             inputs.add_unresolved(name or MORE_ARGUMENTS, _waits_for(flag.words), origin_of(flag.words[-1]))
-            stated = [each for each in stated if not name or listed or each.name != name]
+            stated = [each for each in stated if not name or each.name != name]
+            if variable := not listed and variable_of(flag.value or ""):
+                inputs.open_arguments[name] = variable
+            else:
+                inputs.open_arguments.pop(name, None)
     inputs.add_args([word for flag in stated for word in flag.words])
 
 

@@ -34,7 +34,9 @@ _LITERAL = re.compile(rf"""{_NAME}=(?P<value>(?!\()[^\s"'$`\\]+?[&|<>'"(][^\s$]*
 _POD_NAME = re.compile(r"""- +name: +["']?([A-Z][A-Z0-9_]*)["']?""")
 _POD_VALUE = re.compile(r"value: *(.*)")
 _UNIT_COMMAND = re.compile(r"^ExecStart=[-@+!]*")  # systemd
-_EXEC_FORM = re.compile(r'(?:CMD|ENTRYPOINT) +\[(.*(?:"serve"|api_server).*"--.*)\]')  # Dockerfile
+_EXEC_FORM = re.compile(r"(CMD|ENTRYPOINT) +\[")  # Dockerfile
+_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_IMAGE_COMMAND = '"${_ENTRYPOINT[@]}" "${_CMD[@]}"'  # it runs last, so it gets every ENV
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _PROSE = re.compile(
     r"""[A-Za-z][\w ,.:()-]*[a-z]'[a-z][\w ,.:()-]*|(?i:rem) .*|(?:;|//|::|```|Description=).*"""
@@ -62,18 +64,20 @@ def places_in(text: str, path: object, script: str | None = None) -> Callable[[i
 def as_shell(text: str) -> str:
     text = text.translate(TYPOGRAPHY).replace("\0", "\n")
     lines: list[str] = []
-    pod_name, named_at = None, 0
+    pod_name, named_at, in_list, has_command = None, 0, False, False
     for raw in text.split("\n"):
         raw = re.sub(r"^ENV +(?=\w+=)", "export ", raw)  # Dockerfile
+        raw = re.sub(r"^ARG +(\w+)=(\S*)$", r"\1=${\1-\2}", raw)
         line = raw.strip()
-        if (lines and lines[-1].endswith("\\")) or line.endswith(" \\"):
+        if (listed := _EXEC_FORM.match(line)) or in_list:
+            in_list, has_command = not line.endswith("]"), True
+            raw = (f"_{listed[1]}=(" if listed else "") + _exec_words(line) + ("" if in_list else ")")
+        elif (lines and lines[-1].endswith("\\")) or line.endswith(" \\"):
             raw = _UNIT_COMMAND.sub("", raw)
         elif _UNIT_COMMAND.match(line):
             raw = _UNIT_COMMAND.sub("", line)
         elif pod_name and (value := _POD_VALUE.fullmatch(line)):
             lines[named_at], raw = "", _assignment(pod_name, value[1])
-        elif listed := _EXEC_FORM.fullmatch(line):
-            raw = " ".join(re.findall(r'"(?:[^"\\]|\\.)*"', listed[1]))
         elif line.startswith("Environment=") and line.count("=") > 2:
             raw = "export " + line.removeprefix("Environment=")
         elif line.startswith("EnvironmentFile="):
@@ -89,7 +93,13 @@ def as_shell(text: str) -> str:
         elif line and not line.startswith("#"):
             pod_name = None
         lines.append(raw)
-    return "\n".join(lines)
+    return "\n".join(lines + [_IMAGE_COMMAND] * has_command)
+
+
+def _exec_words(line: str) -> str:
+    """No shell fills in the words of a Dockerfile's exec form."""
+    words = [] if line.startswith("#") else _STRING.findall(line)
+    return shlex.join(re.sub(r'\\(["\\/])', r"\1", word) for word in words)
 
 
 def _assignment(name: str, value: str) -> str:

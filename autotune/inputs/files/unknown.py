@@ -26,5 +26,11 @@ def is_unset(text: str) -> bool:
     return bool(_MARKED.fullmatch(text) and re.fullmatch(r"\$\w+", references(text)[0]))
 
 
+def variable_of(text: str) -> str | None:
+    """NAME, if the text is just $NAME, or $(NAME) as Kubernetes writes it."""
+    found = _MARKED.fullmatch(text) and re.fullmatch(r"\$\(?([A-Za-z_]\w*)\)?", references(text)[0], re.ASCII)
+    return found[1] if found else None
+
+
 def as_written(text: str) -> str:
     return _MARKED.sub(lambda found: unquote(found[1]), text)

@@ -33,10 +33,10 @@ def load_model(name_or_folder: str, token: str | None = None, overrides: Config 
 
 
 def built_in_name(path: str) -> str | None:
-    """The built-in model that a path is named after: NAME, ORG_NAME, ORG--NAME, or a Hub cache's folder."""
+    """The built-in model that a path is named after: NAME, ORG_NAME, ORG--NAME, a Hub folder or an image."""
     folders = re.sub(r"/snapshots/[^/]*$", "", path.strip().rstrip("/")).lower()
     last = folders.rpartition("/")[2]
-    names = (last, last.rpartition("--")[2], last.partition("_")[2])
+    names = (last, last.rpartition("--")[2], last.partition("_")[2], *last.split(":"))
     return _BY_LOWER_CASE.get(folders) or next(filter(None, map(_BY_SHORT_NAME.get, names)), None)
 
 

@@ -18,7 +18,7 @@ _KSERVE_FOLDER = "/mnt/models"  # where it puts the model
 
 
 def read_kubernetes(cluster: Cluster) -> Iterator[PlacedServer]:
-    used = [dig(item, "spec", "predictor", "model", "runtime") for _, item in cluster.objects]
+    used = [_runtime_name(cluster, dig(item, "spec", "predictor", "model")) for _, item in cluster.objects]
     for path, item in cluster.objects:
         kind, name = item.get("kind"), str(as_text(dig(item, "metadata", "name")))
         if kind == "Model" and dig(item, "spec", "url"):
@@ -66,12 +66,27 @@ def _words(reader: ContainerReader, container: Yaml, key: str) -> list[str]:
     return reader.words(container.get(key), reader.expanded)
 
 
+def _runtime_name(cluster: Cluster, model: Yaml | None) -> str | None:
+    """Where a model names none, KServe takes the runtime that offers itself for the model's format."""
+    if not isinstance(model, dict):
+        return None
+    wanted = as_text(dig(model, "modelFormat", "name")).lower()
+    offers = [
+        (int(as_text(offer.get("priority")) or 0), dig(item, "metadata", "name"))
+        for _, item in cluster.objects
+        if item.get("kind") in _RUNTIMES
+        for offer in dig(item, "spec", "supportedModelFormats") or ()
+        if as_text(offer.get("name")).lower() == wanted and as_text(offer.get("autoSelect")).lower() == "true"
+    ]
+    return model.get("runtime") or max(offers, key=lambda offer: offer[0], default=(0, None))[1]
+
+
 def _predictor(cluster: Cluster, item: Yaml, at: KeyPath) -> list[PlacedServer]:
     """KServe lays an InferenceService's model over its runtime's container, and adds up their arguments."""
     predictor, section = item["spec"]["predictor"], (*at, "model")
     model = predictor["model"]
     runtime_at, runtime = next(
-        filter(None, (cluster.find(kind, model.get("runtime")) for kind in _RUNTIMES)), ((), {})
+        filter(None, (cluster.find(kind, _runtime_name(cluster, model)) for kind in _RUNTIMES)), ((), {})
     )
     base: Yaml = next(iter(dig(runtime, "spec", "containers") or ()), {})
     annotations = (dig(item, "metadata", "annotations") or {}) | (predictor.get("annotations") or {})

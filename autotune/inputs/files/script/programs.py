@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import dropwhile
 from pathlib import PurePosixPath
 
 from autotune.core.errors import InputError
@@ -22,6 +23,7 @@ from autotune.inputs.files.unknown import as_written, is_known, unknown
 
 _ABOUT_PROCESSES = {"cat", "grep", "egrep", "pgrep", "pkill", "kill", "killall", "sed", "awk", "tee", "curl"}
 _SHELL = re.compile(r"(?:.*/)?(?:ba|da|a|z|k)?sh")
+_SHELL_OPTION = re.compile(r"--|-[a-z]+")
 _TAKE_A_SCRIPT = {"ssh", "tmux", "screen", "su", "runuser", "sbatch", "flock", "script"}
 _NEVER_DEFAULTED = ("--model", "--max-model-len", "--max-num-seqs")  # where a command hides its flags
 _MODEL_NAME = re.compile(r"(?!.*\.(?:sh|py)$)[\w.-]+/[\w.-]+")
@@ -41,7 +43,7 @@ class ScriptReader(ShellReader):
         shell = next((index for index, word in enumerate(words[:at]) if _SHELL.fullmatch(word)), None)
         self._apply_wrappers(words[: shell if shell is not None else at])
         if shell is not None and (inline := _inline_script(words[shell + 1 :])):
-            return self._run_script(inline[0], inline[2:])
+            return self._run_script(inline[0], inline[2:], *inline[1:2])
         if at is not None:
             self._record(Evidence.PROGRAM, words[at:], launch)
             return True
@@ -67,9 +69,9 @@ class ScriptReader(ShellReader):
             elif wrapper and ASSIGNMENT.fullmatch(word):
                 self.assign(word, "prefix")
 
-    def _run_script(self, script: str, arguments: Sequence[str]) -> Status:
+    def _run_script(self, script: str, arguments: Sequence[str], name: str | None = None) -> Status:
         self.state = ShellState.inheriting(self.state.env, self.state.assignments)
-        self.state.values = {**self.file.given, **self.state.values}
+        self.state.values = {**self.file.given, **self.state.values, **({"0": name} if name else {})}
         self.state.arrays[POSITIONAL] = list(arguments)
         lenient, self.lenient = self.lenient, False
         try:
@@ -187,7 +189,8 @@ def _inline_script(words: Sequence[str]) -> Sequence[str]:
     """What follows a shell's -c: the script, $0, then its arguments."""
     at = next((at for at, word in enumerate(words) if re.fullmatch(r"-[a-z]*c[a-z]*", word)), len(words))
     own = not any(word.endswith(".sh") for word in words[:at])
-    return [word for word in words[at + 1 :] if word != "--"] if own else []
+    # Options may come before the script. After it, even `--` is $0.
+    return list(dropwhile(_SHELL_OPTION.fullmatch, words[at + 1 :])) if own else []
 
 
 def passed_on(

@@ -28,7 +28,14 @@ _BUILTINS = {
     *(":", "true", "echo", "printf", "cd", "pushd", "popd", "mkdir", "ulimit", "umask", "sleep", "rm", "cp"),
     *("chmod", "touch", "trap", "wait", "pip", "pip3", "apt-get"),
 }
-_SYSTEM_SCRIPT = re.compile(r"activate$|conda|profile|bashrc|setvars|^/(?:etc|usr)/(?!.*(?i:vllm))")
+# These set up a shell or a Python, not the engine. A service's own settings below /etc are not among them.
+_SYSTEM_SCRIPT = re.compile(
+    r"(?:^|/)(?:activate|\.(?:bash_|z)?profile|\.(?:ba|z)shrc|(?:conda|mamba|setvars)\.sh)$"
+    r"|^/(?:etc|usr)/(?!default/|sysconfig/|.*(?:(?i:vllm)|[./]env$|\.conf$))"
+)
+# export $(cat FILE), also less its comments.
+_LISTING = re.compile(r""""?\$\((?:cat|xargs|e?grep -\w*v[^#|]*#\S*)(?= )[^|]*?([^\s|<()]+) *[|)]""")
+_COPY = "Copy that file beside the script"
 _SHELL_HOOK = re.compile(r"conda|mamba|pyenv|ssh-agent|dircolors")
 _SPELT = re.compile(r"""(?:-e=?|--env=)?['"\\]*([\w.-]+)\+?=""")
 _MENTION = re.compile(r"""["']?((?:VLLM|PT_HPU)_\w+)""")
@@ -159,8 +166,9 @@ class ShellReader(ScriptFlow):
         for word in words if exports else ():
             if word.raw.isidentifier():
                 self.state.exported.add(word.raw)
-            elif listing := re.match(r'"?\$\((?:cat|grep|xargs)\b[^|]*?([\w./-]+) *[|)]', word.raw):
-                self._source([located(listing[1], word.origin)], export=True)
+            elif listing := _LISTING.match(word.raw):
+                name = self.expander.in_quotes(re.sub("[\"']", "", listing[1]))
+                self._source([located(name, word.origin)], export=True)
             elif re.search(r"[$`{]", word.raw.partition("=")[0]):
                 for text in self.expander.fields(word):
                     if not is_known(name := text.partition("=")[0]) or "{" in name:
@@ -234,15 +242,15 @@ class ShellReader(ScriptFlow):
             case ["unset", *names]:
                 for name in names:
                     state.unset(name)
-            case ["set", "--", *rest]:
-                state.arrays[POSITIONAL] = rest
-            case ["set", sign, *rest] if "a" in sign or "allexport" in rest:
-                state.exports_all = sign.startswith("-")
+            case ["set", *words]:
+                self._set(words)
             case ["shift", *by]:
                 count = int(by[0][:9]) if by and by[0].isdecimal() else 1
                 state.arrays[POSITIONAL] = state.arrays.get(POSITIONAL, [])[count:]
             case ["read" | "mapfile" | "readarray", *names] | ["printf", "-v", *names]:
-                state.values |= {name: unknown(fields[0]) for name in names if name.isidentifier()}
+                state.values |= {
+                    name: unknown(f"the result of {fields[0]}") for name in names if name.isidentifier()
+                }
                 return None
             case ["getopts", *_]:
                 return None if state.arrays.get(POSITIONAL) else False
@@ -259,12 +267,21 @@ class ShellReader(ScriptFlow):
                 )
         return fields[0] != "false"
 
+    def _set(self, words: list[str]) -> None:
+        while words and re.fullmatch(r"[-+][A-Za-z]+", option := words[0]):
+            taken = 2 if option.endswith("o") else 1
+            if "a" in option or "allexport" in words[:taken]:
+                self.state.exports_all = option.startswith("-")
+            words = words[taken:]
+        if words:
+            self.state.arrays[POSITIONAL] = words[words[0] == "--" :]
+
     def _source(self, named: Sequence[str], *, export: bool = False) -> Status:
         if _SYSTEM_SCRIPT.search(named[0]):
             return True
         if (script := self.lookup(named[0])) is None:
             if not self.doubts:
-                raise _unreadable(named[0], f"sources {as_written(named[0])}, which is not here")
+                raise _unreadable(named[0], f"sources {as_written(named[0])}, which is not here", _COPY)
             text = f"{as_written(named[0])} is not here, so any variable that it sets is missing."
             self.notes.append(Message("source_missing", text))
             return None
@@ -279,8 +296,8 @@ def _line(word: str) -> str:
     return f"Line {origin.line}" if origin else "A line"
 
 
-def _unreadable(word: str, what: str) -> InputError:
+def _unreadable(word: str, what: str, fix: str = "Write it out plainly") -> InputError:
     return InputError(
         f"{_line(word)} of the script {what}.",
-        "Copy that file beside the script, or save the result instead: source it, then run env > today.env",
+        f"{fix}, or save the result instead: source it, then run env > today.env",
     )
