@@ -26,7 +26,11 @@ _OF_THE_COMMAND = (
     "enable_prefix_caching",
     "gpu_memory_utilization",
 )
-_CARD_COUNTS = (1, 2, 4, 8)
+_CHOICES: dict[str, tuple[str | int, ...]] = {  # the likeliest first
+    "device": ("gaudi3", "gaudi2"),
+    "tensor_parallel_size": (1, 2, 4, 8),
+    "max_num_seqs": (256, 128, 64, 32, 16, 8),
+}
 _SAME_CACHE = math.log(1.15)  # Gaudi 2 and 3, and each count of cards, lie further apart than this
 
 
@@ -35,29 +39,32 @@ def guess_cards(
 ) -> dict[str, Any]:
     """The device and the count of cards whose predicted cache is the server's, if the defaults' is not.
 
-    Where it tells no cache, the fewest cards that hold the model.
+    Where it tells no cache, the fewest cards that hold the model. A hybrid's slots take memory too.
     """
     from autotune.predict.predictor import Predictor
 
     settings, predictor = candidate.settings, Predictor(model, fixed_workload(1, 1, 1))
-    own, blocks = (settings.device, settings.tensor_parallel_size), settings.kv_blocks
-    untold = _untold(inputs)
-    devices = ("gaudi3", "gaudi2") if "device" in untold and not measuring else own[:1]
+    names = [name for name in _untold(inputs) if name in _CHOICES and not (measuring and name == "device")]
+    names = [name for name in names if name != "max_num_seqs" or model.recurrent]
+    own, blocks = tuple(getattr(settings, name) for name in names), settings.kv_blocks
+    if settings.device == "cpu":
+        return {}
     if settings.kv_cache_dtype == "fp8_inc" and not is_fp8(candidate):
         settings = settings.but(quantization="inc")
-    errors: dict[tuple[str, int], float] = {}
-    for device, cards in product(devices, _CARD_COUNTS if "tensor_parallel_size" in untold else own[1:]):
-        tried = settings.but(device=device, tensor_parallel_size=cards, kv_blocks=None)
+    errors: dict[tuple[Any, ...], float] = {}
+    for values in (own, *product(*(_CHOICES[name] for name in names))):
+        tried = settings.but(**dict(zip(names, values, strict=True)), kv_blocks=None)
         with suppress(InputError):  # the model does not fit, or its heads do not divide
-            if device != "cpu" and (predicted := predictor.kv_blocks(candidate.but(settings=tried))):
-                errors[device, cards] = abs(math.log(predicted / (blocks or predicted)))
-    best = min(errors, key=errors.__getitem__, default=own)
-    if best == own or (own in errors and (errors[own] <= _SAME_CACHE or errors[best] > _SAME_CACHE)):
-        return {}
-    clue = f"its cache of {blocks:,} blocks" if blocks else "the model's size"
-    text = f"The server is taken to have {best[1]} x {best[0]}, by {clue}."
-    inputs.notes.append(Message("cards_guessed", text, device=best[0], tensor_parallel_size=best[1]))
-    return {"device": best[0], "tensor_parallel_size": best[1]}
+            if predicted := predictor.kv_blocks(candidate.but(settings=tried)):
+                errors[values] = abs(math.log(predicted / (blocks or predicted)))
+    nearest = own if own in errors else min(errors, key=errors.__getitem__, default=own)
+    best = next((values for values, error in errors.items() if error <= _SAME_CACHE), nearest)
+    guess = {name: value for name, value, usual in zip(names, best, own, strict=True) if value != usual}
+    if guess:
+        clue = f"the server's {blocks:,} blocks" if blocks else "the model's size"
+        taken = " ".join(f"{flag_of(name)} {value}" for name, value in guess.items())
+        inputs.notes.append(Message("cards_guessed", f"Guessed from {clue}: {taken}.", **guess))
+    return guess
 
 
 def guessed_settings(inputs: BaselineInputs, candidate: Candidate) -> tuple[str, ...]:

@@ -85,6 +85,14 @@ def test_a_hybrids_grown_block_is_not_taken_for_its_flag(marks):
     assert (document["block_size"], document["kv_blocks"], flags["block_size"]) == (896, 900, 128)
 
 
+def test_a_hybrid_with_few_slots_is_not_taken_for_more_cards():
+    real = {"model": HYBRID, "engine": "plugin-0.26", "max_model_len": 4096, "max_num_seqs": [16]}
+    metrics = page(model=HYBRID, num_gpu_blocks=resolve_engine(Options(**real)).kv_blocks)
+    with vllm(metrics, models(HYBRID), "0.26.0") as server:
+        chosen = asked(server).candidate.settings
+    assert (chosen.device, chosen.tensor_parallel_size) == ("gaudi3", 1) and chosen.max_num_seqs < 256
+
+
 def test_data_parallel_engines_adapters_and_other_platforms():
     with vllm(page(engines=2, num_gpu_blocks=11_200), models(adapters=["sql"])) as server:
         chosen = asked(server).candidate.settings
