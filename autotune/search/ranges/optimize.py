@@ -18,7 +18,6 @@ _LIGHT_LOAD_WEIGHT = 0.1  # enough to break ties; the pick rules enforce light l
 _HARM_WEIGHT = 0.3  # enough to pull the front towards the bound, and to leave it its cheap end
 _HARM_PRICE = 10  # a tenth more time at the worst shape counts like e times the buckets
 _POLISHED_AT_ONCE = 6  # spread over the front, so that its cheap end does not use up the budget
-_MOST_PER_PHASE = 2500  # buckets: a longer list is slow to build, and far too slow to warm
 
 
 @dataclass
@@ -48,7 +47,7 @@ class RangeSearch:
         if phase_buckets not in self.scored:
             self.origins[phase_buckets] = chosen
             try:
-                small = self.space.estimated_count(values) <= _MOST_PER_PHASE
+                small = not self.space.is_too_long(values)
                 self.scored[phase_buckets] = self.score(phase_buckets) if small else None
             except InputError:
                 self.scored[phase_buckets] = None

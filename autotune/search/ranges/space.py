@@ -29,6 +29,7 @@ _PAD_PERCENTS = [
     45,
     50,
 ]  # around the default of 25; the engine takes no more than 50
+_MOST_PER_PHASE = 2500  # buckets: a longer list is slow to build, and far too slow to warm
 _LIKE_PERCENTS = (25, 15, 10, 5)
 _LIMITS = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20]  # to past the default, which is about log2 of the top
 
@@ -71,14 +72,22 @@ class RangeSpace:
                 chosen[name] = max((value for value in values if value <= wish), default=values[0])
             yield chosen
 
-    def estimated_count(self, values: Mapping[str, int]) -> int:
+    def at_positions(self, positions: Mapping[str, float]) -> dict[str, int]:
+        """Each from 0 for the least choice to 1 for the greatest. Without one, only a maximum is high."""
+        chosen = {}
+        for name, values in self.choices.items():
+            position = positions.get(name, float(name.endswith("MAX")))
+            chosen[name] = values[min(int(position * len(values)), len(values) - 1)]
+        return chosen
+
+    def is_too_long(self, values: Mapping[str, int]) -> bool:
         """Known before the list is built, which takes long for a huge one."""
         if self.strategy != "lin":
-            return 1
+            return False
         spans = (
             [values[range_variable(each, field)] for field in ("MAX", "STEP")] for each in self.dimensions
         )
-        return math.prod(high // step + 1 for high, step in spans if high > 1)
+        return math.prod(high // step + 1 for high, step in spans if high > 1) > _MOST_PER_PHASE
 
 
 def range_space(

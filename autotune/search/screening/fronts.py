@@ -1,16 +1,13 @@
 """For one engine variant and strategy: each phase's Pareto front. A point from each makes a config."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
-import numpy as np
-
 from autotune.core.candidate import PHASES, Candidate, Phase, Strategy
-from autotune.engine.coverage.cover import reachable_corners
-from autotune.engine.faults.avoid import required_decode_batches
+from autotune.search.joint.optimize import JointFinds, Params
 from autotune.search.ranges.optimize import RangeSearch
-from autotune.search.ranges.space import range_space, with_decode_batches
-from autotune.search.screening.histogram import phase_shapes
+from autotune.search.ranges.phase_spaces import phase_spaces
 from autotune.search.screening.lists import PhaseLists
 from autotune.search.screening.phases import PhaseBuckets, ScoredPhase, front, joined, safest, score
 from autotune.search.screening.variants import EngineVariant
@@ -37,6 +34,7 @@ class PhaseFronts:
     decode: list[ScoredPhase]  # scored beside `reference`
     reference: ScoredPhase  # the prompt point, which was scored beside the decodes' reference
     searches: dict[Phase, RangeSearch] = field(default_factory=dict)
+    joint: JointFinds | None = None  # of the whole screening, under --tune-settings
 
     def candidate(self, prompt: int, decode: int) -> Candidate:
         return joined(
@@ -65,33 +63,25 @@ def placed_fronts(variant: EngineVariant, headroom: float) -> PhaseFronts:
 
 
 def searched_fronts(
-    variant: EngineVariant, strategy: Strategy, headroom: float, effort: float
+    variant: EngineVariant, strategy: Strategy, headroom: float, effort: float, finds: Sequence[Params] = ()
 ) -> PhaseFronts | None:
-    spec, bound = variant.spec, variant.block_bound(headroom)
-    spaces = {
-        phase: range_space(
-            variant.plan, strategy, phase, _tops(variant, phase, bound), bound, spec.space.bounds
-        )
-        for phase in PHASES
-    }
+    """`finds` are the joint search's, and join those of each phase's own."""
+    if not (spaces := phase_spaces(variant, strategy, headroom)):
+        return None
 
     def search(phase: Phase, other: PhaseBuckets) -> RangeSearch:
         scorer = partial(score, variant, strategy, phase, other=other)
         found = RangeSearch(spaces[phase], scorer, variant.totals)
         trials = max(round(_TRIALS[strategy, phase] * effort), _FEWEST_TRIALS)
-        found.run(trials, spec.seed)
+        found.run(trials, variant.spec.seed)
+        for params in finds:
+            found.at(spaces[phase].at_positions(params))
         share = _BOUND_SHARE if variant.probes else 0
         if variant.baseline and share:
             found.approach_bound(spaces[phase].like(variant.baseline.ranges), round(share * trials))
         found.polish(round((1 - share) * trials))
         return found
 
-    if variant.baseline and (batches := required_decode_batches(variant.baseline)):
-        if strategy == "pad":  # its batch sizes follow from the padding, and cannot be named
-            return None
-        spaces["decode"] = with_decode_batches(spaces["decode"], batches)
-    if variant.plan.layout.pooling:
-        spaces["decode"] = replace(spaces["decode"], choices={}, dimensions=())
     coarsest = spaces["decode"].variables(
         {name: values[-1] for name, values in spaces["decode"].choices.items()}
     )
@@ -102,12 +92,3 @@ def searched_fronts(
     decodes = search("decode", reference.phase_buckets)
     prompt, decode = (front(each.points, variant.totals) for each in (prompts, decodes))
     return PhaseFronts(variant, strategy, prompt, decode, reference, {"prompt": prompts, "decode": decodes})
-
-
-def _tops(variant: EngineVariant, phase: Phase, bound: int) -> tuple[int, int, int]:
-    shapes = (
-        reachable_corners(variant.plan, phase, bound),
-        phase_shapes(variant.whole.traffic, phase).shapes,
-    )
-    batch, query, blocks = np.concatenate(shapes).max(axis=0, initial=1).tolist()
-    return batch, query, blocks

@@ -70,10 +70,15 @@ class ScoredPhase:
 
 
 def score(
-    variant: EngineVariant, strategy: Strategy, phase: Phase, phase_buckets: PhaseBuckets, other: PhaseBuckets
+    variant: EngineVariant,
+    strategy: Strategy,
+    phase: Phase,
+    phase_buckets: PhaseBuckets,
+    other: PhaseBuckets,
+    plan: BucketPlan | None = None,
 ) -> ScoredPhase:
-    """Raises `InputError` where the engine would not start."""
-    plan = variant.predictor.plan(joined(variant.base, strategy, phase_buckets, other))
+    """Raises `InputError` where the engine would not start. `plan` is that of both, if it is known."""
+    plan = plan or variant.predictor.plan(joined(variant.base, strategy, phase_buckets, other))
     usage = variant.held_out.usage(plan, phase)
     if variant.schedules_by_bucket(phase):
         usage = dataclasses.replace(usage, missed=0)

@@ -1,20 +1,25 @@
 """Screening: every engine variant and strategy that the study allows, searched on predictions alone."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
 from autotune.core.spec import Spec
 from autotune.engine.releases import get_release
-from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share
+from autotune.engine.variables import graph_reserve_share
 from autotune.predict.predictor import Predictor
+from autotune.search.joint.optimize import TRIALS, JointFinds, JointSearch, Params, joint_sampler
+from autotune.search.joint.settings import SettingSpace
 from autotune.search.screening.fronts import PhaseFronts, placed_fronts, searched_fronts
+from autotune.search.screening.settings import LARGEST_RESERVE, RESERVE, with_settings
 from autotune.search.screening.variants import EngineVariant, bases
+from autotune.workload.select import sample
 
 _PEAK_MARGIN, _PEAK_MARGIN_GIB = 1.25, 0.5  # no log shows the compile peak, so it gets room
-_LARGEST_RESERVE = 0.7  # more would leave too little cache to serve with
+_JOINT_REQUESTS = 4000  # each setting that Optuna tries replays these; the finalists replay them all
+_FEWEST_JOINT_TRIALS = 60
 _AFTER_OUT_OF_MEMORY = 0.1  # the least raise: the default reserve of recent releases
 SMALLEST_RESERVE_CUT = 0.02  # less frees too little cache to pay for a stress run
 _FULL_CACHE = 0.9  # a replay that peaks above this share would be preempted by slightly longer requests
@@ -47,19 +52,40 @@ def screen(
     effort: float = 1.0,
     announce: Callable[[str], object] = str,
 ) -> list[PhaseFronts]:
-    variants = [EngineVariant(predictor, spec, base) for base in bases(spec.baseline, spec.space)]
-    effort /= math.sqrt(len(variants))  # so that the time grows more slowly than the listed values
+    listed = bases(spec.baseline, spec.space)
+    efforts = {base.id: (base, effort / math.sqrt(len(listed))) for base in listed}  # grows more slowly
+    joint = _joint_finds(predictor, spec, facts, effort, announce) if spec.space.tune_settings else None
+    finalists = joint.finalists if joint else ()
+    for point in finalists:
+        efforts.setdefault(point.base.id, (point.base, effort / 2))
     all_fronts = []
-    for variant in filter(_can_start, variants):
-        found = _fronts(variant, facts, effort, announce)
-        if found and (share := _better_reserve(found, facts)):
-            # A stated cache size held for the old reserve only.
-            env = variant.base.env | {GRAPH_RESERVE: f"{share:.2f}"}
-            base = variant.base.but(env=env, settings=variant.base.settings.but(kv_blocks=None))
-            if _can_start(resized := EngineVariant(predictor, spec, base)):
-                found += _fronts(resized, facts, effort / 2, announce)
+    for base, share in efforts.values():
+        finds = [point.params for point in finalists if point.base == base]
+        found = _fronts(EngineVariant(predictor, spec, base), facts, share, announce, finds)
+        if found and (reserve := _better_reserve(found, facts)):
+            resized = EngineVariant(predictor, spec, with_settings(base, {RESERVE: reserve}))
+            found += _fronts(resized, facts, share / 2, announce, finds)
         all_fronts += found
-    return all_fronts
+    return [replace(fronts, joint=joint) for fronts in all_fronts]
+
+
+def joint_search(predictor: Predictor, spec: Spec, facts: TrialFacts) -> JointSearch:
+    """Where only a bucket file is wanted, linear ranges stand in for it while settings are compared."""
+    sampled = replace(predictor, workload=sample(predictor.workload, _JOINT_REQUESTS, spec.seed))
+    strategies: list[Strategy] = [each for each in strategies_of(spec) if each != "file"]
+    headroom = _CACHE_HEADROOM[facts.cache_seen or spec.baseline.settings.kv_blocks is not None]
+    return JointSearch(SettingSpace(sampled, spec), strategies or ["lin"], headroom)
+
+
+def _joint_finds(
+    predictor: Predictor, spec: Spec, facts: TrialFacts, effort: float, announce: Callable[[str], object]
+) -> JointFinds | None:
+    search = joint_search(predictor, spec, facts)
+    if not _can_start(search.settings.own):
+        return None
+    announce("searching settings and ranges together")
+    trials = max(round(effort * TRIALS), _FEWEST_JOINT_TRIALS)
+    return JointFinds(search, search.finalists(search.run(joint_sampler(spec.seed), trials, spec.seed)))
 
 
 def _can_start(variant: EngineVariant) -> bool:
@@ -70,15 +96,21 @@ def _can_start(variant: EngineVariant) -> bool:
 
 
 def _fronts(
-    variant: EngineVariant, facts: TrialFacts, effort: float, announce: Callable[[str], object]
+    variant: EngineVariant,
+    facts: TrialFacts,
+    effort: float,
+    announce: Callable[[str], object],
+    finds: Sequence[Params],
 ) -> list[PhaseFronts]:
+    if not _can_start(variant):
+        return []
     pinned = variant.base.settings.kv_blocks is not None
     headroom = _CACHE_HEADROOM[facts.cache_seen or pinned]
     found = []
     for strategy in strategies_of(variant.spec):
         if strategy != "file":
             announce(f"searching {strategy} ranges")
-            found.append(searched_fronts(variant, strategy, headroom, effort))
+            found.append(searched_fronts(variant, strategy, headroom, effort, finds))
         elif pinned or facts.cache_seen or not variant.plan.contiguous_pa:
             # Under contiguous PA a file's top bucket must equal the cache size, so a guess will not do.
             announce("placing buckets")
@@ -96,7 +128,7 @@ def _better_reserve(all_fronts: list[PhaseFronts], facts: TrialFacts) -> float |
         return None
     all_fit = all(each.prompt[0].fits and each.decode[0].fits for each in all_fronts)
     if facts.ran_out_of_memory or not all_fit:
-        raised = min(max(needed, present + _AFTER_OUT_OF_MEMORY), _LARGEST_RESERVE)
+        raised = min(max(needed, present + _AFTER_OUT_OF_MEMORY), LARGEST_RESERVE)
         return raised if raised > present else None
     replay = variant.whole
     cache_is_full = replay.preemptions or replay.peak_decode_blocks > _FULL_CACHE * variant.plan.kv_blocks

@@ -13,15 +13,9 @@ from autotune.core.messages.message import Message
 from autotune.core.spec import Space, Spec
 from autotune.core.traffic import Floats, Ints, Traffic, Workload
 from autotune.engine.bucketing.plan import BucketPlan
-from autotune.engine.coverage.configure import with_ranges
 from autotune.engine.coverage.windows import floors_windows
-from autotune.engine.faults.avoid import avoid_faults
-from autotune.engine.flags import flag_value, flags
-from autotune.engine.releases import get_release
 from autotune.engine.variables import (
-    CONTIGUOUS_PA,
     GRAPH_RESERVE,
-    PROMPT_BATCH,
     is_padding_aware,
     without_bucketing,
 )
@@ -30,11 +24,19 @@ from autotune.predict.replay.run import Replay
 from autotune.safety.verdict import decode_block_bound
 from autotune.search.harm.forwards import Probes, baseline_corners, time_ratio
 from autotune.search.harm.worst_case import HarmCheck, reference
+from autotune.search.rate.rough import own_load, rough_rate
 from autotune.search.screening.histogram import ShapeHistogram, light_concurrencies, light_trial_load, split
+from autotune.search.screening.settings import (
+    CONTIGUOUS,
+    PROMPTS,
+    SLOTS,
+    TOKEN_BUDGET,
+    with_settings,
+    without_faults,
+)
+from autotune.search.screening.settings import unbucketed as unbucketed
 
 _MEASURED_AIM = 0.85  # of the bound, so that the next calibration does not undo a start
-_AWARE = "--use-padding-aware-scheduling"
-_PREFILL_SEQS = "--max-num-prefill-seqs"
 
 
 @dataclass(eq=False)
@@ -64,6 +66,16 @@ class EngineVariant:
     def totals(self) -> Floats:
         """Seconds per output token at each load, without padding: the scale for a phase's own."""
         return self.held_out.unpadded_seconds(self.predictor.prices(self.base))
+
+    @cached_property
+    def seconds(self) -> float:
+        """Per output token at the study's own load, with the default buckets."""
+        return float(self.held_out.seconds(self.plan, self.predictor.prices(self.base))[0])
+
+    @cached_property
+    def speed(self) -> float:
+        """With the default buckets: tokens a second, or the requests a second that keep the targets."""
+        return rough_rate(self.predictor, self.spec, self.base) if self.spec.has_targets else 1 / self.seconds
 
     @cached_property
     def baseline(self) -> BucketPlan | None:
@@ -111,67 +123,35 @@ class EngineVariant:
     def _at_every_load(self, part: Workload, seed: int) -> list[Traffic]:
         concurrencies = light_concurrencies(self.predictor.workload, self.spec.baseline.settings.max_num_seqs)
         lights = [light_trial_load(part, each, seed + each) for each in concurrencies]
-        loads = [(self.predictor.load, part), *((each.load, each.workload) for each in lights)]
+        loads = [
+            own_load(self.predictor, self.spec, self.base, part),
+            *((each.load, each.workload) for each in lights),
+        ]
         return [self.predictor.replay(self.base, *each).traffic for each in loads]
-
-
-def unbucketed(candidate: Candidate) -> Candidate:
-    return with_ranges(candidate, get_release(candidate.settings.engine).strategies[0], {})
 
 
 def bases(baseline: Candidate, space: Space) -> list[Candidate]:
     """Every combination of the values that the user listed, with the engine's faults avoided."""
-    return list({base.id: base for base, _ in map(_without_faults, _listed(baseline, space))}.values())
+    return list({base.id: base for base, _ in map(without_faults, _listed(baseline, space))}.values())
 
 
 def avoided_faults(baseline: Candidate, space: Space, candidate: Candidate) -> tuple[Message, ...]:
     """Why a screened candidate's settings are not those that the user gave."""
     unpinned = candidate.settings.but(kv_blocks=None)
-    for base, said in map(_without_faults, _listed(baseline, space)):
+    for base, said in map(without_faults, _listed(baseline, space)):
         kept = without_bucketing(base.env).items() - {(GRAPH_RESERVE, base.env.get(GRAPH_RESERVE))}
         if base.settings.but(kv_blocks=None) == unpinned and kept <= candidate.env.items():
             return said
-    return ()
-
-
-def _without_faults(base: Candidate) -> tuple[Candidate, tuple[Message, ...]]:
-    changed, said = avoid_faults(base)
-    if changed.settings.kv_cache_dtype != base.settings.kv_cache_dtype:  # a stated size was of the old cache
-        changed = changed.but(settings=changed.settings.but(kv_blocks=None))
-    return changed, said
+    return without_faults(with_settings(baseline, {}))[1] if space.tune_settings else ()
 
 
 def _listed(baseline: Candidate, space: Space) -> Iterator[Candidate]:
-    own = baseline.settings
-    for seqs, tokens, batch, contiguous in itertools.product(
-        space.max_num_seqs or [own.max_num_seqs],
-        space.max_num_batched_tokens or [own.max_num_batched_tokens],
-        space.prompt_batch_size or [0],
-        space.contiguous_pa or [None],
-    ):
-        base = unbucketed(baseline.but(settings=own.but(max_num_seqs=seqs, max_num_batched_tokens=tokens)))
-        base = _padding_aware(_with_prompt_batch(base, batch) if batch else base)
-        yield base if contiguous is None else _with_contiguous_pa(base, contiguous)
-
-
-def _padding_aware(base: Candidate) -> Candidate:
-    """Without it, one long prompt among short ones pads to a batch that no config can warm."""
-    args = base.settings.extra_args
-    if get_release(base.settings.engine).padding_aware != "opt_in" or flag_value(args, _AWARE) is not None:
-        return base
-    return base.but(settings=base.settings.but(extra_args=(*args, _AWARE)))
-
-
-def _with_prompt_batch(base: Candidate, batch: int) -> Candidate:
-    if get_release(base.settings.engine).prompt_batch == "variable":
-        return base.but(env=base.env | {PROMPT_BATCH: str(batch)})
-    kept = [
-        word for flag in flags(base.settings.extra_args) if flag.name != _PREFILL_SEQS for word in flag.words
-    ]
-    return base.but(settings=base.settings.but(extra_args=(*kept, _PREFILL_SEQS, str(batch))))
-
-
-def _with_contiguous_pa(base: Candidate, on: bool) -> Candidate:
-    """No release runs contiguous PA and prefix caching together."""
-    settings = base.settings.but(enable_prefix_caching=False) if on else base.settings
-    return base.but(settings=settings, env=base.env | {CONTIGUOUS_PA: str(on).lower()})
+    listed: dict[str, tuple[float, ...]] = {
+        SLOTS: space.max_num_seqs,
+        TOKEN_BUDGET: space.max_num_batched_tokens,
+        PROMPTS: space.prompt_batch_size,
+        CONTIGUOUS: space.contiguous_pa,
+    }
+    given = {name: values for name, values in listed.items() if values}
+    for values in itertools.product(*given.values()):
+        yield with_settings(baseline, dict(zip(given, values, strict=True)))

@@ -11,6 +11,7 @@ from autotune.core.outcome import SMALLEST_GAIN, Purpose
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.picks.rules import Objectives
 from autotune.search.picks.selection import Selection, needs_stress, open_rows, select
+from autotune.search.ranges.from_trials import learnt_from_trials
 from autotune.search.screening.table import ScreenedTable
 from autotune.search.trials.history import PASSING_FAULTS
 
@@ -50,7 +51,12 @@ def retry(evaluator: Evaluator) -> TrialProposal | None:
 def explorations(
     evaluator: Evaluator, table: ScreenedTable, wanted: Selection, *, spare_cards: bool
 ) -> Iterator[TrialProposal]:
-    """The unstarted picks, by how much a trial could gain. Idle cards get the rest of the front."""
+    """The unstarted picks, by how much a trial could gain. Idle cards get the rest of the front.
+
+    Where the model does not hold, Optuna's choices come first, once it has trials to learn from.
+    """
+    for candidate in learnt_from_trials(evaluator, table) if evaluator.spec.unmodelled else ():
+        yield TrialProposal(candidate, "explore", needs_stress(evaluator, candidate))
     had = select(evaluator, None).picks
     unstarted = [name for name, pick in wanted.picks.items() if not evaluator.history.of(pick.candidate)]
     ranked = sorted(unstarted, key=lambda name: -_WEIGHTS[name] * _regret(wanted.picks[name], had.get(name)))

@@ -1,0 +1,1 @@
+"""Optuna's search over the engine's settings and the ranges together."""
