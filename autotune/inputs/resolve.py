@@ -109,7 +109,9 @@ def resolve_beside(
     workload = resolve_workload(options, inputs.notes, running, pooling=is_pooling(so_far))
     load = resolve_load(options, workload)
     setup = _setup(inputs, observed, model, workload, measuring=measuring)
-    workload = within_model_length(workload, setup.candidate.settings.max_model_len, inputs.notes)
+    workload = within_model_length(
+        workload, setup.candidate.settings.max_model_len, inputs.notes, options.seed or 0
+    )
     setup.predictor = Predictor(model, workload, load, seed=options.seed or 0)
     if options.calibrate:
         calibration, learnt = calibration_from_files(options.calibrate, setup.predictor, setup.candidate)
@@ -247,12 +249,16 @@ def _checked_cache(candidate: Candidate, setup: Setup, name: str) -> Candidate:
 
 
 def _default_length(workload: Workload, model: ModelShape | None, notes: list[str]) -> int:
-    longest = int((workload.prompt_tokens + workload.output_tokens).max())
+    totals = workload.prompt_tokens + workload.output_tokens
+    served = totals[totals <= model.max_positions] if model else totals  # the rest are skipped at any length
+    longest = int((served if len(served) else totals).max())
     length = math.ceil((longest + 1) / _LENGTH_STEP) * _LENGTH_STEP
     if model is not None and length >= model.max_positions:
         return model.max_positions
+    fitting = " that the model can hold" * (len(served) < len(totals))
     instead = f", not the model's {model.max_positions:,}" if model else ""
-    text = f"--max-model-len is {length:,}: the longest request of {workload.name}, rounded up{instead}."
+    longest_of = f"the longest request of {workload.name}{fitting}"
+    text = f"--max-model-len is {length:,}: {longest_of}, rounded up{instead}."
     notes.append(Message("default_max_model_len", text, max_model_len=length))
     return length
 
