@@ -24,6 +24,7 @@ from autotune.probe.target import SequencesEnded, Token
 _BUFFERED = 0.8  # headers that take this share of the wait came with the first token, as through some proxies
 _IDLE_TRIES, _IDLE_SECONDS = 8, 0.3
 _FEW_TOKENS = 8
+_LEAST_PATIENCE_SECONDS = 5.0  # at the time limit, a shorter silence is only a request that it cut off
 
 
 class HttpTarget(Client):
@@ -178,12 +179,16 @@ class HttpTarget(Client):
                 if (await asyncio.wait([task], timeout=min(left, 1.0)))[0]:
                     task.result()
                     return
-                if (silent := self.now() - self.last_answer) > patience:
-                    raise RunError(
-                        f"{self._url} is too slow: it sent nothing for {silent:.0f} s.",
-                        "Look at its log. If it is compiling, give a longer --time-limit.",
-                    )
+                self._require_answer_within(patience)
+            self._require_answer_within(max(patience / 3, _LEAST_PATIENCE_SECONDS))
         finally:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
             await self.close()
+
+    def _require_answer_within(self, seconds: float) -> None:
+        if (silent := self.now() - self.last_answer) > seconds:
+            raise RunError(
+                f"{self._url} is too slow: it sent nothing for {silent:.0f} s.",
+                "Look at its log. If it is compiling, give a longer --time-limit.",
+            )

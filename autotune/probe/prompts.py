@@ -1,7 +1,7 @@
 """Prompt lengths that land in chosen buckets, when they are sent alone."""
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -45,7 +45,10 @@ def prompt_probes(predictor: Predictor, plan: BucketPlan) -> tuple[list[PromptPr
             fitting[turn * len(fitting) // _QUERIES_PER_CONTEXT] for turn in range(_QUERIES_PER_CONTEXT)
         )
         rows.append([_last_chunk(predictor, plan, start + query) for query in wanted])
-    found = _listed(plan, [*fresh, *(probe for turn in zip_longest(*rows) for probe in turn if probe)])
+    by_shape: dict[tuple[int, ...], PromptProbe] = {}
+    for probe in filter(None, chain(fresh, *zip_longest(*rows))):
+        by_shape.setdefault(probe.shape, probe)
+    found = by_shape.values()
     return [probe for probe in found if not probe.before], [probe for probe in found if probe.before]
 
 
@@ -60,18 +63,13 @@ def coarse_first(values: Sequence[T]) -> list[T]:
     return [values[index] for index in dict.fromkeys(order())] if values else []
 
 
-def _listed(plan: BucketPlan, probes: Sequence[PromptProbe]) -> list[PromptProbe]:
-    """One for each bucket. A shape outside the list would compile on the user's server."""
-    by_shape: dict[tuple[int, ...], PromptProbe] = {}
-    for probe in probes:
-        if plan.lookup("prompt", probe.shape).warmed:
-            by_shape.setdefault(probe.shape, probe)
-    return list(by_shape.values())
-
-
-def _last_chunk(predictor: Predictor, plan: BucketPlan, tokens: int) -> PromptProbe:
-    last = _chunks(predictor, plan, tokens)[-1:]
-    return PromptProbe(as_buckets(plan.pad("prompt", last)[0])[0], tokens, tokens - int(last[0, 1]))
+def _last_chunk(predictor: Predictor, plan: BucketPlan, tokens: int) -> PromptProbe | None:
+    """None if any chunk would compile on a server that has warmed up."""
+    chunks = _chunks(predictor, plan, tokens)
+    padded, warmed = plan.pad("prompt", chunks)
+    if not (warmed if plan.warms_buckets else plan.listed["prompt"].holds(padded)).all():
+        return None
+    return PromptProbe(as_buckets(padded)[-1], tokens, tokens - int(chunks[-1, 1]))
 
 
 def _chunks(predictor: Predictor, plan: BucketPlan, tokens: int) -> Ints:

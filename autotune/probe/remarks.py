@@ -54,10 +54,6 @@ def after(
         fix = "check the engine options" if stated else "give --device"
         text = f"This server is taken to be on a CPU, as {sign}, and calibrates nothing. On a Gaudi, {fix}."
         notes.append(Message("cpu_times", text, sign=sign))
-    elif not stated:
-        device = setup.candidate.settings.device
-        text = f"A server does not tell its device: this one is taken to be on {device}. Else give --device."
-        notes.append(Message("device_assumed", text, device=device))
     if times.source == "cpu":  # no prediction is for a CPU, and it compiles no buckets
         unpriced = (each.but(predicted_seconds=None, compile_seconds=None) for each in times.shapes)
         times = times.but(shapes=tuple(unpriced))

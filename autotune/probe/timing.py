@@ -22,12 +22,13 @@ from autotune.probe.samples import Samples
 from autotune.probe.target import SequencesEnded, Target, Token
 
 _ROUGH_NOISE = 0.02
-_SPAN_TOKENS, _SPAN_SECONDS = 2, 0.02  # the least of one decode sample: a single gap is as much the network's
+_SPAN_TOKENS, _SPAN_SECONDS = 2, 0.05  # the least of one decode sample: a single gap is as much the network's
 _LEAST_SPANS, _MOST_SPANS = 4, 10
 _SETTLING_TOKENS = 3  # after a prompt: the scheduler runs a step ahead, and a new shape may compile
 _STALL_SAMPLES = 9
 _MOST_OUTPUT = 4096  # bounds the load if a proxy does not pass on that a connection has closed
-_CLEAR_STAIR = 1.2  # between two buckets' times, for a prompt between them to tell which it ran in
+_SOONER = 1.15  # past any noise
+_CLEAR_STAIR = 1.25  # between two buckets' times, for a prompt between them to tell which it ran in
 
 
 class BucketTimer:
@@ -169,7 +170,7 @@ class BucketTimer:
             steps, key=lambda pair: self._prompts[pair[1]].seconds - self._prompts[pair[0]].seconds
         )
         low, high = self._prompts[lower].seconds, self._prompts[upper].seconds
-        if high > _CLEAR_STAIR * low and (await self._time_length(lower + 1)).seconds < (low + high) / 2:
+        if high > _CLEAR_STAIR * low and (await self._time_length(lower + 1)).seconds < high / _SOONER:
             self.unpadded_prompt = lower + 1
 
     def _timed_shapes(self) -> Iterator[TimedShape]:

@@ -4,15 +4,20 @@ import asyncio
 import contextlib
 import random
 
+from autotune.core.candidate import Candidate
+from autotune.engine.settings import default_settings
 from autotune.predict.calibration.factors import Calibration
 from autotune.predict.calibration.from_probe import with_step_times
 from autotune.predict.cost.served_model import served_model
+from autotune.predict.models.load import load_model
 from autotune.predict.predictor import Predictor
 from autotune.probe.target import SequencesEnded, Token
 from autotune.probe.timing import BucketTimer
 from autotune.workload.fixed import fixed_workload
 from tests.standin.card import Card
+from tests.standin.launch import Launch
 from tests.standin.scheduler import Request
+from tests.support import LLAMA_8B
 
 _REQUEST_SECONDS = 0.002  # between the API server and the engine
 _RELEASE_SECONDS = 0.2
@@ -86,3 +91,10 @@ def probe_virtually(launch, model, seconds=180, plan=None, **noise):
 def calibration_of(timer, model):
     served = served_model(timer.plan.candidate, model)
     return Calibration(scope=served.scope, fits=with_step_times(served, {}, timer.times))
+
+
+def launch_of(name=LLAMA_8B, engine="plugin-0.26", env=None, staircase=1, **settings):
+    model = load_model(name)
+    sizes = {"max_model_len": 2048, "max_num_seqs": 8, "max_num_batched_tokens": 1024} | settings
+    stated = default_settings(engine, model=name, model_shape=model, **sizes)
+    return Launch(model, Candidate(settings=stated, env=env or {}), staircase)

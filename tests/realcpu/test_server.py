@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from collections import defaultdict
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
@@ -11,16 +12,24 @@ import pytest
 
 from autotune.core.candidate import Candidate
 from autotune.core.spec import BenchmarkSettings
+from autotune.core.step_times import IdleServer
 from autotune.core.traffic import Load, TrialLoad, Workload
+from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.settings import default_settings
 from autotune.measure.benchmarks.server import ready_server
 from autotune.measure.process.launch import Launch
+from autotune.predict.models.load import load_model
+from autotune.predict.predictor import Predictor
+from autotune.probe.http_target import HttpTarget
+from autotune.probe.timing import BucketTimer
 from autotune.verify.client import VerifyClient
 from autotune.verify.comparison import NEAR_TIE
 from autotune.verify.copying import check_copying
 from autotune.verify.tokens import Output
+from autotune.workload.fixed import fixed_workload
 from tests.measure.support import wait_for
 from tests.realcpu.conftest import ENGINE_ARGS, ENGINE_ENV
+from tests.support import autotune
 
 pytestmark = pytest.mark.slow
 VOCAB = 50257
@@ -80,6 +89,16 @@ def server_totals(server):
     return np.array([float(re.search(rf"^vllm:{name}\S* (\S+)", text, re.MULTILINE)[1]) for name in names])
 
 
+def clock(server, name):
+    """How many times the server has taken of this kind, and their sum."""
+    with build_opener(ProxyHandler({})).open(f"{server.url}/metrics") as page:
+        text = page.read().decode()
+    found = (
+        re.search(rf"^vllm:{name}_seconds_{part}\S* (\S+)", text, re.MULTILINE) for part in ("count", "sum")
+    )
+    return np.array([float(each[1]) for each in found])
+
+
 def over_the_servers_own(server, run):
     """A client's figures, each divided by what the server timed for the same requests."""
     before, figures = server_totals(server), run()
@@ -101,6 +120,53 @@ def test_the_load_client_agrees_with_vllm_bench_serve(vllm, server, tmp_path):
     ours = over_the_servers_own(server, lambda: own_figures(server))
     theirs = over_the_servers_own(server, lambda: upstream_figures(vllm, server, tmp_path / "bench.json"))
     assert ours == pytest.approx(theirs, rel=0.07)
+
+
+def test_a_probes_times_agree_with_the_servers_own(server):
+    """The machine's speed drifts, so each time is set against the server's for the same requests."""
+    candidate, model = (
+        server.engine.launch.candidate,
+        load_model(server.engine.launch.candidate.settings.model),
+    )
+    idle = IdleServer(server.url, server.headers, server.model, candidate, 64, server.count_answer)
+    own, gaps = defaultdict(list), []
+
+    class Compared(HttpTarget):
+        async def time_prompt(self, tokens):
+            before, seconds = clock(server, "time_to_first_token"), await super().time_prompt(tokens)
+            count, total = clock(server, "time_to_first_token") - before
+            own[tokens].append(total / count)
+            return seconds
+
+    target = Compared(idle, VOCAB, pooling=False)
+    timer = BucketTimer(Predictor(model, fixed_workload(1, 1, 1)), plan_buckets(candidate, 64), target)
+    server.run(target.within(timer.run(15), 15, patience=15))
+    timed = {each.shape: each.seconds for each in timer.times.shapes}
+    ratios = [timed[each.shape] / np.median(own[each.tokens]) for each in timer.fresh if each.shape in timed]
+
+    async def decode():
+        target = HttpTarget(idle, VOCAB, pooling=False)
+        await target.drop()
+        await target.start([16], 200)
+        for _ in range(7):
+            first, before = await target.next_token(), clock(server, "inter_token_latency")
+            for _ in range(12):
+                last = await target.next_token()
+            count, total = clock(server, "inter_token_latency") - before
+            gaps.append((last.seconds - first.seconds) / (last.written - first.written) / (total / count))
+        await target.drop()
+
+    server.run(decode())
+    print(f"probe over server: prompts {np.round(ratios, 3)}, decodes {np.round(gaps, 3)}")
+    assert timer.times.source == "cpu" and {each.phase for each in timer.times.shapes} == {"prompt", "decode"}
+    assert [np.median(ratios), np.median(gaps)] == pytest.approx([1, 1], rel=0.1)
+
+
+def test_the_probe_command_sees_that_the_server_is_on_no_gaudi(server, tmp_path):
+    sizes = ("--max-num-seqs", 4, "--max-num-batched-tokens", 512, "--time-limit", "6s")
+    ran = autotune("probe", "--server", server.url, *sizes, "--output", tmp_path / "cpu.json", "--json")
+    assert (ran.code, ran.json["source"]) == (0, "cpu"), ran.stderr
+    assert not json.loads((tmp_path / "cpu.json").read_text())["fits"]
 
 
 def test_a_small_real_model_is_coherent_with_room_to_spare(server):

@@ -7,7 +7,7 @@ from autotune.core.units import format_seconds
 from autotune.probe.run import ProbeOutcome
 
 
-def probe_document(outcome: ProbeOutcome) -> dict[str, Any]:
+def probe_document(outcome: ProbeOutcome, earlier_notes: list[str]) -> dict[str, Any]:
     times, error = outcome.times, outcome.error
     return {
         **times.model_dump(mode="json"),
@@ -15,7 +15,7 @@ def probe_document(outcome: ProbeOutcome) -> dict[str, Any]:
         "elapsed_seconds": outcome.seconds,
         "output": str(outcome.output),
         "coherence": outcome.coherence,
-        "notes": outcome.notes,
+        "notes": [*earlier_notes, *outcome.notes],
         **({"error": error.cause, "fix": error.fix} if error else {}),
     }
 
