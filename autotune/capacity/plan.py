@@ -1,23 +1,23 @@
 """A capacity plan for a study's baseline and picks."""
 
-import itertools
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import cast
 
+from autotune.capacity.comparisons import PRECISIONS, comparisons
 from autotune.capacity.planner import Planner
-from autotune.capacity.rate_search import round_up
-from autotune.core.candidate import Candidate, Device
+from autotune.capacity.spares import spares_notes
 from autotune.core.capacity import CapacityPlan, ReplicaCapacity, Targets
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
 from autotune.core.outcome import ConfigSummary
 from autotune.core.traffic import Workload
+from autotune.inputs.targets import require_positive
 from autotune.predict.calibration.calibrate import Calibration, calibration_from_files
 from autotune.predict.predictor import Predictor
+from autotune.search.rate.rate_search import round_up
+from autotune.search.rate.sustained import SustainedRates
 from autotune.study.store import load_study_workload, read_calibration
 from autotune.study.study import Study
 
@@ -28,8 +28,7 @@ DEFAULT_RATE = 10.0  # for a workload without times; the report's reader can cha
 DEFAULT_TARGETS = Targets(ttft_p99_ms=2000, tpot_p99_ms=100)  # a chat that keeps up with its reader
 _MOST_THREADS = 4  # each holds a replay in memory, and a study has at most five configs
 _HEADROOM = 2  # a default target is at least this many times an idle replica's latency
-# Tokens in one replay: about 60,000 chat requests, and 4,000 for the plan that every sweep stores.
-_EFFORT, _QUICK_EFFORT = 150e6, 10e6
+_QUICK_EFFORT = 10e6  # tokens in one replay: about 4,000 chat requests
 
 
 def plan_capacity(
@@ -40,22 +39,34 @@ def plan_capacity(
     pick: str | None = None,
     devices: Sequence[str] = (),
     tensor_parallel_sizes: Sequence[int] = (),
+    precisions: Sequence[str] = (),
     card_price: float | Mapping[str, float] | None = None,
     calibrate: Sequence[str | Path] = (),
 ) -> CapacityPlan:
-    """`pick` (default: recommended) is also planned on every given device and tensor-parallel size.
+    """`pick` (default: recommended) is also planned on every given device, size and precision.
 
     `card_price` is per card and hour, for all devices or by device. The files in `calibrate` refine
-    the study's own calibration.
+    the study's own calibration. With no `targets`, the study's hold.
     """
-    targets = targets or Targets()
+    targets = targets if targets and targets != Targets() else study.spec.targets
     prices = card_price if isinstance(card_price, Mapping) else dict.fromkeys(DEVICES, card_price)
     _validate(request_rate, targets, devices, tensor_parallel_sizes, prices)
+    for precision in set(precisions) - set(PRECISIONS):
+        raise InputError(f"{precision!r} is not a precision to plan for.", f"Use {' or '.join(PRECISIONS)}.")
     headline = pick or _default_pick(study)
-    variants = list(_variants(headline, study.config(headline).candidate, devices, tensor_parallel_sizes))
+    variants = list(
+        comparisons(
+            headline,
+            study.config(headline).candidate,
+            study.spec.model,
+            devices,
+            tensor_parallel_sizes,
+            precisions,
+        )
+    )
     workload = load_study_workload(study.path)
     calibration, learnt = _calibration(study, workload, calibrate)
-    planner = Planner(study.spec, workload, calibration, _EFFORT)
+    planner = Planner(SustainedRates(study.spec, workload, calibration))
     plan = _plan(study, planner, headline, request_rate, targets)
     compared = [
         planner.capacity(name, candidate, None, request_rate, targets).but(compared=True)
@@ -64,24 +75,37 @@ def plan_capacity(
     rows = tuple(row.but(card_price=prices.get(row.device)) for row in (*plan.configs, *compared))
     text = f"The comparisons keep the buckets of {headline}. A sweep on that set-up may find better ones."
     note = Message("comparisons_keep_buckets", text, pick=headline)
-    return plan.but(configs=rows, notes=(*learnt, *plan.notes, *([note] if compared else [])))
+    notes = [note] if compared else []
+    if len({row.precision for row in rows}) > 1:
+        text = "FP8 needs scales calibrated on that device, and can change the answers: check their quality."
+        notes.append(Message("fp8_needs_scales", text))
+    return plan.but(configs=rows, notes=(*learnt, *plan.notes, *notes))
 
 
 def default_capacity(
-    study: Study, workload: Workload | None = None, predictor: Predictor | None = None
+    study: Study,
+    workload: Workload | None = None,
+    predictor: Predictor | None = None,
+    rates: SustainedRates | None = None,
 ) -> CapacityPlan:
-    """A quick plan for the workload's own rate, and for targets that the recommended pick can meet."""
+    """A plan for the workload's own rate, and for the study's targets, whose searches `rates` holds.
+
+    A study without targets gets a quick plan, for some that its recommended pick can meet.
+    """
     headline, spec = _default_pick(study), study.spec
     workload = workload or load_study_workload(study.path)
     calibration = predictor.calibration if predictor else _calibration(study, workload)[0]
-    planner = Planner(spec, workload, calibration, _QUICK_EFFORT)
-    search = planner.search(study.config(headline).candidate)
+    stated = spec.load.value if spec.load.kind in ("rate", "trace") else None
+    rate = stated or round_up(spec.workload.requests_per_second or DEFAULT_RATE, digits=2)
+    if spec.has_targets:
+        planner = Planner(rates or SustainedRates(spec, workload, calibration))
+        return _plan(study, planner, headline, min(rate, MAX_RATE), spec.targets)
+    planner = Planner(SustainedRates(spec, workload, calibration, _QUICK_EFFORT))
+    search = planner.rates.search(study.config(headline).candidate)
     loosened = {
         name: max(usual, round_up(_HEADROOM * idle, digits=1)) if idle else usual
         for (name, usual), idle in zip(DEFAULT_TARGETS, search.unloaded() if search else (0, 0), strict=True)
     }
-    stated = spec.load.value if spec.load.kind in ("rate", "trace") else None
-    rate = stated or round_up(spec.workload.requests_per_second or DEFAULT_RATE, digits=2)
     plan = _plan(study, planner, headline, min(rate, MAX_RATE), Targets(**loosened))
     note = "The latency targets are defaults. `autotune plan --save` stores a plan for your own."
     return plan.but(notes=(Message("default_targets", note), *plan.notes))
@@ -106,8 +130,12 @@ def _plan(
         targets=targets,
         headline=headline,
         configs=rows,
-        requests_replayed=len(planner.replayed[0]),
-        notes=(*_notes(targets, rows, configs, planner.workload), *planner.notes),
+        requests_replayed=len(planner.rates.replayed[0]),
+        notes=(
+            *_notes(targets, rows, configs, planner.workload),
+            *spares_notes(rows, request_rate),
+            *planner.rates.notes,
+        ),
     )
 
 
@@ -159,19 +187,6 @@ def _calibration(
     return calibration_from_files(files, predictor, baseline)
 
 
-def _variants(
-    name: str, candidate: Candidate, devices: Sequence[str], sizes: Sequence[int]
-) -> Iterator[tuple[str, Candidate]]:
-    own = candidate.settings.device, candidate.settings.tensor_parallel_size
-    for device, size in dict.fromkeys(itertools.product(devices or own[:1], sizes or own[1:])):
-        if (device, size) != own:
-            # A cache size that was pinned or read from a log holds for the study's own set-up only.
-            settings = candidate.settings.but(
-                device=cast(Device, device), tensor_parallel_size=size, kv_blocks=None
-            )
-            yield f"{name} on {size} x {device}", candidate.but(settings=settings)
-
-
 def _validate(
     request_rate: float,
     targets: Targets,
@@ -183,9 +198,7 @@ def _validate(
         raise InputError(
             f"--request-rate is {request_rate:g}.", f"Give a rate above 0, up to {MAX_RATE:,.0f}."
         )
-    for flag, limit in (("--ttft-p99", targets.ttft_p99_ms), ("--tpot-p99", targets.tpot_p99_ms)):
-        if limit is not None and not 0 < limit < math.inf:
-            raise InputError(f"{flag} is {limit:g} ms.", "Give a time above 0, such as 50ms or 2s.")
+    require_positive(targets)
     for device in (*devices, *prices):
         if device not in DEVICES:
             raise InputError(f"{device!r} is not a device to plan for.", f"Use {' or '.join(DEVICES)}.")

@@ -41,6 +41,9 @@ def plan(
             help="Cards per replica to compare, such as 1,2,4.",
         ),
     ] = None,
+    precision: Annotated[
+        list[str] | None, typer.Option(metavar="LIST", help="Precisions to compare: bf16,fp8.")
+    ] = None,
     calibrate: Annotated[
         list[str] | None, typer.Option(metavar="LOG", help="A log or benchmark result to learn from.")
     ] = None,
@@ -50,7 +53,8 @@ def plan(
     as_json: JsonFlag = False,
 ) -> None:
     """Plan the replicas, cards and cost that a request rate needs within latency targets."""
-    from autotune.cli.plan_options import parse_devices, parse_prices, parse_sizes, parse_targets
+    from autotune.cli.plan_options import parse_names, parse_prices, parse_sizes
+    from autotune.inputs.targets import parse_targets
     from autotune.study.store import save_capacity
     from autotune.sweep.rebuild import open_study
 
@@ -74,7 +78,8 @@ def plan(
         request_rate,
         targets,
         pick=pick,
-        devices=parse_devices(device),
+        devices=parse_names(device),
+        precisions=parse_names(precision),
         tensor_parallel_sizes=compared,
         card_price=prices,
         calibrate=calibrate or (),

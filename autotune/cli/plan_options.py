@@ -1,19 +1,9 @@
 """The values of `autotune plan`'s options, as people write them."""
 
-from autotune.core.capacity import Targets
 from autotune.core.errors import InputError
-from autotune.core.units import parse_seconds
-
-_LONGEST_BARE_SECONDS = {"--ttft-p99": 60, "--tpot-p99": 1}
 
 
-def parse_targets(ttft: str | None, tpot: str | None) -> Targets:
-    return Targets(
-        ttft_p99_ms=_milliseconds(ttft, "--ttft-p99"), tpot_p99_ms=_milliseconds(tpot, "--tpot-p99")
-    )
-
-
-def parse_devices(values: list[str] | None) -> list[str]:
+def parse_names(values: list[str] | None) -> list[str]:
     return [item.lower() for item in _items(values)]
 
 
@@ -44,13 +34,3 @@ def parse_prices(values: list[str] | None) -> float | dict[str, float] | None:
 
 def _items(values: list[str] | None) -> list[str]:
     return [item.strip() for value in values or [] for item in value.split(",") if item.strip()]
-
-
-def _milliseconds(text: str | None, flag: str) -> float | None:
-    if text is None:
-        return None
-    seconds = parse_seconds(text, flag)
-    # A bare 50 is far more likely to mean milliseconds, and as seconds it would plan too small a fleet.
-    if not text.strip()[-1].isalpha() and seconds > _LONGEST_BARE_SECONDS[flag]:
-        raise InputError(f"{flag} {text} has no unit.", f"Write {seconds:g}ms or {seconds:g}s.")
-    return round(seconds * 1000, 9)

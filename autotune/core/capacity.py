@@ -50,7 +50,8 @@ class ReplicaCapacity(Record):
     name: str  # "baseline" or a pick's name
     device: Device
     cards_per_replica: int
-    compared: bool = False  # on another device or tensor-parallel size than the study's
+    precision: str | None = None  # of the weights, such as bf16 or fp8
+    compared: bool = False  # on another device, tensor-parallel size or precision than the study's
     requests_per_second: float | None = None  # the highest within the targets; None: see `problem`
     requests_per_second_low: float | None = None
     requests_per_second_high: float | None = None

@@ -6,6 +6,7 @@ from autotune.core.candidate import Bucket
 from autotune.core.messages.finding import Finding
 from autotune.core.messages.message import Message
 from autotune.core.record import Record
+from autotune.core.step_times import StepTimes
 from autotune.core.traffic import Load
 
 Source = Literal["predicted", "measured", "cpu"]
@@ -105,6 +106,7 @@ class Result(Record):
     bucket_lists: BucketLists | None = None
     warmup_marks: tuple[WarmupMark, ...] = ()  # of one process; a calibration learns bucket prices from them
     loads: tuple[LoadPoint, ...] = ()  # the study's own load first
+    step_times: StepTimes | None = None  # if this start was probed
     stressed: bool = False  # the largest buckets ran with the cache full
     sources: dict[str, Source] = {}  # figures whose source is not `source`
     intervals: dict[str, Interval] = {}  # by the figure's name

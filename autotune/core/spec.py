@@ -67,6 +67,7 @@ class Spec(Record):
     targets: Targets = Targets()  # with any, the objective is the request rate that keeps them
     secret_names: tuple[str, ...] = ()  # the baseline's, whose values are never stored
     left_out: dict[str, str] = {}  # what its source stated and the baseline does not carry: name -> reason
+    open_arguments: dict[str, str] = {}  # of `left_out`, the flags that just take a variable: its name
     probe_seconds: float | None = None  # the start that the deployment's probe allows today
     deployment_path: str | None = None  # the file that the baseline was read from; "-" is stdin
     deployment_server: str | None = None  # its name there, as --select takes it

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from autotune.core.candidate import Candidate
 from autotune.core.result import Result
+from autotune.core.step_times import Prober
 from autotune.core.traffic import TrialLoad
 
 
@@ -21,6 +22,8 @@ class TrialJob:
     expected_kv_blocks: int
     stress: bool = False  # also run the largest buckets with the cache full
     max_attempts: int = 3  # engine starts that it may use: a stress run and a warm restart may each take one
+    probe: Prober | None = None  # also time its buckets
+    rate_load: TrialLoad | None = None  # sent last: the rate at which it should keep the latency targets
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from autotune.core.candidate import PHASES, Candidate
 from autotune.core.messages.message import Message
 from autotune.core.outcome import ConfigSummary, Outcome, Screened, ShapeCount
 from autotune.core.spec import Spec
-from autotune.core.traffic import PhaseShapes
+from autotune.core.traffic import Floats, PhaseShapes
 from autotune.engine.faults.avoid import avoid_faults
 from autotune.engine.layout import is_pooling
 from autotune.search.picks.selection import reference_baseline
+from autotune.search.rate.table import full_queue_speeds
 from autotune.search.screening.histogram import phase_shapes, thinned
 from autotune.search.screening.knobs import knobs
 from autotune.search.screening.phases import undominated
@@ -22,6 +23,7 @@ from autotune.search.trials.history import TrialHistory
 from autotune.sweep.analysis import StudyAnalysis
 from autotune.sweep.configs import ConfigSummarizer
 from autotune.sweep.headline import headline
+from autotune.sweep.targets import RateSummarizer, target_notes
 
 _MOST_SHAPES = 2000  # these three keep a study small, and its report under 2 MB
 _MOST_ON_FRONT, _MOST_BEHIND = 200, 300
@@ -30,7 +32,11 @@ _MOST_ON_FRONT, _MOST_BEHIND = 200, 300
 def conclude(analysis: StudyAnalysis, notes: Sequence[Message] = (), *, finished: bool = True) -> Outcome:
     """An unfinished outcome is quick to make: it has the picks so far, and nothing of the screening."""
     spec, evaluator, history = analysis.spec, analysis.evaluator, analysis.history
-    summarize = ConfigSummarizer(evaluator, analysis.variant).summary
+    configs, rates = ConfigSummarizer(evaluator, analysis.variant), RateSummarizer(evaluator)
+
+    def summarize(name: str, candidate: Candidate) -> ConfigSummary:
+        return rates.at_rate(configs.summary(name, candidate))
+
     baseline = summarize("baseline", spec.baseline).but(gain=None)
     picks = {name: summarize(name, pick.candidate) for name, pick in analysis.picked.picks.items()}
     outcome = Outcome(
@@ -42,7 +48,12 @@ def conclude(analysis: StudyAnalysis, notes: Sequence[Message] = (), *, finished
         others=tuple(summarize(*each) for each in _others(spec, history, picks)),
         step_times=known.step_times if (known := analysis.predictor.calibration) else None,
         noise=history.noise.deviation if history.noise else None,
-        notes=(*notes, *analysis.picked.notes, *_notes(analysis, picks)),
+        notes=(
+            *notes,
+            *target_notes(baseline, list(picks.values())),
+            *analysis.picked.notes,
+            *_notes(analysis, picks),
+        ),
     )
     if spec.unmodelled or not evaluator.baseline.predicted.ok:
         return outcome
@@ -66,6 +77,9 @@ def _notes(analysis: StudyAnalysis, picks: dict[str, ConfigSummary]) -> Iterator
     yield from thin_evidence(spec, analysis.predictor.workload)
     if picks and reference_baseline(analysis.evaluator) is None:
         why = "fails, or is predicted to" if baseline.fails else "breaks a budget"
+        why = (
+            why if baseline.fails or analysis.evaluator.keeps_targets(spec.baseline) else "misses the targets"
+        )
         text = f"The baseline {why}, so the rules that are relative to it were dropped."
         yield Message("baseline_no_reference", text, fails=baseline.fails)
     if picks and "ranges" not in picks:
@@ -125,18 +139,28 @@ def _with_screening(analysis: StudyAnalysis, outcome: Outcome) -> Outcome:
     arriving = paced and replay.point.requests_per_second
     offered = spec.load.value or spec.workload.requests_per_second or 0
     ceiling = unstalled * max(1.0, offered / arriving) if arriving else np.inf
+    speeds, rates = table.throughput, None
+    if spec.has_targets:
+        speeds = full_queue_speeds(analysis.step_table, analysis.predictor, analysis.variant)
+        usual = outcome.baseline.result.requests_per_second
+        rates = usual * table.throughput if usual else None
     return outcome.but(
-        screened=tuple(_screened(table, spec.seed, np.minimum(unstalled * table.throughput, ceiling))),
+        screened=tuple(_screened(table, spec.seed, np.minimum(unstalled * speeds, ceiling), rates)),
         screened_count=len(table),
-        knobs=knobs(table, analysis.variant.plan) if len(table) else (),
+        knobs=knobs(
+            table, analysis.variant.plan, {name: pick.candidate for name, pick in outcome.picks.items()}
+        )
+        if len(table)
+        else (),
         zero_padding_tokens_per_second=min(unstalled / (1 - replay.padding_share), ceiling),
     )
 
 
-def _screened(table: ScreenedTable, seed: int, speeds: np.ndarray) -> Iterator[Screened]:
+def _screened(table: ScreenedTable, seed: int, speeds: Floats, rates: Floats | None) -> Iterator[Screened]:
     draw = np.random.default_rng(seed)
     fitting, on_front = np.flatnonzero(table.fits), np.zeros(len(table), dtype=bool)
-    loss = -np.round(np.log(speeds[fitting]), 4)  # so that a gain below 0.01% earns no place on the front
+    objective = speeds if rates is None else rates
+    loss = -np.round(np.log(objective[fitting]), 4)  # so that a gain below 0.01% earns no place on the front
     for cost in (table.warmup_seconds, table.graph_memory_gib):
         on_front[fitting[undominated(np.column_stack([cost[fitting], loss]))]] = True
     for rows, most in ((np.flatnonzero(on_front), _MOST_ON_FRONT), (np.flatnonzero(~on_front), _MOST_BEHIND)):
@@ -152,6 +176,7 @@ def _screened(table: ScreenedTable, seed: int, speeds: np.ndarray) -> Iterator[S
                 ),
                 buckets=int(table.buckets[row]),
                 output_tokens_per_second=float(speeds[row]),
+                requests_per_second=None if rates is None else float(rates[row]),
                 warmup_seconds=float(table.warmup_seconds[row]),
                 graph_memory_gib=float(table.graph_memory_gib[row]),
                 fits_memory=bool(table.fits[row]),

@@ -37,7 +37,7 @@ def plan_starts(request: SweepRequest) -> DryRun:
     plan = DryRun(mode=spec.mode, cards_per_start=cards)
     if spec.mode == "predict":
         return plan
-    analysis = Screener(spec, request.predictor(), request.trial_loads).analyze(
+    analysis = Screener(spec, request.predictor(), request.trial_loads, workload=request.workload).analyze(
         store.load_trials(request.folder)
     )
     if not analysis.wanted.picks:
@@ -63,7 +63,8 @@ def plan_starts(request: SweepRequest) -> DryRun:
         high += seconds * (span.high / ready if span else 1)
     return plan.but(
         starts=tuple(starts),
-        loads=tuple(f"{len(each.workload):,} requests, {each.load}" for each in request.trial_loads),
+        loads=tuple(f"{len(each.workload):,} requests, {each.load}" for each in request.trial_loads)
+        + (f"the rate at which it should keep {spec.targets}",) * spec.has_targets,
         card_seconds=cards * sum(start.seconds for start in starts),
         card_seconds_low=cards * low,
         card_seconds_high=cards * high,

@@ -15,6 +15,7 @@ def _modelled_seconds(evaluator: Evaluator, predicted: Result) -> float:
         float(trial_load.workload.output_tokens.sum()) / point.output_tokens_per_second
         for trial_load, point in zip(trial_loads, predicted.loads, strict=False)
     )
+    loads += launcher.load_seconds * evaluator.spec.has_targets  # at the rate that should keep them
     restart = predicted.warm_restart_seconds if launcher.warm_restart else None
     return (predicted.startup_seconds or 0) + passes * loads + (restart or 0)
 

@@ -53,6 +53,12 @@ def nothing_fits(analysis: StudyAnalysis) -> InputError:
         return _over_budget(np.array(spec.budgets.limits), figures)
     if unsafe := evaluator.evaluate(_barest(evaluator, unbucketed(spec.baseline))).unsafe:
         return InputError(f"No config is safe with these settings. {unsafe[0].message}", unsafe[0].fix)
+    if spec.has_targets and (nearest := evaluator.rates.nearest_targets()) not in (None, spec.targets):
+        return InputError(
+            f"No config keeps {spec.targets}, even on a nearly idle replica. "
+            f"The nearest possible: {nearest} (predicted).",
+            "Loosen the targets, or use more cards (--tensor-parallel-size) or FP8.",
+        )
     if len(table):
         return InputError(
             "Every config within the budgets has failed, is unsafe, or is predicted not to fit in memory.",

@@ -33,7 +33,9 @@ def _rebuild_outcome(folder: Path) -> None:
     from autotune.sweep.trial_loop import TrialLoop
 
     request, progress = make_request(None, Options(study=str(folder))), Progress()
-    screener = Screener(request.spec, request.predictor(), request.trial_loads, progress.working)
+    screener = Screener(
+        request.spec, request.predictor(), request.trial_loads, progress.working, workload=request.workload
+    )
     if request.spec.mode == "predict":
         outcome = conclude(screener.analyze())
     else:

@@ -44,7 +44,13 @@ def run_sweep(request: SweepRequest, progress: Progress) -> SweepResult:
             progress.note(f"Resuming the study {request.folder}.")
         elif request.spec.mode == "measure" and not request.ray:
             open_pool(request.spec.baseline, request.spec.launcher)  # without a card, fail at once
-        screener = Screener(request.spec, request.predictor(), request.trial_loads, progress.working)
+        screener = Screener(
+            request.spec,
+            request.predictor(),
+            request.trial_loads,
+            progress.working,
+            workload=request.workload,
+        )
         run = _Run(request, progress, earlier)
         return run.measure(screener) if request.spec.mode == "measure" else run.predict(screener.analyze())
 
@@ -194,6 +200,7 @@ class _Run:
         ):
             return study
         self.progress.working("planning capacity")
-        capacity = default_capacity(study, self.request.workload, analysis.predictor)
+        rates = analysis.evaluator.rates if study.spec.has_targets else None
+        capacity = default_capacity(study, self.request.workload, analysis.predictor, rates)
         store.save_capacity(study.path, capacity)
         return replace(study, capacity=capacity)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from autotune.core.candidate import Candidate, Strategy
+from autotune.core.capacity import Targets
 from autotune.core.errors import InputError
 from autotune.core.outcome import PICK_NAMES
 from autotune.core.secrets import redact
@@ -20,6 +21,7 @@ from autotune.engine.variables import RANGE_VARIABLE, range_variable
 from autotune.inputs.as_started import DEFAULTED
 from autotune.inputs.options import Options
 from autotune.inputs.resolve import Setup, benchmark_settings
+from autotune.inputs.targets import parse_targets
 from autotune.inputs.unresolved import left_out
 from autotune.measure.host.cards import list_cards
 from autotune.workload.summary import summarize
@@ -61,9 +63,11 @@ def build_spec(mode: Mode, setup: Setup, options: Options) -> Spec:
         seed=options.seed or 0,
         unmodelled=setup.unmodelled,
         max_slowdown=_max_slowdown(options.max_slowdown),
+        targets=_targets(setup, options),
         secret_names=inputs.secret_names,
         left_out={name: redact(why) for name, why in left_out(inputs).items()},
         guessed=setup.guessed,
+        open_arguments=inputs.open_arguments,
         probe_seconds=inputs.probe_seconds,
         deployment_path=path if path in (None, "-") else str(Path(path or "").expanduser().absolute()),
         deployment_server=inputs.server and redact(inputs.server),
@@ -81,6 +85,30 @@ def _max_slowdown(text: str | None) -> float:
     if share > 1:
         raise InputError(f"--max-slowdown {text} is not a share.", "Write it like 10% or 0.1, up to 100%.")
     return share
+
+
+def _targets(setup: Setup, options: Options) -> Targets:
+    targets = parse_targets(options.ttft_p99, options.tpot_p99)
+    if targets == Targets():
+        return targets
+    if setup.load.kind != "full":
+        raise InputError(
+            f"With latency targets the sweep finds the rate itself, and a load was given too ({setup.load}).",
+            "Leave out --request-rate, --concurrency and --trace-times. A fleet's rate is for `plan`.",
+        )
+    if (options.benchmark or "").lower() == "latency" or options.benchmark_script:
+        raise InputError(
+            "The latency benchmark times one batch, and cannot check latency targets.",
+            "Leave out --benchmark and --benchmark-script, or the targets.",
+        )
+    if setup.unmodelled:
+        raise InputError(
+            f"Latency targets need predictions, which do not model {', '.join(setup.unmodelled)}.",
+            "Leave out the targets, and give the --request-rate of one replica.",
+        )
+    if is_pooling(setup.candidate.settings) and targets.tpot_p99_ms:
+        raise InputError("A pooling model has no time per output token.", "Give --ttft-p99 alone.")
+    return targets
 
 
 def duration(text: str | None, flag: str) -> float | None:
@@ -108,6 +136,7 @@ def _budgets(options: Options) -> Budgets:
 
 def _benchmark(setup: Setup, options: Options) -> BenchmarkSettings:
     one_batch = is_one_batch(setup.workload, setup.load) and not is_pooling(setup.candidate.settings)
+    one_batch &= not (options.ttft_p99 or options.tpot_p99)
     benchmark = options.benchmark or ("latency" if one_batch or options.benchmark_script else "serve")
     if benchmark.lower() not in get_args(Benchmark):
         raise InputError(f"--benchmark {benchmark} is unknown.", "Use latency or serve.")
@@ -131,6 +160,7 @@ def _space(options: Options, release: Release) -> Space:
         max_num_batched_tokens=_listed(options.max_num_batched_tokens, "--max-num-batched-tokens"),
         prompt_batch_size=_listed(options.prompt_batch_size, "--prompt-batch-size"),
         contiguous_pa=tuple(dict.fromkeys(options.contiguous_pa)),
+        tune_settings=bool(options.tune_settings),
     )
     settings = 1
     for values in (space.max_num_seqs, space.max_num_batched_tokens, space.prompt_batch_size):

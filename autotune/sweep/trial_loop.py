@@ -6,12 +6,16 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
+from functools import partial
 
 from autotune.core.errors import RunError
 from autotune.core.outcome import Trial
 from autotune.core.result import Result
+from autotune.core.step_times import Prober
 from autotune.core.trial_job import TrialJob, TrialRun, TrialRunner
 from autotune.core.units import format_seconds
+from autotune.probe.in_trial import probe_trial
+from autotune.search.rate.trials import confirming_load
 from autotune.search.trials.history import HOST_FAULTS
 from autotune.search.trials.proposals import TrialProposal
 from autotune.study.store import trial_folder
@@ -106,9 +110,28 @@ class TrialLoop:
         taken = [trial.number for trial in self.trials] + [each.job.number for each in self._running.values()]
         number = 0 if proposal.purpose == "baseline" and 0 not in taken else max(taken, default=0) + 1
         folder = trial_folder(self.request.folder, number)
-        return TrialJob(
-            number, proposal.candidate, folder, predicted.kv_blocks or 0, proposal.stress, attempts
+        evaluator = self.analysis.evaluator
+        rate_load = (
+            confirming_load(evaluator.rates, proposal.candidate) if evaluator.spec.has_targets else None
         )
+        return TrialJob(
+            number,
+            proposal.candidate,
+            folder,
+            predicted.kv_blocks or 0,
+            proposal.stress,
+            attempts,
+            self._probe(),
+            rate_load,
+        )
+
+    def _probe(self) -> Prober | None:
+        """For the first start that works. A CPU's times would teach nothing."""
+        spec, known = self.request.spec, self.analysis.predictor.calibration
+        done = any(trial.result.ok for trial in self.trials) or (known and known.step_times)
+        if done or spec.source != "measured" or any(each.job.probe for each in self._running.values()):
+            return None
+        return partial(probe_trial, spec.model)
 
     def _show(self, chosen: _Running, slots: int) -> None:
         most = self.request.max_starts

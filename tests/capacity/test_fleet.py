@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.capacity.bursts import burst_factor
+from autotune.capacity.spares import spares_notes
 from autotune.core.capacity import Count, ReplicaCapacity, replicas_for
 
 
@@ -58,3 +59,14 @@ def test_a_fall_in_the_rate_needs_no_spares(ready_seconds):
 
 def test_bursts_are_unknown_without_times():
     assert [burst_factor(times, 60) for times in (None, np.zeros(100), np.arange(5.0))] == [None] * 3
+
+
+@pytest.mark.parametrize(("rise", "saves"), [(1.3, False), (1.05, True)])
+def test_the_plan_says_whether_a_quicker_start_saves_spares(rise, saves):
+    usual = ReplicaCapacity(
+        name="baseline", device="gaudi3", cards_per_replica=1, output_tokens_per_request=100
+    ).but(requests_per_second=10, ready_seconds=300, burst_factor=1.3)
+    quick = usual.but(name="fastest-start", requests_per_second=8, ready_seconds=100, burst_factor=rise)
+    [note] = spares_notes([usual, quick], 200)
+    assert note.fields["quicker_start_saves"] == saves
+    assert ("each of its replicas serves less" in note) != saves

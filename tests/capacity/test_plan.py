@@ -5,11 +5,11 @@ import math
 import pytest
 
 from autotune.capacity.plan import default_capacity, plan_capacity
-from autotune.capacity.traffic import planning_workloads
 from autotune.core.capacity import Targets
 from autotune.core.result import Result
 from autotune.core.traffic import Load
 from autotune.predict.predictor import Predictor
+from autotune.search.rate.traffic import planning_workloads
 from autotune.workload.fixed import fixed_workload
 from tests.capacity.studies import bursty, make_study
 from tests.replay.cases import chatty, workload_of
@@ -125,3 +125,12 @@ def test_the_default_plan_is_for_the_traces_own_rate_and_is_possible(study):
     assert plan.request_rate == pytest.approx(study.spec.workload.requests_per_second, rel=0.1)
     assert plan.main.fleet(plan.request_rate).expected.replicas == 1
     assert "targets are defaults" in plan.notes[0]
+
+
+def test_precisions_are_compared_as_devices_are(tmp_path):
+    study = make_study(tmp_path / "study", bursty(), with_pick=False)
+    plan = plan_capacity(study, 100, TARGETS, precisions=["bf16", "fp8"])
+    own, other = plan.configs
+    assert (own.precision, other.precision, other.name) == ("bf16", "fp8", "baseline on 1 x gaudi3 in fp8")
+    assert other.requests_per_second > own.requests_per_second
+    assert "fp8_needs_scales" in {note.code for note in plan.notes}

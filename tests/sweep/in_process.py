@@ -34,7 +34,8 @@ class Cards:
 
     def submit(self, job):
         self.jobs.append(job)
-        result = self.truth.result(job.candidate, self.trial_loads, self.noise, f"{self.seed} {job.number}")
+        loads = (*self.trial_loads, *filter(None, [job.rate_load]))
+        result = self.truth.result(job.candidate, loads, self.noise, f"{self.seed} {job.number}")
         result = self.alter(job, result.but(stressed=job.stress))
         future = Future()
         future.set_result(TrialRun(result, result.startup_seconds or 1.0, attempts=job.max_attempts))

@@ -44,6 +44,7 @@ def _figures(row: ReplicaCapacity, fleet: Fleet | None) -> dict[str, Any]:
         "nearest_targets": row.nearest_targets,
         "device": row.device,
         "cards_per_replica": row.cards_per_replica,
+        "precision": row.precision,
         "requests_per_second_per_replica": row.requests_per_second,
         "requests_per_second_per_replica_low": row.requests_per_second_low,
         "requests_per_second_per_replica_high": row.requests_per_second_high,

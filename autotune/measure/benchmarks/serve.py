@@ -7,6 +7,7 @@ from autotune.core.traffic import Load, TrialLoad
 from autotune.core.trial_job import TrialJob
 from autotune.engine.bucketing.plan import plan_buckets
 from autotune.measure.applied import compare_with_log
+from autotune.measure.benchmarks.probing import with_probe
 from autotune.measure.benchmarks.server import ready_server
 from autotune.measure.benchmarks.stress import stress_waves
 from autotune.measure.process.launch import Launch
@@ -14,7 +15,7 @@ from autotune.measure.results import measured_result
 
 
 def measure(launch: Launch, job: TrialJob, trial_loads: Sequence[TrialLoad], vocab: int, seed: int) -> Result:
-    candidate = launch.candidate
+    candidate, trial_loads = launch.candidate, [*trial_loads, *filter(None, [job.rate_load])]
     with ready_server(launch) as server:
         findings = compare_with_log(candidate, server.start(), job.expected_kv_blocks)
         points = []
@@ -23,6 +24,7 @@ def measure(launch: Launch, job: TrialJob, trial_loads: Sequence[TrialLoad], voc
             points.append(server.send(trial_load, vocab, seed))
         # Read before the stress, whose shapes are not the workload's.
         result = measured_result(candidate, server.start(), points, server.startup_seconds, findings)
+        result = with_probe(result, server, job)
         if job.stress:
             server.engine.activity = "largest buckets, cache full"
             for wave in stress_waves(plan_buckets(candidate, result.kv_blocks or job.expected_kv_blocks)):

@@ -10,7 +10,7 @@ from autotune.core.candidate import Candidate
 from autotune.core.messages.finding import Finding
 from autotune.core.result import Result
 from autotune.core.spec import Spec
-from autotune.core.traffic import TrialLoad
+from autotune.core.traffic import TrialLoad, Workload
 from autotune.engine.faults.avoid import likelier_faults
 from autotune.predict.predictor import Predictor
 from autotune.safety.verdict import SafetyChecker
@@ -18,12 +18,14 @@ from autotune.search.harm.forwards import time_ratio
 from autotune.search.harm.worst_case import HarmCheck
 from autotune.search.picks.light_load import LightLoads
 from autotune.search.picks.rules import NEARLY, SLOWEST, Objectives, SlowdownLimit
+from autotune.search.rate.sustained import SustainedRates
 from autotune.search.trials.history import TrialHistory, speeds
 from autotune.search.trials.significance import Noise
 
 _ASSUMED_NOISE = Noise(
     0.03, 30
 )  # until a config has run twice; high, so that luck seldom overrules the model
+_SLOWEST_BY_LUCK = 0.9  # of the baseline's speed: below it, starts count however noisy the host
 _LOOSER_BOUNDS = (0.1, 0.2, 0.3, 0.45)
 _UNTRIED_MARGIN = 0.003  # so that the next calibration does not undo a trial that only just met a rule
 
@@ -38,8 +40,15 @@ class Evaluation:
 
 class Evaluator:
     def __init__(
-        self, predictor: Predictor, spec: Spec, history: TrialHistory, trial_loads: Sequence[TrialLoad] = ()
+        self,
+        predictor: Predictor,
+        spec: Spec,
+        history: TrialHistory,
+        trial_loads: Sequence[TrialLoad] = (),
+        workload: Workload | None = None,
     ) -> None:
+        """`workload` is the whole one, where the predictor has a sample."""
+        self._workload = workload or predictor.workload
         self.predictor, self.spec, self.history, self.trial_loads = predictor, spec, history, trial_loads
         self.light, self.harm = LightLoads(predictor, spec), HarmCheck(predictor, spec)
         self._evaluations: dict[str, Evaluation] = {}
@@ -48,6 +57,13 @@ class Evaluator:
     @cached_property
     def baseline(self) -> Evaluation:
         return self.evaluate(self.spec.baseline)
+
+    @cached_property
+    def rates(self) -> SustainedRates:
+        return SustainedRates(self.spec, self._workload, self.predictor.calibration)
+
+    def keeps_targets(self, candidate: Candidate) -> bool:
+        return not self.spec.has_targets or self.rates.keeps_targets(candidate)
 
     def evaluate(self, candidate: Candidate) -> Evaluation:
         if (identity := candidate.id) not in self._evaluations:
@@ -154,7 +170,7 @@ class Evaluator:
 
         return Objectives(
             candidate=candidate,
-            throughput=(predicted.output_tokens_per_second or 0) * self._measured_over_predicted(candidate),
+            throughput=self._speed(candidate, predicted) * self._measured_over_predicted(candidate),
             warmup_seconds=figure("warmup_seconds"),
             graph_memory_gib=figure("graph_memory_gib"),
             buckets=int(figure("buckets")),
@@ -162,6 +178,12 @@ class Evaluator:
             margin=_UNTRIED_MARGIN if self.spec.mode == "measure" and seen is predicted else 0.0,
             misses=predicted.unwarmed_shapes or 0,
         )
+
+    def _speed(self, candidate: Candidate, predicted: Result) -> float:
+        if not self.spec.has_targets:
+            return predicted.output_tokens_per_second or 0
+        self.rates.remember(self.predictor, candidate, predicted)
+        return self.rates.score(candidate)
 
     def _measured_over_predicted(self, candidate: Candidate) -> float:
         """How far trials overrule the model. A few cannot resolve 1%, so within the noise they do not."""
@@ -176,7 +198,8 @@ class Evaluator:
             for each, trials in pairs
         )
         margin = 0.0 if self.spec.unmodelled else self._margin(*(len(trials) for _, trials in pairs))
-        return own / base if abs(math.log(own / base)) > margin else 1.0
+        ran = fmean(speeds(pairs[0][1])) / fmean(speeds(pairs[1][1]))
+        return own / base if abs(math.log(own / base)) > margin or ran < _SLOWEST_BY_LUCK else 1.0
 
     def _margin(self, starts: int, other_starts: int) -> float:
         return (self.history.noise or _ASSUMED_NOISE).margin(starts, other_starts)

@@ -1,13 +1,13 @@
 """The picks, from the table, the named configs and the trials so far."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from autotune.core.candidate import Candidate
 from autotune.core.messages.message import Message
-from autotune.engine.variables import graph_reserve_share, without_bucketing
+from autotune.engine.variables import graph_reserve_share, skips_warmup, with_warmup, without_bucketing
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.picks.rules import Objectives, choose
 from autotune.search.picks.shortlist import Shortlist
@@ -26,8 +26,11 @@ class Selection:
 
 
 def reference_baseline(evaluator: Evaluator) -> Objectives | None:
-    """The baseline, unless it fails or breaks a budget."""
-    own = evaluator.baseline.objectives
+    """The baseline, unless it fails, breaks a budget or cannot keep the targets."""
+    own, baseline = evaluator.baseline.objectives, evaluator.spec.baseline
+    if own and skips_warmup(baseline) and (warmed := evaluator.evaluate(with_warmup(baseline)).objectives):
+        own = replace(own, throughput=warmed.throughput)  # stalls pass, so a pick must keep its later speed
+    own = own if own and evaluator.keeps_targets(baseline) else None
     return own if own and not evaluator.baseline.fails and own.within(evaluator.spec.budgets) else None
 
 
@@ -59,7 +62,8 @@ def select(evaluator: Evaluator, table: ScreenedTable | None) -> Selection:
         files = table.where(lambda fronts: fronts.strategy == "file")
         shortlist.explore(rows & files, baseline)
         shortlist.explore(rows & ~files, baseline)
-    return Selection(*choose(list(admitted.values()), baseline, evaluator.limits))
+    eligible = [each for each in admitted.values() if evaluator.keeps_targets(each.candidate)]
+    return Selection(*choose(eligible, baseline, evaluator.limits))
 
 
 def open_rows(evaluator: Evaluator, table: ScreenedTable) -> Mask:

@@ -92,10 +92,12 @@ class RateSearch:
     def rate_at_speed(self, targets: Targets, speed: float) -> float | None:
         """On a card `speed` times as fast, the same steps run at a higher rate in less time."""
         stretched = Targets(**{name: limit and limit * speed for name, limit in targets})
-        good, bad = self._bracket(stretched, 3 * ROUGH_TOLERANCE)
+        good, bad = self._bracket(stretched, min(3 * ROUGH_TOLERANCE, max(TOLERANCE, abs(speed - 1))))
         return good and speed * (self._crossing(good, bad, stretched) if bad else good)
 
-    def estimate(self, targets: Targets, guess: float, slope: float = 1.0) -> float:
+    def estimate(
+        self, targets: Targets, guess: float, slope: float = 1.0, tolerance: float = ROUGH_TOLERANCE
+    ) -> float:
         """Nearly `highest_rate`, in one replay if the guess is good. `slope` is a guess at `self.slope`.
 
         Targets that are out of reach give less than `idle_rate`: the further, the less.
@@ -107,11 +109,10 @@ class RateSearch:
             if bad == self.idle_rate:
                 return bad * math.exp(-excess)
             if good and bad:
-                aim = self._crossing(good, bad, targets)
-            else:
-                step = min(max(-excess / slope * 2**turn, -_LONGEST_STEP), _LONGEST_STEP)
-                aim = min(max(rate * math.exp(step), self.idle_rate), self.saturation)
-            if abs(math.log(aim / rate)) < ROUGH_TOLERANCE and (good or aim > self.idle_rate):
+                return self._crossing(*self._narrowed(good, bad, targets, 4 * tolerance), targets)
+            step = min(max(-excess / slope * 2**turn, -_LONGEST_STEP), _LONGEST_STEP)
+            aim = min(max(rate * math.exp(step), self.idle_rate), self.saturation)
+            if abs(math.log(aim / rate)) < tolerance and (good or aim > self.idle_rate):
                 return aim
             rate = aim
         return rate

@@ -9,11 +9,14 @@ from autotune.core.spec import Spec
 from autotune.core.traffic import Workload
 from autotune.predict.calibration.calibrate import Calibration
 from autotune.predict.predictor import Predictor
-from autotune.search.rate.rate_search import RateSearch
+from autotune.search.rate.rate_search import ROUGH_TOLERANCE, RateSearch
 from autotune.search.rate.traffic import planning_workloads
 from autotune.workload.select import within_length
+from autotune.workload.stream import in_arrival_order
 
 EFFORT = 150e6  # tokens in one replay: about 60,000 chat requests
+_PART_EFFORT = 10e6
+_SCORE_TOLERANCE = 0.01
 _MOST_LEVERAGE = 5.0  # a latency that hardly rises with the rate is no guide
 
 
@@ -21,13 +24,24 @@ class SustainedRates:
     """Picks are often the same candidate, and then share their replays."""
 
     def __init__(
-        self, spec: Spec, workload: Workload, calibration: Calibration | None, effort: float = EFFORT
+        self,
+        spec: Spec,
+        workload: Workload,
+        calibration: Calibration | None,
+        effort: float = EFFORT,
+        tolerance: float = _SCORE_TOLERANCE,
     ) -> None:
         self.spec, self.workload = spec, within_length(workload, spec.baseline.settings.max_model_len)
-        self.replayed, self.notes = planning_workloads(self.workload, effort, spec.seed)
+        self.mixed = in_arrival_order(self.workload, spec.seed)
+        self.replayed, self.notes = planning_workloads(self.mixed, effort, spec.seed)
         self.predictor = Predictor(spec.model, self.replayed[0], calibration=calibration, seed=spec.seed)
+        self._tolerance = tolerance
         self._results: dict[str, Result] = {}
         self._searches: dict[str, RateSearch] = {}
+
+    def on(self, workload: Workload) -> "SustainedRates":
+        """For a part of the workload, whose rates are less sure anyway."""
+        return SustainedRates(self.spec, workload, self.predictor.calibration, _PART_EFFORT, ROUGH_TOLERANCE)
 
     def remember(self, predictor: Predictor, candidate: Candidate, predicted: Result) -> None:
         """Saves a replay, where another predictor has made the very same."""
@@ -60,11 +74,18 @@ class SustainedRates:
             return 0.0
         rate, saturation, slope = self._usual
         guess = rate * (search.saturation / saturation) ** min(self.leverage, 2)
-        return search.estimate(self.spec.targets, guess, slope)
+        return search.estimate(self.spec.targets, guess, slope, self._tolerance)
 
     def keeps_targets(self, candidate: Candidate) -> bool:
         search = self.search(candidate)
         return search is not None and self.score(candidate) >= search.idle_rate
+
+    def nearest_targets(self) -> Targets | None:
+        """The least loosening of the targets that a config which was asked about could keep."""
+        targets = self.spec.targets
+        searches = self._searches.values()
+        best = max(searches, key=lambda each: each.estimate(targets, 0) / each.idle_rate, default=None)
+        return best.nearest_targets(targets, digits=2) if best else None
 
     def rate_range(self, candidate: Candidate, targets: Targets, rate: float) -> tuple[float | None, float]:
         """Around `rate`, at both ends of the predicted speed. At the slow one there may be none."""

@@ -42,5 +42,7 @@ def _repeated(workload: Workload, laps: int) -> Workload:
         prompt_tokens=np.tile(workload.prompt_tokens, laps),
         output_tokens=np.tile(workload.output_tokens, laps),
         arrival_seconds=None,
+        rows=None,
+        parts=(),
         prefixes=prefixes,
     )
