@@ -6,7 +6,14 @@ import pytest
 from autotune.core.spec import Budgets
 from autotune.search.joint.optimize import joint_sampler
 from autotune.search.screening.screen import TrialFacts, joint_search
-from autotune.search.screening.settings import CONTIGUOUS, PROMPTS, RESERVE, SLOTS, TOKEN_BUDGET
+from autotune.search.screening.settings import (
+    CONTIGUOUS,
+    PROMPTS,
+    RESERVE,
+    SLOTS,
+    TOKEN_BUDGET,
+    changed_settings,
+)
 from benchmarks.optuna_vs_random import hypervolume
 from tests.search.support import BATCH
 from tests.sweep.in_process import request_for, screener_for
@@ -75,6 +82,15 @@ def test_the_flag_finds_more_slots_and_the_evaluator_accepts_them():
     assert best.candidate.settings.max_num_seqs > 2
     assert best.throughput > 1.5 * analysis.evaluator.baseline.objectives.throughput
     assert not analysis.evaluator.evaluate(best.candidate).unsafe
+
+
+def test_a_config_names_every_setting_that_it_changes():
+    space = search_for().settings
+    (said,) = changed_settings(space.own.plan, space.at({SLOTS: 4, CONTIGUOUS: True})[0].plan)
+    assert said.fields["changes"] == (
+        "--max-num-seqs from 2 to 4, VLLM_CONTIGUOUS_PA from off to on, prefix caching from on to off"
+    )
+    assert not changed_settings(space.own.plan, space.own.plan)
 
 
 def test_hypervolume_counts_an_overlap_once():

@@ -28,6 +28,22 @@ def settings_of(plan: BucketPlan) -> dict[str, float]:
     }
 
 
+def changed_settings(baseline: BucketPlan, plan: BucketPlan) -> tuple[Message, ...]:
+    """What a config asks of a deployment beyond its buckets."""
+    before, after = (settings_of(each) | {"prefix caching": each.prefix_caching} for each in (baseline, plan))
+    changes = ", ".join(
+        f"{name} from {_written(before[name])} to {_written(value)}"
+        for name, value in after.items()
+        if value != before[name]
+    )
+    text = f"Besides the buckets, it changes {changes}."
+    return (Message("settings_changed", text, changes=changes),) if changes else ()
+
+
+def _written(value: float) -> str:
+    return ("off", "on")[value] if isinstance(value, bool) else str(value)
+
+
 def with_settings(candidate: Candidate, values: Mapping[str, float]) -> Candidate:
     """Under the release's default strategy. A setting that `values` lacks stays as it is."""
     own = candidate.settings
