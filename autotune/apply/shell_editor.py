@@ -25,7 +25,7 @@ _LOOK_BACK = 4000  # characters; enough to get past a block of comments
 _CLOSED = re.compile(
     r"""<<-? *["']?(\w+)["']?.*?\n\t*\1\n|(?<!\S)#[^\n]*|\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL
 )
-_HEAD = re.compile(r"(?:#.*\n|set [-+].*\n|\n)*")
+_HEAD = re.compile(r"(?:#.*\n|set (?!.*(?:-\w*a|allexport))[-+].*\n|\n)*")
 
 
 def is_referenced(text: str, name: str) -> bool:
@@ -116,7 +116,7 @@ def line_above(text: str, at: int, line: str) -> str:
 
 
 def line_at_top(text: str, line: str) -> str:
-    """Below the opening comments and `set` lines, and above any `cd`."""
+    """Below the opening comments and `set` lines, and above any `cd` or `set -a`."""
     head = _HEAD.match(text)
     assert head is not None
     opening = head[0]

@@ -52,6 +52,7 @@ def containers_of(path):
         'export VLLM_DECODE_BS_BUCKET_MAX=32\nexec {serve} --max-num-seqs "$VLLM_DECODE_BS_BUCKET_MAX"',
         "export VLLM_SKIP_WARMUP=true\nA=1\nenv -i PATH=$PATH nice {serve}",
         "time {serve}",
+        "set -a\nVLLM_SKIP_WARMUP=true\nset +a\n{serve}",
         'export VLLM_SKIP_WARMUP=true\nCMD="{serve}"\neval "$CMD"',
         "bash -c 'VLLM_SKIP_WARMUP=true {serve}'",
         'export VLLM_SKIP_WARMUP=true\nbash -c "{serve}"',
@@ -205,3 +206,18 @@ def test_the_command_writes_only_when_told_to(saved, tmp_path):
     done = json.loads(autotune("apply", study, path, "--write", "--json").stdout)
     assert sorted(done["changed"]) == sorted(map(str, path.parent.iterdir())) and len(done["changed"]) == 2
     assert json.loads(autotune("apply", study, path, "--write", "--json").stdout)["changed"] == []
+
+
+def test_a_batch_job_names_its_bucket_file_in_full_as_it_runs_from_a_copy(saved):
+    path = saved("job.sh", f"#!/bin/bash\n#SBATCH --nodes=1\n{SERVE}\n")
+    edits = plan_edits(STUDY, "recommended", path)
+    edits.write()
+    assert path.read_text().splitlines()[1] == "#SBATCH --nodes=1"
+    assert f"={edits.changed[1]}\n" in path.read_text()
+    plan_edits(STUDY, "ranges", path).write()
+    assert "AUTOTUNE_BUCKETS" not in path.read_text()
+
+
+def test_no_bucket_file_is_left_to_the_environment_of_tmux(saved):
+    with pytest.raises(InputError, match="tmux server"):
+        plan_edits(STUDY, "recommended", saved("s.sh", f'tmux new -d "{SERVE}"\n'))

@@ -16,7 +16,9 @@ from autotune.presets.formats.container import BUCKET_PATH
 
 # The script's own folder, in sh and in bash, whether it is run or sourced.
 _FOLDER = '$(cd "$(dirname "${BASH_SOURCE:-$0}")" && pwd)'
-_LOCATOR = re.compile(rf'^(AUTOTUNE_BUCKETS_\w+)="{re.escape(_FOLDER)}/[\w.-]+"$', re.MULTILINE)
+_LOCATOR = re.compile(r"^(AUTOTUNE_BUCKETS_\w+)=.*\.txt[\"']?$", re.MULTILINE)
+_BATCH_JOB = re.compile(r"^#(?:SBATCH|PBS|BSUB)\b", re.MULTILINE)  # its scheduler runs a copy, elsewhere
+_TMUX = re.compile(r"^[^#\n]*\btmux\b", re.MULTILINE)
 _MOUNT = re.compile(rf"""(?:-v|--volume|--mount)[ =](?=\S*{re.escape(BUCKET_PATH)})\S+""")
 _EXEC = re.compile(r"\b(?:docker|podman|nerdctl) +(?:container +)?exec\b")
 _PROGRAM = re.compile(r"[\w./-]*\b(?:vllm +serve|python[\d.]* +-m +vllm)\b")
@@ -82,7 +84,12 @@ class ScriptEditor(Editor):
             self.set_variable(FROM_FILE, f'"${self._locate(content)}"')
             return
         # An inner shell would split a path that is pasted into its script, so it inherits the variable.
-        line = f'export {FROM_FILE}="{_FOLDER}/{self._beside(content)}"'
+        if _TMUX.search(self.draft.text):
+            raise UnsafeEditError(
+                "A tmux server that already runs would not hand the bucket file's path on.",
+                "Use --pick ranges, or move the command into a script of its own and apply the pick to that.",
+            )
+        line = f"export {FROM_FILE}={self._beside(content)}"
         self.draft.text = shell_editor.line_at_top(self.draft.text, line)
 
     def remove_bucket_file(self) -> None:
@@ -95,13 +102,17 @@ class ScriptEditor(Editor):
         """A variable with the bucket file's path, wherever the two files are moved together."""
         name, file = f"AUTOTUNE_BUCKETS_{digest(content).upper()}", self._beside(content)
         if f"{name}=" not in self.draft.text:
-            self.draft.text = shell_editor.line_at_top(self.draft.text, f'{name}="{_FOLDER}/{file}"')
+            self.draft.text = shell_editor.line_at_top(self.draft.text, f"{name}={file}")
         return name
 
     def _beside(self, content: str) -> str:
-        file = self.sibling(content).name
-        self.draft.note("bucket_file_beside", f"Keep {file} beside the script, wherever that runs.")
-        return file
+        """The bucket file's path, as a word for the shell."""
+        path = self.sibling(content)
+        if _BATCH_JOB.search(self.draft.text):
+            self.draft.note("bucket_file_beside", f"The job's nodes must be able to read {path}.")
+            return shlex.quote(str(path))
+        self.draft.note("bucket_file_beside", f"Keep {path.name} beside the script, wherever that runs.")
+        return f'"{_FOLDER}/{path.name}"'
 
     def allow_start(self, start: ColdStart) -> None:
         self.draft.note("start_time", f"Check that whatever waits for the server {start}")
