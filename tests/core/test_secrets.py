@@ -104,3 +104,16 @@ def test_a_secret_that_was_not_given_again_comes_from_the_shell_or_is_asked_for(
 
 def test_names_within_a_secret_are_not_read_again():
     assert redact("key=" * 2000) == "key=[redacted]"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        r'{"u": "redis:\/\/:PLANTED@h"}',
+        "Basic PLANTEDaGVsbG86d28=",
+        "https://hooks.slack.com/services/T0/B0/PLANTED0000000000",
+    ],
+)
+def test_an_escaped_url_a_basic_login_and_a_webhook_are_secrets(text):
+    assert "PLANTED" not in redact(text)
+    assert redact("Basic configuration") == "Basic configuration"

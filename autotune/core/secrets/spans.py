@@ -24,11 +24,14 @@ _WELL_KNOWN = re.compile(
     r"\b(?:hf_[A-Za-z0-9]{20,}|(?:sk-|glpat-|nvapi-|xox[abps]-|gh[opsu]_|github_pat_)[\w-]{20,}"
     r"|A[KS]IA[A-Z0-9]{16}\b|(?<!-)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|(?<=\bBearer )[\w.~+/=-]{6,}"
+    r"|(?<=\bBasic )(?=[A-Za-z]*[\d+/=]|\w+[a-z][A-Z]\w*[a-z][A-Z])[A-Za-z\d+/]{11,}=*"
+    r"|(?:(?<=hooks\.slack\.com/services/)|(?<=/api/webhooks/))[\w/-]{20,}"
     r"|(?<=PRIVATE KEY-----)[\w\s+/=\\]{20,}"
 )
 # A password may hold an unescaped @ or /. A port before a path, or a tag before a digest, is none.
+# Some JSON writers escape each slash.
 _USERINFO = re.compile(
-    r"""://([^\s/:@"']{0,200}:(?!\d{1,5}[/?,])[^\s"'@]{1,500}(?:@[^\s/?,"'@]{0,200})*|[^\s/:?@"']{1,500})"""
+    r""":\\?/\\?/([^\s/:@"']{0,200}:(?!\d{1,5}[/?,])[^\s"'@]{1,500}(?:@[^\s/?,"'@]{0,200})*|[^\s/:?@"']{1,500})"""
     r"@(?!sha256:)"
 )
 _NAMED = re.compile(
