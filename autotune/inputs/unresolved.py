@@ -24,7 +24,7 @@ def require_resolved(inputs: BaselineInputs) -> None:
     origin = inputs.origin(name)
     place = f"Line {origin.line} of {origin.path}" if origin.line else origin.path or "The deployment"
     waits = "; ".join(f"{what} open for {each}" for each, what in needed.items())
-    variables = re.findall(r"\$[({]?(\w+)\b(?! \.\.\.)", " ".join(needed.values()))
+    variables = re.findall(r"\$[({]?(\w+)\b(?! ?\.\.\.)", " ".join(needed.values()))
     ways = [" ".join(f"--env {each}=VALUE" for each in dict.fromkeys(variables) if not each.isdecimal())]
     if MORE_ARGUMENTS not in needed:
         ways.append(" ".join(map(_as_option, sorted(needed, key=lambda each: _as_option(each)[:3] == "-- "))))

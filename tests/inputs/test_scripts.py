@@ -30,6 +30,9 @@ SCRIPTS = [
     f'P=x/n48.txt; B=${{P##*/n}}; {STEP}=8; export {STEP}\necho "{SERVE} 1"\n{SERVE} '
     f"${{B%.txt}} ${{Y:+-tp 2}}",
     f"VLLM_DEFRAG=1 vllm bench serve --max-num-seqs 1\n{STEP}=8 \\\n{SERVE} \\\n 48\n# --max-num-seqs 2",
+    f"declare -i n=16; n+=32\n{STEP}=8 {SERVE} $n",
+    f"s=1,48; IFS=,; set -- $s\n{STEP}=8 {SERVE} ${{2:-1}}",
+    f"export VLLM_DEFRAG=1; unset ${{!VLLM_@}}\n{STEP}=8 {SERVE} 48",
     f"n=8; export n=48 {STEP}=$n; export -n n\n{SERVE} $n \\\n `# why` \\\n --max-num-seqs $n",
 ]
 WRAPPED = [
@@ -96,6 +99,9 @@ def test_arithmetic_is_the_shells(text):
         (f"hl-smi && export {STEP}=8\n{SERVE} 4", "condition"),
         (f"f() {{ hl-smi || return; export {STEP}=8; }}\nf\n{SERVE} 4", "condition"),
         (f"n=(1 2); n[1]=3\n{SERVE} ${{n[1]}}", "an array"),
+        (f"n=(1 2); unset 'n[1]'\n{SERVE} ${{n[1]:-3}}", "an array"),
+        (f"read -ra n <<< '1 2'\n{SERVE} ${{n[1]:-3}}", "an array"),
+        (f"export {STEP}=8\nfor v in $(compgen -e); do unset $v; done\n{SERVE} 4", f"open for {STEP}"),
         (f"n=1; : $((n += 2))\n{SERVE} $n", "open for --max-num-seqs"),
         (f"eval $(python sizes.py)\n{SERVE} 4", "runs text"),
         (f"export VLLM_DECODE_BS_BUCKET_{{MIN,STEP}}=4\n{SERVE} 4", "exports variables"),

@@ -62,10 +62,8 @@ def _windows(plan: BucketPlan, bound: int | None) -> Iterator[Finding]:
     yield finding(
         "window_shapes_unwarmed",
         f"A decode pads a second block list for the {layers} layers, and warm-up sees one size of it for "
-        "each "
-        f"bucket. Traffic can reach {plural(len(shapes), 'other shape')} (batch, 1, blocks, second list). "
-        "Each "
-        "compiles while requests wait, with nothing in the log.",
+        f"each bucket. Traffic can reach {plural(len(shapes), 'other shape')} (batch, 1, blocks, second "
+        "list). Each compiles while requests wait, with nothing in the log.",
         "`autotune sweep` finds a list that warms those of your traffic.",
         (f"({batch}, 1, {blocks}, {window})" for (batch, window), blocks in sorted(rows.items())),
     )

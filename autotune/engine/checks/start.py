@@ -50,8 +50,7 @@ def _quantization(plan: BucketPlan, traits: Traits) -> Iterator[Finding]:
         yield finding(
             "quantization_unsupported",
             f"The plugin refuses {method.upper()} weights unless its own method and BF16 are named, so it "
-            "will not "
-            "start.",
+            "will not start.",
             f"Pass --quantization {method}_hpu --dtype bfloat16.",
         )
     if model and (stored := model.quantization) and method == "modelopt" and not stored.is_fp8:
@@ -100,8 +99,7 @@ def _chunk_grid(plan: BucketPlan, traits: Traits) -> Iterator[Finding]:
         yield finding(
             "budget_off_chunk_grid",
             f"The token budget (--max-num-batched-tokens {budget}) is no multiple of this hybrid model's "
-            "Mamba "
-            f"chunk size, {chunk}, so the engine will not start.",
+            f"Mamba chunk size, {chunk}, so the engine will not start.",
             f"Pass --max-num-batched-tokens {budget + -budget % chunk}.",
         )
     if short := sorted({query for _, query, _ in plan.prompt if query < chunk}):
@@ -128,7 +126,6 @@ def _video_limit(plan: BucketPlan, traits: Traits) -> Iterator[Finding]:
         yield finding(
             "video_limit_zero",
             "--limit-mm-per-prompt limits video to 0 while images are allowed. Warm-up still asks for a "
-            "dummy "
-            "video, so the engine will not start.",
+            "dummy video, so the engine will not start.",
             "Leave video out of --limit-mm-per-prompt.",
         )

@@ -25,8 +25,7 @@ def untuned_findings(plan: BucketPlan) -> Iterator[Finding]:
                 else ", and warm-up skips the tower, so each new image size compiles under traffic."
             ),
             "Name image in --limit-mm-per-prompt, with your sizes in VLLM_MULTIMODAL_RESOLUTIONS. For text "
-            "alone, "
-            "pass --language-model-only.",
+            "alone, pass --language-model-only.",
         )
 
 

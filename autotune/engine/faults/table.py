@@ -116,8 +116,7 @@ _WRONG_OUTPUT = (
     Fault(
         "hybrid_context_lost", _26_AND_30, "A", "#1986",
         "This hybrid model's kernel block is larger than the block of its prompt buckets, so a prompt's "
-        "later "
-        "chunks lose their context, and the output is wrong.",
+        "later chunks lose their context, and the output is wrong.",
         "Use a --block-size or --kv-cache-dtype that gives a block size other than a multiple of 768.",
         lambda c: c.kernel_block_too_large and (c.cuts_prompts or c.prefix_caching),
         avoid=workarounds.with_usual_block_size,

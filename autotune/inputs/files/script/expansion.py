@@ -29,6 +29,7 @@ _PARAMETER = re.compile(
     r"\$\{?(?P<prefix>[#!](?=[\w@]))?(?P<name>\w+|[@*#])(?:\[(?P<index>[^\]]*)\])?"
     r"(?P<operator>:?[-=?+]|##?|%%?|//?|\^\^|,,|(?=\}?\Z))"
 )
+_NAMES = re.compile(r"\$\{!(\w+)[@*]\}")
 _WHOLE_ARRAY = re.compile(r'"\$(?:@|\{@\}|\{(\w+)\[@\]\})"')
 _CHANGED = re.compile(r"\b([A-Za-z_]\w*) *(?:[-+*/%]?=(?!=)|\+\+|--)|(?:\+\+|--)([A-Za-z_]\w*)")
 _UNPARSED = re.compile(r"(?<!\\)(?:\$[\w{(]|`)")
@@ -103,11 +104,13 @@ class Expander:
             inner = inner_parts(part, "$((", 2) if raw.startswith("$((") else inner_parts(part, "$[")
             return self.number(self._joined(inner, split=False, quoted=True).replace(_QUOTED, ""))
         if part.type == "command_substitution":
-            return _split(self._output(raw), split)
+            return self._split(self._output(raw), split)
         return self._parameter(part, split, quoted)
 
     def _parameter(self, node: Node, split: bool, quoted: bool) -> str:
         raw = source_of(node)
+        if named := _NAMES.fullmatch(raw):
+            return _BREAK.join(name for name in sorted(self.state.values) if name.startswith(named[1]))
         if not (found := _PARAMETER.match(raw)):
             return unknown(re.sub(r"(?s)(?<=\w)\W.*", "...}", raw))
         name, operator = found["name"], found["operator"]
@@ -130,7 +133,7 @@ class Expander:
             return unknown(f"${name}")
         if sign not in ("", "-", "=", "?") and is_known(value):
             value = _edited(value, operator, operand().replace(_QUOTED, ""))
-        return _split(value, split)
+        return self._split(value, split)
 
     def _value(self, name: str, index: str | None, prefix: str | None) -> str | None:
         arrays, value = self.state.arrays, self.state.values.get(name)
@@ -168,9 +171,9 @@ class Expander:
                 return path
         return unknown(f"$({lines[0].words[0].raw[:20] if lines else ''} ...)")
 
-
-def _split(value: str, split: bool) -> str:
-    return re.sub(r"[ \t\n]+", _BREAK, value) if split else value
+    def _split(self, value: str, split: bool) -> str:
+        marks = "".join(mark for mark in ",:;|" if mark in self.state.values.get("IFS", ""))
+        return re.sub(rf"[ \t\n{marks}]+", _BREAK, value) if split else value
 
 
 def _edited(value: str, operator: str, pattern: str) -> str:

@@ -9,6 +9,7 @@ from functools import partial
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
 from autotune.core.origin import Origin, located, origin_of
+from autotune.engine.variables import is_engine_variable
 from autotune.inputs.files.found import Evidence, FileLookup, FoundServer
 from autotune.inputs.files.script import syntax
 from autotune.inputs.files.script.conditions import holds
@@ -51,6 +52,7 @@ class ShellReader(ScriptFlow):
     found: list[FoundServer] = field(default_factory=list)
     written: dict[str, str] = field(default_factory=dict)  # here-documents, by file name
     notes: list[str] = field(default_factory=list)
+    integers: set[str] = field(default_factory=set)  # by `declare -i`
     shadowed: dict[str, str | None] = field(default_factory=dict)  # by this function's `local`s
 
     @abstractmethod
@@ -114,6 +116,8 @@ class ShellReader(ScriptFlow):
         if found := ASSIGNMENT.fullmatch(text):
             name, origin = found[1], origin_of(text)
             value = (self.state.values.get(name, "") if found[2] else "") + found[3]
+            if name in self.integers:
+                value = self.expander.number(f"{name}+({found[3]})" if found[2] else found[3])
             span, export = self.span(origin), style != "plain"
             if span and not ((spelt := _SPELT.match(self.file.text, *span)) and spelt[1] == name):
                 style, span = ("dialect", span) if self.lenient else ("elsewhere", None)
@@ -161,6 +165,8 @@ class ShellReader(ScriptFlow):
         if keyword == "export" and "n" in options:
             self.state.exported -= set(names)
             return True
+        if "i" in options:
+            self.integers |= set(names)
         exports = keyword == "export" or "x" in options
         self._assign_all(command, at + 1, "export" if exports else "plain")
         for word in words if exports else ():
@@ -241,7 +247,7 @@ class ShellReader(ScriptFlow):
                 return self.leave(keyword)
             case ["unset", *names]:
                 for name in names:
-                    state.unset(name)
+                    self._unset(name)
             case ["set", *words]:
                 self._set(words)
             case ["shift", *by]:
@@ -251,6 +257,10 @@ class ShellReader(ScriptFlow):
                 state.values |= {
                     name: unknown(f"the result of {fields[0]}") for name in names if name.isidentifier()
                 }
+                if fields[0] in ("mapfile", "readarray") or any(
+                    re.fullmatch(r"-\w*a", each) for each in names
+                ):
+                    state.arrays |= {name: [unknown("an array")] for name in filter(str.isidentifier, names)}
                 return None
             case ["getopts", *_]:
                 return None if state.arrays.get(POSITIONAL) else False
@@ -266,6 +276,15 @@ class ShellReader(ScriptFlow):
                     located(" ".join(texts), origin_of(texts[0]) if len(texts) == 1 else None)
                 )
         return fields[0] != "false"
+
+    def _unset(self, name: str) -> None:
+        if element := re.match(r"(\w+)\[", name):
+            self.state.arrays[element[1]] = [unknown("an array")]
+        elif is_known(name):
+            self.state.unset(name)
+        else:  # it may be any of them
+            for each in filter(is_engine_variable, self.state.values):
+                self.state.values[each] = located(unknown("what `unset` removes"), origin_of(name))
 
     def _set(self, words: list[str]) -> None:
         while words and re.fullmatch(r"[-+][A-Za-z]+", option := words[0]):
