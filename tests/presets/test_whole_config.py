@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from autotune.core.errors import InputError
 from autotune.presets.preset import Target
 from autotune.presets.render import FORMATS, preset_warnings, render_preset, write_preset
 from tests.presets.studies import make_study
@@ -143,3 +145,40 @@ def test_the_real_chart_makes_a_pod_that_runs_the_pick(tmp_path, study):
     assert spec["template"]["spec"]["runtimeClassName"] == "habana"
     assert spec["strategy"]["rollingUpdate"]["maxSurge"] == 0
     assert engine["livenessProbe"]["failureThreshold"] * engine["livenessProbe"]["periodSeconds"] >= 300
+
+
+OPEN = {"left_out": {"--served-model-name": "its value comes from $NAME"}, "deployment_path": "/d.yaml"}
+
+
+def test_a_patch_hands_a_flag_the_variable_that_it_took(tmp_path):
+    study = with_spec(make_study(), **OPEN, open_arguments={"--served-model-name": "NAME"})
+    text = render_preset(study, "ranges", "kubernetes-patch")
+    engine = yaml.safe_load(text)["spec"]["template"]["spec"]["containers"][0]
+    (tmp_path / "vllm").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (tmp_path / "vllm").chmod(0o755)
+    env = {"PATH": str(tmp_path), "NAME": "my model"}
+    got = subprocess.check_output(engine["command"] + engine["args"], env=env, text=True)
+    assert got.splitlines() == ["serve", *engine["args"], "--served-model-name", "my model"]
+    assert "its value comes from" not in text
+
+
+def test_no_patch_is_made_that_would_drop_a_flag(tmp_path):
+    study = with_spec(make_study(), **OPEN)
+    with pytest.raises(InputError, match="would drop --served-model-name"):
+        render_preset(study, "ranges", "kubernetes-patch")
+    assert [path.name for path in write_preset(study, "ranges", "kubernetes", tmp_path)] == [
+        "kubernetes.yaml"
+    ]
+
+
+@pytest.mark.parametrize("form", ["shell", "env", "json", "compose"])
+def test_no_preset_ties_the_server_to_one_card(form):
+    text = render_preset(make_study(env={"HLS_MODULE_ID": "3"}), "ranges", form)
+    assert "HLS_MODULE_ID: it ties" in text
+    assert not re.search(r"HLS_MODULE_ID\W+3", text)
+
+
+def test_a_pooling_model_is_rated_in_requests():
+    assert "4,321.0 requests/s" in render_preset(
+        make_study(extra_args=("--runner", "pooling")), "ranges", "shell"
+    )

@@ -1,8 +1,10 @@
 """A Deployment with its Service, and a patch for a Deployment that already exists."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from autotune.core.errors import InputError
 from autotune.core.wording import listed
 from autotune.engine.flags import flag_value
 from autotune.presets.formats import pod
@@ -10,7 +12,7 @@ from autotune.presets.formats.container import BUCKET_FOLDER, CARD_CHOICE, Conta
 from autotune.presets.formats.pod import Volume, Yaml
 from autotune.presets.overrides import ranges_to_clear, switches_to_clear
 from autotune.presets.preset import BUCKET_FILE, Preset
-from autotune.presets.quoting import Block, Inline, pod_argument, to_yaml
+from autotune.presets.quoting import Block, Inline, pod_argument, shell_word, to_yaml
 from autotune.presets.recipe_cache import own_root
 
 PATCH_FILE = "deployment.patch"  # not .yaml, so that `kubectl apply -f FOLDER` passes it over
@@ -47,7 +49,7 @@ def render(preset: Preset) -> dict[str, str]:
     )
     return {
         "kubernetes.yaml": heading + to_yaml(*documents),
-        **(render_patch(preset) if preset.folder else {}),
+        **(render_patch(preset) if preset.folder and not _lost_by_patch(preset) else {}),
     }
 
 
@@ -103,10 +105,32 @@ def _deployment(preset: Preset, container: Container, volumes: list[Volume]) -> 
     }
 
 
+def _lost_by_patch(preset: Preset) -> list[str]:
+    """Flags of the deployment whose values neither the study nor the pod's variables give."""
+    spec = preset.study.spec
+    unknown = spec.left_out if spec.deployment_path else ()
+    return [name for name in unknown if name.startswith("-") and name not in spec.open_arguments]
+
+
+def _through_shell(open_arguments: Mapping[str, str]) -> list[str]:
+    """Kubernetes would pass $(NAME) on as text where the image sets the variable, or nothing does."""
+    filled = " ".join(f'{shell_word(flag)} "${{{name}?}}"' for flag, name in open_arguments.items())
+    return ["/bin/sh", "-c", f'exec vllm serve "$@" {filled}', "vllm"]
+
+
 def render_patch(preset: Preset) -> dict[str, str]:
     """A strategic merge patch. The Deployment keeps its image, secrets, model volumes and other variables."""
+    if lost := _lost_by_patch(preset):
+        raise InputError(
+            f"A patch replaces the container's arguments, and would drop {listed(lost)}, which the "
+            "deployment leaves open.",
+            f"Use `autotune apply`, which keeps them, or sweep again with `-- {lost[0]} VALUE`.",
+        )
+    spec = preset.study.spec
+    left_out = {name: why for name, why in spec.left_out.items() if name not in spec.open_arguments}
+    preset = replace(preset, study=replace(preset.study, spec=spec.but(left_out=left_out)))
     container, name = container_of(preset), preset.target.name
-    if preset.study.spec.probe_seconds is None:
+    if spec.probe_seconds is None:
         start = container.cold_start.at_least(_UNSEEN_PROBE_SECONDS, "the present probe is not known")
         container = replace(container, cold_start=start)
     annotations, volumes = pod.annotated_buckets(preset, "patch")
@@ -119,6 +143,8 @@ def render_patch(preset: Preset) -> dict[str, str]:
     entries += [{**entry, "value": None} for entry in pod.secret_entries(preset, _secret(preset), required)]
     engine: dict[str, Any] = {"name": name, **({"image": container.image} if preset.target.image else {})}
     engine |= _engine(preset, container, entries, volumes)
+    if spec.open_arguments:
+        engine["command"] = _through_shell(spec.open_arguments)
     # A probe has one handler, and the present one may be of another kind.
     engine["startupProbe"] |= {"exec": None, "grpc": None, "tcpSocket": None}
     engine["resources"].pop("requests", None)
