@@ -7,7 +7,7 @@ from autotune.core.outcome import ConfigSummary, Gain, Trial
 from autotune.core.result import Result
 from autotune.core.spec import Spec
 from autotune.core.units import format_seconds
-from autotune.core.wording import plural
+from autotune.core.wording import number, plural
 from autotune.engine.variables import skips_warmup
 
 _LEADS = {"predicted": "Predicted", "measured": "Measured", "cpu": "Rehearsed on a CPU, not on a Gaudi"}
@@ -32,7 +32,7 @@ def headline(
         text = f"the baseline fails ({status}), and the recommended preset warms up in {warmup}"
         return Message("baseline_fails", f"{_LEADS[source]}: {text}.", source=source, status=status)
     gain = pick.gain or Gain()
-    parts = [_throughput(gain, pick.result), *_warmup(pick.result, baseline.result)]
+    parts = [_speed(spec, gain, pick.result, baseline.result), *_warmup(pick.result, baseline.result)]
     skipped = _skipped_warmup(baseline, pick, picks.get("fastest-start", pick))
     ending = next((_ENDINGS[found.code] for found in baseline.unsafe if found.code in _ENDINGS), "")
     ending = "" if skipped else ending
@@ -76,14 +76,26 @@ def _why_no_pick(spec: Spec, trials: Sequence[Trial]) -> tuple[str, str]:
     return "none_eligible", "of the configs that were started, none worked, is safe and keeps the budgets"
 
 
-def _throughput(gain: Gain, result: Result) -> str:
+def _speed(spec: Spec, gain: Gain, own: Result, base: Result) -> str:
+    source = " (predicted)" if gain.source != own.source else ""
+    if not spec.has_targets:
+        full = " with a full queue" * (spec.load.kind == "full" and not spec.is_one_batch)
+        return _change(gain, "gives", "less", f"throughput{source}{full}")
+    if own.requests_per_second is None:
+        return f"keeps {spec.targets} at no request rate"
+    if base.requests_per_second is None:
+        rate = f"{number(own.requests_per_second)} requests/s{source}"
+        return f"serves {rate} within {spec.targets}, which the baseline cannot keep,"
+    return _change(gain, "serves", "fewer", f"requests a second{source} within {spec.targets}")
+
+
+def _change(gain: Gain, verb: str, less: str, what: str) -> str:
     if gain.value is None:
         return "has an unknown throughput"
-    source = " (predicted)" if gain.source != result.source else ""
     if gain.difference == "none":
-        return f"shows {gain.words} in throughput{source} ({gain.resolution:.1%} would have shown)"
-    amount = f"{abs(gain.value):.1%} {'more' if gain.value >= 0 else 'less'} throughput{source}"
-    return f"showed {amount} ({gain.words})" if gain.undecided else f"gives {amount}"
+        return f"shows {gain.words} in {what} ({gain.resolution:.1%} would have shown)"
+    amount = f"{abs(gain.value):.1%} {'more' if gain.value >= 0 else less} {what}"
+    return f"showed {amount} ({gain.words})" if gain.undecided else f"{verb} {amount}"
 
 
 def _warmup(own: Result, base: Result) -> list[str]:

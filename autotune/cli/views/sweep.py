@@ -82,8 +82,10 @@ def print_study(study: Study, report: Path) -> None:
     out, outcome = console(), study.outcome
     if outcome:
         configs = [outcome.baseline, *outcome.picks.values(), *_named(study)]
-        rows = [list(_cells(config, outcome.source)) for config in configs]
-        unit = "Requests/s" if is_pooling(study.spec.baseline.settings) else "Tokens/s"
+        rows = [list(_cells(config, outcome.source, by_rate=study.spec.has_targets)) for config in configs]
+        unit = (
+            "Requests/s" if study.spec.has_targets or is_pooling(study.spec.baseline.settings) else "Tokens/s"
+        )
         columns = (Column(each, justify="right") for each in (unit, *_HEADERS))
         table = Table(
             Column(f"({outcome.source})", no_wrap=True),
@@ -120,7 +122,7 @@ def print_study(study: Study, report: Path) -> None:
         out.print(f"Preset: autotune export {folder} --pick recommended --format shell")
 
 
-def _cells(config: ConfigSummary, source: Source) -> Iterator[str]:
+def _cells(config: ConfigSummary, source: Source, *, by_rate: bool) -> Iterator[str]:
     result, gain = config.result, config.gain
 
     def cell(figure: Figure) -> str:
@@ -130,7 +132,11 @@ def _cells(config: ConfigSummary, source: Source) -> Iterator[str]:
     if not result.ok:
         yield from ("", result.status + _FOOTNOTE * (result.source != source))
         return
-    yield cell(THROUGHPUT)
+    if by_rate:
+        rate = "misses" if result.requests_per_second is None else wording.number(result.requests_per_second)
+        yield rate + _FOOTNOTE * (result.source_of("requests_per_second") != source)
+    else:
+        yield cell(THROUGHPUT)
     yield _gain(gain) + _FOOTNOTE * (gain.source != source) if gain else ""
     yield from map(cell, (*COSTS, BUCKETS))
     if worst := config.worst_case:
