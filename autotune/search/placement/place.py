@@ -26,7 +26,7 @@ MOST_PER_PHASE = 160  # more than a default warms in both phases (130 at length 
 # `max-throughput`. The others buy responsiveness where a budget leaves no room for the bound.
 LIGHT_SHARES: dict[Phase, tuple[float, ...]] = {"prompt": (0.1,), "decode": (0.01, 0.15, 1.0)}
 # Tomorrow's contexts will not be today's: some weight goes to shorter and longer ones, so that no
-# cliff waits just past the trace. Lengths drawn from wide histogram bins drift twice as far.
+# cliff waits just past the trace. A short trace, or wide histogram bins, drift twice as far.
 # A prompt chunk's context follows the token budget more than the lengths, so it drifts less.
 _DRIFT: dict[Phase, dict[float, float]] = {
     "prompt": {1.0: 0.97, 1.25: 0.02, 2.0: 0.01},
@@ -37,7 +37,7 @@ _COARSE_QUERY = 128  # lengths drawn from wide bins say nothing finer than a blo
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """`traffics` holds the study's own load first. `drift` is 0 for a fixed shape, 2 for binned lengths."""
+    """`traffics` holds the study's own load first. `drift` is 0 for a fixed shape, 2 for unsure lengths."""
 
     predictor: Predictor
     plan: BucketPlan
@@ -45,6 +45,7 @@ class Placement:
     traffics: Sequence[Traffic]
     drift: float = 1.0
     floored: bool = False  # every decode bucket holds a full window for each sequence
+    coarse: bool = False  # the lengths were drawn from wide bins
 
     @property
     def _prices(self) -> BucketPrices:
@@ -112,7 +113,7 @@ class Placement:
 
     def _layouts(self, guards: Sequence[Bucket], light_share: float, offered: Ints) -> list[Layout]:
         plan, phase = self.plan, self.phase
-        shapes = _drifted(_blended(self.traffics, phase, light_share), phase, self.drift)
+        shapes = _drifted(_blended(self.traffics, phase, light_share), phase, self.drift, self.coarse)
         if phase == "decode":
             layout = lay_out(plan, self._prices, phase, shapes, guards, (0, 2), offered)
             return [_floored(layout, plan) if self.floored else layout]
@@ -138,14 +139,14 @@ def _blended(traffics: Sequence[Traffic], phase: Phase, light_share: float) -> P
     return PhaseShapes(np.concatenate([part.shapes for part in parts]), np.concatenate(counts))
 
 
-def _drifted(shapes: PhaseShapes, phase: Phase, drift: float) -> PhaseShapes:
+def _drifted(shapes: PhaseShapes, phase: Phase, drift: float, coarse: bool) -> PhaseShapes:
     copies = []
     for factor in _DRIFT[phase]:
         copy = shapes.shapes.copy()
         copy[:, 2] = np.ceil(copy[:, 2] * factor**drift)
         if phase == "decode":
             copy[:, 2] = np.maximum(copy[:, 2], copy[:, 0])
-        elif drift > 1:
+        elif coarse:
             copy[:, 1] = -(-copy[:, 1] // _COARSE_QUERY) * _COARSE_QUERY
         copies.append(copy)
     return PhaseShapes(

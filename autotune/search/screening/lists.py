@@ -14,6 +14,7 @@ from autotune.engine.coverage.windows import above_window_floor, batches_with_un
 from autotune.engine.faults.avoid import required_decode_batches
 from autotune.search.placement.place import LIGHT_SHARES, Placement
 from autotune.search.screening.variants import EngineVariant
+from autotune.workload.stream import FEWEST_REQUESTS
 
 Buckets = tuple[Bucket, ...]
 
@@ -38,8 +39,12 @@ class PhaseLists:
 
     def _placed(self, *, floored: bool) -> Iterator[Buckets]:
         variant, spec, shares = self.variant, self.variant.spec, LIGHT_SHARES[self.phase]
-        drift = 0 if spec.workload.batch_size else 2 if spec.workload.coarse else 1
-        placement = Placement(variant.predictor, variant.plan, self.phase, variant.training, drift, floored)
+        trace = spec.workload
+        fewest = min((part.requests for part in trace.parts), default=trace.requests)
+        drift = 0 if trace.batch_size else 2 if trace.coarse or fewest < FEWEST_REQUESTS else 1
+        placement = Placement(
+            variant.predictor, variant.plan, self.phase, variant.training, drift, floored, trace.coarse
+        )
         bounded = variant.baseline if variant.probes else None
         if bounded:
             wide = self._shared_block_bound(bounded)
