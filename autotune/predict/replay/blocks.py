@@ -1,7 +1,7 @@
 """KV blocks: the free queue and each sequence's block table."""
 
 from autotune.predict.replay.jit import compiled
-from autotune.predict.replay.state import LOWEST_FIRST, NO_KEY, TO_BACK, Pool, PrefixIndex, Row, Rows
+from autotune.predict.replay.state import GROUP, LOWEST_FIRST, NO_KEY, TO_BACK, Pool, PrefixIndex, Row, Rows
 
 
 @compiled
@@ -58,6 +58,7 @@ def hold(pool: Pool, block_id: int) -> None:
         pool.blocks[block.before].after = block.after
         pool.blocks[block.after].before = block.before
         pool.now.free_blocks -= 1
+        pool.blocks[block.place // GROUP].held_in_group += 1
     block.users += 1
 
 
@@ -69,6 +70,7 @@ def let_go(pool: Pool, block_id: int, cached: bool, front: int) -> int:
     if block.users:
         return front
     now.free_blocks += 1
+    pool.blocks[block.place // GROUP].held_in_group -= 1
     now.lowest_free = min(now.lowest_free, block_id)
     to_back = cached or pool.config.free_order == TO_BACK
     _link_after(pool.blocks, pool.blocks[0].before if to_back else front, block_id)

@@ -1,7 +1,7 @@
 """The plugin's defragmenter: it moves the highest blocks into holes, unseen by the scheduler."""
 
 from autotune.predict.replay.jit import compiled
-from autotune.predict.replay.state import Pool, Queue
+from autotune.predict.replay.state import GROUP, Pool, Queue
 
 MAX_MOVES = 512  # in one step, as in the plugin's defragmenter
 
@@ -18,13 +18,19 @@ def defragment(queue: Queue, pool: Pool) -> int:
     low, moves = 1, 0
     while low < high and moves < MAX_MOVES:
         hole, mover = blocks[low].tenant, blocks[high].tenant
-        if blocks[hole].users:
+        if blocks[low // GROUP].held_in_group == GROUP:
+            low += GROUP - low % GROUP
+        elif blocks[high // GROUP].held_in_group == 0:
+            high -= high % GROUP + 1
+        elif blocks[hole].users:
             low += 1
         elif not blocks[mover].users:
             high -= 1
         else:
             blocks[low].tenant, blocks[high].tenant = mover, hole
             blocks[mover].place, blocks[hole].place = low, high
+            blocks[low // GROUP].held_in_group += 1
+            blocks[high // GROUP].held_in_group -= 1
             moves += 1
     for index in range(queue.now.running):
         seq = queue.sequences[queue.order[index]]

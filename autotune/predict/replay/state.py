@@ -19,6 +19,7 @@ NANOSECONDS = 1e9
 NEVER = 2**62
 PROMPT, DECODE = 0, 1
 NO_KEY = -1
+GROUP = 64  # places that the defragmenter can pass over at once
 
 # Where a freed block joins the free queue, whose front is used next.
 TO_BACK, TO_FRONT, LOWEST_FIRST = 0, 1, 2
@@ -60,6 +61,7 @@ BLOCK = integers(
     "newer",
     "place",  # where the defragmenter has put it
     "tenant",  # the block that is in the place with this number
+    "held_in_group",  # in row n: how many of the places n * GROUP to (n + 1) * GROUP - 1 are in use
     "published",  # the step that computed the state in it
 )
 
