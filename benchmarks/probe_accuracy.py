@@ -21,9 +21,14 @@ from tests.standin.truth import Truth
 from tests.sweep.in_process import request_for, screener_for
 
 SETTINGS = {"max_num_seqs": 128, "max_num_batched_tokens": 2048, "max_model_len": 8192, "mode": "predict"}
+SERVERS = (  # the seeds take them in turn
+    {},
+    {"enable_prefix_caching": False, "max_num_seqs": 64, "max_num_batched_tokens": 4096},
+    {"model": "meta-llama/Llama-3.1-70B-Instruct", "tensor_parallel_size": 4, "max_num_seqs": 64},
+)
 TRAFFIC = (("chat", Load()), ("code", Load()), ("rag", Load()), ("chat", Load(kind="concurrency", value=24)))
 REQUESTS, RATE, MOST_ERROR, MOST_RANGE = 1500, 500, 0.03, 0.10
-TARGETS = Targets(ttft_p99_ms=4000, tpot_p99_ms=150)
+TARGETS = Targets(ttft_p99_ms=6000, tpot_p99_ms=200)
 STEPS = {"PROMPT_QUERY": 256, "PROMPT_CTX": 8, "DECODE_BS": 16, "DECODE_BLOCK": 256}
 
 
@@ -76,17 +81,19 @@ def planned(request, calibration, seed):
     return text, max(rate / low - 1, 1 - rate / high), keeps_targets(low) and not keeps_targets(high)
 
 
-def main(first=1, seeds=4):
-    request, rows, plans = request_for(workload="chat", **SETTINGS), [], []
-    model, baseline = request.spec.model, request.spec.baseline
+def main(first=1, seeds=6):
+    rows, plans = [], []
     for seed in range(first, first + seeds):
+        server = SERVERS[seed % len(SERVERS)]
+        request = request_for(workload="chat", **SETTINGS | server)
+        model, baseline = request.spec.model, request.spec.baseline
         timer = probe_virtually(
             Truth(model, request.workload, staircase=seed).launch(baseline), model, seed=seed
         )
         calibration = calibration_of(timer, model)
         lists = bucket_lists(request, request.predictor().with_calibration(calibration))
         found = list(throughput_errors(model, calibration, lists, seed))
-        print(f"card {seed}: {len(timer.times.shapes)} shapes")
+        print(f"card {seed} {server}: {len(timer.times.shapes)} shapes")
         for label in lists:
             errors = " ".join(f"{row[1]:+6.1%}" for row in found if row[0] == label)
             plain = " ".join(f"{row[2]:+5.0%}" for row in found if row[0] == label)

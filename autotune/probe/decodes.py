@@ -16,6 +16,7 @@ CACHE_SHARE = 0.9  # the most that a probe fills, so that nothing is preempted
 SHORT_PROMPT = 16
 _STAGE_TOKENS = 30  # that a sequence writes while one shape is timed
 _OUTPUT_ROOM = 1024
+_LEAST_GROWTH = 0.08  # of the cache in use, or a fine list would take all the time at its low end
 
 
 def knows_decode_blocks(plan: BucketPlan) -> bool:
@@ -56,6 +57,8 @@ def sequences_to_add(plan: BucketPlan, running: Sequence[int], prompt: int, time
     for count in range(1, settings.max_num_seqs - len(running) + 1):
         if prompt <= SHORT_PROMPT and len(running) + count not in full_batches:
             continue  # these cost nothing, and a full batch is right even if the buckets are not as stated
+        if prompt > SHORT_PROMPT and count * prompt < _LEAST_GROWTH * sum(running):
+            continue
         steps = count * prompt // settings.max_num_batched_tokens + 1  # they all decode meanwhile
         lengths = np.concatenate(
             [np.array(running, np.int64) + steps, np.full(count, prompt + steps // 2 + 1)]

@@ -14,7 +14,7 @@ from autotune.workload.fixed import fixed_workload
 
 
 async def probe_trial(model: ModelShape, server: IdleServer, seconds: float) -> StepTimes:
-    """With its model bound, a `Prober`. The trial's figures stand whatever becomes of it."""
+    """With its model bound, a `Prober`. A request that fails only ends the probe."""
     plan = plan_buckets(server.candidate, server.kv_blocks)
     target = HttpTarget(server, model.vocab, plan.layout.pooling)
     timer = BucketTimer(Predictor(model, fixed_workload(1, 1, 1)), plan, target)

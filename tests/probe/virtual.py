@@ -14,7 +14,7 @@ from autotune.predict.predictor import Predictor
 from autotune.probe.target import SequencesEnded, Token
 from autotune.probe.timing import BucketTimer
 from autotune.workload.fixed import fixed_workload
-from tests.standin.card import Card
+from tests.standin.card import Card, start_factors
 from tests.standin.launch import Launch
 from tests.standin.scheduler import Request
 from tests.support import LLAMA_8B
@@ -98,3 +98,16 @@ def launch_of(name=LLAMA_8B, engine="plugin-0.26", env=None, staircase=1, **sett
     sizes = {"max_model_len": 2048, "max_num_seqs": 8, "max_num_batched_tokens": 1024} | settings
     stated = default_settings(engine, model=name, model_shape=model, **sizes)
     return Launch(model, Candidate(settings=stated, env=env or {}), staircase)
+
+
+def with_virtual_probe(truth, noise=0.0, seed=0):
+    """An `alter` for `Cards`: a start that is asked to probe does, at that start's own speed."""
+
+    def alter(job, result):
+        if not (job.probe and result.ok):
+            return result
+        slowness = start_factors(noise, f"{seed} {job.number} {job.candidate.id}")[0]
+        timer = probe_virtually(truth.launch(job.candidate), truth.model, slowness=slowness, seed=seed)
+        return result.but(step_times=timer.times)
+
+    return alter

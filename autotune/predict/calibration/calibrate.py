@@ -39,6 +39,7 @@ def calibrate(predictor: Predictor, observations: Sequence[Observation]) -> Cali
         if result.ok and result.source == "measured" and own.device != "cpu" and own.scope == served.scope:
             start, plan = measured_start(number, predictor, observation.candidate, result)
             starts.append(start)
+            probes += [result.step_times] if result.step_times else []
             loads += [
                 MeasuredLoad(number, plan, trial_load, point)
                 for trial_load, point in zip(observation.trial_loads, result.loads, strict=False)

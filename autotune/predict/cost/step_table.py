@@ -63,13 +63,13 @@ class PhaseTable:
         if not self.timed:
             return np.zeros((0, 0))
         sizes, contexts = _nodes(self._measured.size, 1), _nodes(self._measured.context, 0)
-        size, context = (each.ravel() for each in np.meshgrid(sizes, contexts, indexing="ij"))
-        across = _covariance(self._places(size, context), self._measured, self._roughness)
-        ratios = 1 + across @ np.linalg.solve(self._of_measured(self._roughness), self._errors)
+        weights = np.linalg.solve(self._of_measured(self._roughness), self._errors)
+        rows = (self._places(np.full_like(contexts, size), contexts) for size in sizes)
+        ratios = 1 + np.array([_covariance(row, self._measured, self._roughness) @ weights for row in rows])
         lowest, highest = 1 + self._errors.min(), 1 + self._errors.max()
         grid = np.zeros((len(sizes) + 1, len(contexts) + 1))
         grid[1:, 0], grid[0, 1:] = sizes, contexts
-        grid[1:, 1:] = np.clip(ratios, lowest / 2, highest * 2).reshape(len(sizes), -1)
+        grid[1:, 1:] = np.clip(ratios, lowest / 2, highest * 2)
         return grid
 
     def variance(self, shapes: Ints, counts: Floats) -> float:
