@@ -41,6 +41,13 @@ def test_commands_that_need_a_card_use_real_flags(page):
         assert set(re.findall(r"--[\w-]+", rest.partition(" -- ")[0])) <= set(known)
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_reference_names_every_flag(command):
+    flags = re.findall(r"^ +(?:-\w+, )?(--[\w-]+)", autotune(command, "--help").stdout, re.M)
+    named = re.findall(r"--[\w-]+", (ROOT / "docs/commands.md").read_text(encoding="utf-8"))
+    assert flags and set(flags) <= set(named)
+
+
 def test_ci_runs_the_readmes_test_command():
     assert TEST_COMMAND in blocks(PAGES[0], "sh")
     assert f"\n{TEST_COMMAND}" in (ROOT / ".ci" / "run").read_text()
@@ -49,30 +56,35 @@ def test_ci_runs_the_readmes_test_command():
 def run_blocks(page, checkout):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     script = "".join(block for block in blocks(page, "sh") if block != TEST_COMMAND)
+    printed = ""
     for command in (
         ["bash", "-euo", "pipefail", "-c", script],
         ["python", "-c", "".join(blocks(page, "python"))],
     ):
         ran = subprocess.run(command, cwd=checkout, env=env, capture_output=True, text=True)
         assert ran.returncode == 0, ran.stderr
+        printed += ran.stdout
+    return printed
 
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
-    """A copy in which the README has been followed. Its study is the other pages' studies/demo."""
+    """A copy in which the README has been followed. Its study is the other pages' studies/first."""
     copy = tmp_path_factory.mktemp("docs") / "checkout"
     listed = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, capture_output=True, text=True, check=True)
     for name in filter(None, listed.stdout.split("\0")):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, copy / name)
-    run_blocks(PAGES[0], copy)
-    shutil.copytree(copy / "studies/first", copy / "studies/demo")
+    (copy / "printed.txt").write_text(run_blocks(PAGES[0], copy))
     return copy
 
 
 @pytest.mark.slow
-def test_the_readme_leads_from_a_fresh_checkout_to_a_preset(checkout):
-    assert "# autotune preset" in (checkout / "preset.sh").read_text()
+def test_the_readme_leads_from_a_fresh_checkout_to_the_diff_that_it_shows(checkout):
+    printed = (checkout / "printed.txt").read_text().splitlines()
+    (shown,) = blocks(PAGES[0], "diff")
+    without_figures = [line for line in shown.splitlines() if line != "..." and not re.search(r"\d", line)]
+    assert without_figures and set(without_figures) <= set(printed)
 
 
 @pytest.mark.slow
