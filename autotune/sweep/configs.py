@@ -15,6 +15,7 @@ from autotune.safety.verdict import hazard_remarks
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.picks.light_load import load_curve
 from autotune.search.picks.remarks import idle_buckets, limits, slower_at_light_load
+from autotune.search.screening.settings import changed_settings
 from autotune.search.screening.variants import EngineVariant, avoided_faults
 from autotune.search.trials.gains import Gains
 
@@ -46,6 +47,7 @@ class ConfigSummarizer:
         worst_case = self.evaluator.harm.worst_case(candidate) if compared else None
         gain = self._gains.of(candidate) if result.ok else None
         remarks = self._remarks(candidate, worst_case) if predicted.ok else ()
+        started = self.history.gain(candidate) if candidate != self.spec.baseline else None
         return ConfigSummary(
             name="",
             candidate=candidate,
@@ -55,7 +57,7 @@ class ConfigSummarizer:
             gain=gain,
             workload_gains=self._gains.by_workload(candidate) if result.ok else {},
             unsafe=evaluation.unsafe,
-            remarks=(*_seemed_slower(gain), *remarks),
+            remarks=(*_seemed_slower(started), *remarks),
             starts=sum(trial.attempts for trial in self.history.of(candidate)),
             checked=self._checked(candidate, result),
             worst_case=worst_case,
@@ -95,6 +97,8 @@ class ConfigSummarizer:
         findings = self.evaluator.evaluate(candidate).predicted.findings
         if candidate != self.spec.baseline and candidate not in self.spec.configs.values():
             remarks += avoided_faults(self.spec.baseline, self.spec.space, candidate)
+            if self.spec.space.tune_settings:
+                remarks += changed_settings(self.evaluator.harm.faultless, self.predictor.plan(candidate))
         remarks += hazard_remarks(
             each for each in findings if not each.kind.unavoidable
         )  # `limits` has those
@@ -130,8 +134,8 @@ class ConfigSummarizer:
 
 
 def _seemed_slower(gain: Gain | None) -> list[Message]:
-    """So that its preset carries the warning too."""
-    if not (gain and gain.value and gain.seems_slower) or gain.source == "predicted":
+    """For its preset, and for a study whose gain is predicted because its starts timed something else."""
+    if not (gain and gain.value and gain.seems_slower) or gain.source != "measured":
         return []
     doubt = f": {gain.words}. {gain.advice}" if gain.undecided else "."
     text = f"It ran {-gain.value:.0%} slower than the baseline ({gain.source}){doubt}"

@@ -9,6 +9,7 @@ from autotune.core.spec import Spec
 from autotune.core.units import format_seconds
 from autotune.core.wording import number, plural
 from autotune.engine.variables import skips_warmup
+from autotune.search.trials.history import TrialHistory
 
 _LEADS = {"predicted": "Predicted", "measured": "Measured", "cpu": "Rehearsed on a CPU, not on a Gaudi"}
 _ENDINGS = {
@@ -26,7 +27,9 @@ def headline(
     source = pick.result.source
     if pick.candidate == baseline.candidate:
         text = "keep the baseline, since no config beats it within the rules"
-        return Message("keep_baseline", f"{_LEADS[source]}: {text}.", source=source)
+        return Message(
+            "keep_baseline", f"{_LEADS[source]}: {text}.{_still_open(spec, trials)}", source=source
+        )
     if not baseline.result.ok:
         warmup, status = format_seconds(pick.result.warmup_seconds), baseline.result.status
         text = f"the baseline fails ({status}), and the recommended preset warms up in {warmup}"
@@ -37,7 +40,7 @@ def headline(
     ending = next((_ENDINGS[found.code] for found in baseline.unsafe if found.code in _ENDINGS), "")
     ending = "" if skipped else ending
     text = f"against the baseline, the recommended preset {' and '.join(parts)}{ending}"
-    sentences = [f"{_LEADS[source]}: {text}.", *skipped, *_next_step(gain)]
+    sentences = [f"{_LEADS[source]}: {text}.", *skipped, *_next_step(pick, gain)]
     return Message("compared", " ".join(sentences), source=source, difference=gain.difference)
 
 
@@ -59,9 +62,21 @@ def _skipped_warmup(baseline: ConfigSummary, pick: ConfigSummary, quickest: Conf
     return said
 
 
-def _next_step(gain: Gain) -> list[str]:
-    caution = ["Do not deploy it on this evidence."] if gain.seems_slower and gain.undecided else []
+def _next_step(pick: ConfigSummary, gain: Gain) -> list[str]:
+    if gain.source == "predicted":  # its starts timed something else, but may still warn
+        slower = [str(remark) for remark in pick.remarks if remark.code == "seemed_slower"]
+        return slower or [gain.advice] * gain.undecided
+    caution = ["Do not deploy it on this evidence."] * gain.seems_slower
     return [*caution, gain.advice] if gain.undecided else []
+
+
+def _still_open(spec: Spec, trials: Sequence[Trial]) -> str:
+    """The baseline may have stayed only because the starts could not show another config's worth."""
+    history = TrialHistory(spec.baseline, trials)
+    gains = (history.gain(each) for each in history.candidates.values() if each != spec.baseline)
+    if not (undecided := [gain for gain in gains if gain and gain.undecided]):
+        return ""
+    return f" For {plural(len(undecided), 'other config')}: {undecided[0].words}. {undecided[0].advice}"
 
 
 def _why_no_pick(spec: Spec, trials: Sequence[Trial]) -> tuple[str, str]:

@@ -73,6 +73,7 @@ def test_a_pick_that_ran_far_slower_on_a_noisy_host_is_not_recommended_as_equal(
     [slow, *_] = [each for each in (*outcome.picks.values(), *outcome.others) if each.candidate == pick]
     assert (slow.gain.difference, slow.remarks[0].code) == ("too_noisy", "seemed_slower")
     assert outcome.picks["recommended"].candidate != pick or "Do not deploy" in outcome.verdict
+    assert "too noisy to tell" in outcome.verdict
     own, base = (analysis.evaluator.evaluate(each).objectives for each in (pick, screener.spec.baseline))
     assert own.throughput < 0.7 * base.throughput
 

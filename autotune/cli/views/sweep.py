@@ -154,8 +154,9 @@ def _warnings(outcome: Outcome) -> Iterator[str]:
     for config in configs:
         for found in hazards((config.predicted or config.result).findings):
             said.setdefault(("Warning", found.code), []).append((config.name, f"{found.message} {found.fix}"))
-        for remark in (each for each in config.remarks if each.code == "fault_avoided"):
-            said.setdefault(("Changed", remark.fields["fault"]), []).append((config.name, remark))
+        for remark in (each for each in config.remarks if each.code in ("fault_avoided", "settings_changed")):
+            cause = remark.fields.get("fault") or remark.fields["changes"]
+            said.setdefault(("Changed", cause), []).append((config.name, remark))
     for (lead, _), words in said.items():
         whose = "" if len(words) == len(configs) else f" ({', '.join(name for name, _ in words)})"
         yield f"{lead}{whose}: {words[0][1]}"
