@@ -84,11 +84,13 @@ def print_notes(notes: Iterable[str]) -> None:
         print_note(note)
 
 
-def print_findings(findings: Iterable[Finding]) -> None:
+def print_findings(findings: Iterable[Finding], *, traced: bool = False) -> None:
+    from autotune.core.messages.impacts import with_impact
+
     out = console()
     for finding in findings:
         out.print(f"{finding.severity} ", style=_STYLES[finding.severity], end="")
-        out.print(f"[{finding.code}] {one_line(finding.message)}")
+        out.print(f"[{finding.code}] {one_line(with_impact(finding, traced=traced))}")
         for line in finding.evidence:
             out.print(f"    > {one_line(line)}", style="dim")
         if finding.fix:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from autotune.core.errors import InputError
 from autotune.core.files import write_atomically
+from autotune.core.messages.impacts import why_not_picked
 from autotune.core.messages.message import Message
 from autotune.presets.formats import bucket_list, compose, docker, document, env, helm, kubernetes, shell
 from autotune.presets.preset import Preset, Target
@@ -57,7 +58,7 @@ def preset_warnings(study: Study, pick: str) -> Iterator[Message]:
 def pick_warnings(study: Study, pick: str) -> Iterator[Message]:
     config = study.config(pick)
     for reason in config.unsafe:
-        text = f"Warning: {pick} is unsafe. {reason.message}"
+        text = f"Warning: {why_not_picked(pick, [reason])}"
         yield Message("unsafe_config", text, config=pick, finding=reason.code)
     if (verification := study.verification(config.candidate)) and not verification.passed:
         text = f"Warning: {pick} failed `autotune verify`. Do not deploy it."

@@ -1,30 +1,43 @@
 """The configs that the report compares, each with the one colour and marker it keeps throughout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import cycle
 
 from autotune.core.candidate import Strategy
-from autotune.core.outcome import PICK_NAMES, ConfigSummary, Trial
+from autotune.core.figures import COSTS, THROUGHPUT, Figure, in_one_unit
+from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding_kinds import FAULT_KINDS
+from autotune.core.messages.impacts import by_impact, impact_words
+from autotune.core.outcome import PICK_NAMES, ConfigSummary, Outcome, Trial
 from autotune.core.result import Result
+from autotune.core.wording import number
+from autotune.engine.layout import is_pooling
 from autotune.study.study import Study
 
 
 @dataclass(frozen=True)
 class Look:
     colour: str
-    marker: str  # matplotlib's code; templates/parts.html draws the same shapes
+    marker: str  # a key of the shapes in charts/canvas.py
 
 
 # Marker shapes differ too, for grey print and colour-blind readers.
 LOOKS = {
-    "baseline": Look("#3d4654", "s"),
-    "recommended": Look("#0b7a5c", "o"),
-    "fastest-start": Look("#1f6fc4", "^"),
-    "max-throughput": Look("#c2620a", "D"),
-    "ranges": Look("#8a4fbf", "v"),
+    "baseline": Look("var(--slate)", "s"),
+    "recommended": Look("var(--good)", "o"),
+    "fastest-start": Look("var(--blue)", "^"),
+    "max-throughput": Look("var(--orange)", "D"),
+    "ranges": Look("var(--violet)", "v"),
 }
-TRIAL_LOOK = Look("#7b8594", "p")
-_NAMED_LOOKS = (Look("#b03a6e", "P"), Look("#7a6a12", "<"), Look("#0e7f91", ">"), Look("#8c4a2f", "p"))
+_RATE = Figure("requests_per_second", "Within the targets", number, "requests/s")
+TRIAL_LOOK = Look("var(--grey)", "p")
+_NAMED_LOOKS = (
+    Look("var(--pink)", "P"),
+    Look("var(--olive)", "<"),
+    Look("var(--teal)", ">"),
+    Look("var(--brown)", "p"),
+)
 
 
 class Entry(ConfigSummary):
@@ -49,6 +62,35 @@ class Entry(ConfigSummary):
             return (self.result,)
         return (self.result, self.predicted)
 
+    @property
+    def findings(self) -> list[Finding]:
+        """One of each code, the most harmful first. A start overrules a predicted error."""
+        predicted = [f for f in self.results[-1].findings if f.severity != "error"]
+        found = {f.code: f for f in (*predicted, *self.result.findings, *self.unsafe)}
+        return by_impact(found.values())
+
+    @property
+    def faults(self) -> list[Finding]:
+        """The engine's own bugs that it can meet, though it need not."""
+        return [f for f in self.findings if f.severity == "warning" and f.kind in FAULT_KINDS]
+
+    @property
+    def flaws(self) -> list[Finding]:
+        """What is wrong with the config itself. A gap counts alike, whether or not it bars a pick."""
+        harmful = [f for f in self.findings if f.kind.impact not in ("waste", "information")]
+        warned = [f for f in harmful if f.severity != "note" and f not in self.faults]
+        return by_impact(dict.fromkeys((*self.unsafe, *warned)))
+
+    @property
+    def worst_flaw(self) -> Finding | None:
+        """What bars it from being picked comes before what only may happen."""
+        return next(iter(by_impact(self.unsafe) or self.flaws), None)
+
+    @property
+    def impact(self) -> str:
+        flaw = self.worst_flaw
+        return (impact_words(flaw) or "cannot be picked") if flaw else ""
+
 
 @dataclass(frozen=True)
 class Entries:
@@ -56,6 +98,28 @@ class Entries:
     picks: tuple[Entry, ...]  # those that differ from the baseline and from each other
     named: tuple[Entry, ...]  # from the study file
     tried: tuple[Entry, ...]  # started, but neither picked nor named
+    pooling: bool = False  # the model gives no output tokens, so its throughput counts requests
+    rate: Figure | None = None  # the objective of a study with latency targets
+
+    @property
+    def speed(self) -> Figure:
+        return replace(THROUGHPUT, unit="requests/s") if self.pooling else THROUGHPUT
+
+    @cached_property
+    def costs(self) -> tuple[Figure, ...]:
+        """Each is written in one unit throughout the page."""
+        results = [entry.result for entry in (*self.compared, *self.tried)]
+        return tuple(in_one_unit(cost, map(cost.of, results)) for cost in COSTS)
+
+    @property
+    def pair(self) -> tuple[Entry, ...]:
+        """The baseline and the recommended config."""
+        chosen = self.pick("recommended") or next(iter(self.picks), None)
+        return tuple(entry for entry in self.leading if entry is self.baseline or entry is chosen)
+
+    def anchor(self, entry: Entry) -> str:
+        """The id of its row in the comparison."""
+        return f"config-{[each.name for each in (*self.compared, *self.tried)].index(entry.name)}"
 
     @property
     def leading(self) -> tuple[Entry, ...]:
@@ -70,9 +134,12 @@ class Entries:
 
 
 def entries_of(study: Study) -> Entries:
-    if study.outcome is None:
-        return _entries_so_far(study)
-    outcome = study.outcome
+    entries = _entries_of_outcome(study, study.outcome) if study.outcome else _entries_so_far(study)
+    rate = _RATE if study.spec.has_targets else None
+    return replace(entries, pooling=is_pooling(study.spec.baseline.settings), rate=rate)
+
+
+def _entries_of_outcome(study: Study, outcome: Outcome) -> Entries:
     order = [name for name in PICK_NAMES if name in outcome.picks]
     leading: dict[str, Entry] = {}
     for name, config in [("baseline", outcome.baseline), *((name, outcome.picks[name]) for name in order)]:

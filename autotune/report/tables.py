@@ -19,7 +19,8 @@ class Cell:
     tone: str = ""  # a CSS class: good, bad or quiet
     bar: float | None = None  # 0 to 1
     entry: Entry | None = None  # shown by its marker and names
-    slot: str = ""  # names the cell for the page's script
+    slot: str = ""  # the script rewrites its text under this name, and its detail under this name and `-more`
+    flawed: bool = False  # also say what is wrong with `entry`
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Column:
 class Row:
     cells: tuple[Cell, ...]  # where there are too few, the last spans the rest
     tone: str = ""
+    anchor: str = ""  # its id, for the charts' points to lead to
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from autotune.core.candidate import Candidate, Strategy
@@ -16,6 +16,7 @@ from autotune.study.study import Study
 if TYPE_CHECKING:
     import pandas as pd
 
+MOST_ROWS = 300  # of the page, which stays small; the Python API has every row
 _FIGURES = {
     "buckets": "Int64",
     "output_tokens_per_second": "float64",
@@ -59,6 +60,8 @@ class TrialRow:
     strategy: Strategy | None = None
     safe: bool | None = None
     on_front: bool | None = None
+    screened: Screened | None = None
+    anchor: str = ""  # its id in the page
 
 
 def trials_frame(study: Study) -> pd.DataFrame:
@@ -82,6 +85,17 @@ def trial_rows(study: Study) -> list[TrialRow]:
         return [_row(study, trial, by_id.get(trial.candidate.id)) for trial in study.trials]
     screened = study.outcome.screened if study.outcome else ()
     return [*(_row(study, entry, entry) for entry in known), *map(_screened_row, screened)]
+
+
+def listed_rows(rows: list[TrialRow]) -> list[TrialRow]:
+    """Those that the page has room for: starts in their order, and screened configs from the best down."""
+
+    def best_first(row: TrialRow) -> tuple[float, ...]:
+        speed = row.result.output_tokens_per_second or 0
+        return (not row.safe, not row.on_front, -speed) if row.screened else ()
+
+    kept = sorted(rows, key=best_first)[:MOST_ROWS]
+    return [replace(row, anchor=f"row-{index}") for index, row in enumerate(kept)]
 
 
 def variable_columns(names: Iterable[Any]) -> list[str]:
@@ -121,6 +135,7 @@ def _screened_row(point: Screened) -> TrialRow:
         strategy=point.strategy,
         safe=point.fits_memory,
         on_front=point.on_front,
+        screened=point,
     )
 
 

@@ -1,5 +1,7 @@
 """A report parsed into a tree, for tests that need no browser."""
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
@@ -33,6 +35,9 @@ class Node:
     def get(self, id):
         return next((node for node in self.all() if node.attributes.get("id") == id), None)
 
+    def of_class(self, name):
+        return [node for node in self.all() if name in node.attributes.get("class", "").split()]
+
     def rows(self):
         return [[cell.text for cell in row.children if isinstance(cell, Node)] for row in self.all("tr")]
 
@@ -48,6 +53,9 @@ class _Builder(HTMLParser):
         if tag not in _VOID:
             self.open.append(node)
 
+    def handle_startendtag(self, tag, attributes):
+        self.open[-1].children.append(Node(tag, dict(attributes)))
+
     def handle_endtag(self, tag):
         assert self.open.pop().tag == tag, f"</{tag}> closes something else"
 
@@ -60,3 +68,36 @@ def parse(html):
     builder.feed(html)
     assert len(builder.open) == 1, "an element was never closed"
     return builder.open[0]
+
+
+def disagreements(page):
+    """The figures that have two values in the tables, the chart points, the tiles and the memory bars."""
+    seen = defaultdict(set)
+    for table in page.all("table"):
+        head, *rows = table.all("tr")
+        labels = [
+            cell.children[0] if isinstance(cell.children[0], str) else cell.children[0].text
+            for cell in head.all("th")
+        ]
+        for row in rows:
+            name, *cells = (cell for cell in row.children if isinstance(cell, Node))
+            who = next(name.all("b"), None) or name.of_class("value")[0]
+            load = cells[0].text if labels[1] == "Load" else ""
+            for label, cell in zip(labels[1:], cells, strict=False):
+                if who.text != "screened" and "n" in cell.attributes["class"].split():
+                    seen[who.text, label.strip() + load].add(cell.of_class("value")[0].text)
+    for point in page.get("tradeoffs").of_class("point") if page.get("tradeoffs") else ():
+        who, *lines = point.raw_text.splitlines()
+        for label, value in re.findall(r"(.+): (.+?)(?: \w+/s)? \(", "\n".join(lines)):
+            seen[who.split(" = ")[0], label] |= set() if who.startswith("screened") else {value}
+    for bar in page.of_class("memory"):
+        for value in re.findall(r"Graphs ([\d.]+)", bar.text):
+            seen[next(bar.all("b")).text, "Graph memory"].add(f"{value} GiB")
+    for tile in page.of_class("tile"):
+        label = {"Warm-up": "Warm-up", "Cards": "Cards in all", "Cost": "Cost a month"}.get(
+            tile.text.split()[0]
+        )
+        values = next(tile.all("b")).text, *re.findall(r"Today: (.*)\.", tile.raw_text)
+        for who, value in zip(("recommended", "baseline"), values if label else (), strict=False):
+            seen[who, label].add(re.sub(" cards?", "", value))
+    return {key: values for key, values in seen.items() if len(values) > 1}

@@ -26,12 +26,8 @@ from autotune.study.study import Study
 HOSTILE = (
     "=a\"b'c$(touch x)$\\frac{$</script><script>alert(1)</script><img src=x onerror=alert(2)>\n{{7*7}}模型"
 )
-PRESETS = {
-    name: f"# {name}\n" + "".join(f"export VLLM_EXAMPLE_{line}={line}\n" for line in range(30))
-    for name in ("recommended", "fastest-start", "max-throughput", "ranges")
-}
 UNSAFE = Finding(
-    code="uncovered",
+    code="prompt_shapes_uncovered",
     severity="error",
     message="A prompt of 2 tokens or more fits no bucket, so it compiles while users wait.",
     fix="Raise VLLM_PROMPT_SEQ_BUCKET_MAX to 8192.",

@@ -20,9 +20,9 @@ def folder(tmp_path):
 def test_the_report_lands_in_the_study_and_holds_the_preset_that_export_prints(folder):
     ran = autotune("report", folder, "--json")
     assert (ran.code, ran.json) == (0, {"report": str(folder / "report.html")})
-    first = parse((folder / "report.html").read_text(encoding="utf-8")).get("verdict")
+    first = parse((folder / "report.html").read_text(encoding="utf-8")).get("change")
     preset = render_preset(store.load_study(folder), "recommended", "shell")
-    assert next(first.all("pre")).raw_text + "\n" == preset
+    assert next(first.of_class("file")[0].all("pre")).raw_text + "\n" == preset
     assert f"autotune export '{folder}' --pick recommended" in first.text
 
 

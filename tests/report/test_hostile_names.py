@@ -56,7 +56,8 @@ def test_the_report_shows_the_names_and_its_commands_carry_them_whole(model, tmp
     assert next(page.all("h1")).raw_text == model
     assert HOSTILE_TRACE in next(page.all("header")).raw_text
 
-    preset, *_, repeat = (node.raw_text for node in page.all("pre"))
+    preset = next(page.of_class("file")[0].all("pre")).raw_text
+    repeat = page.of_class("command")[-1].raw_text
     assert model in arguments_given(f"{preset}\nautotune_serve", tmp_path / "bin")
     assert {HOSTILE_TRACE, HOSTILE_STUDY} < set(arguments_given(repeat, tmp_path / "bin"))
     commands = [node.raw_text for node in page.all("code") if "injected" in node.raw_text]

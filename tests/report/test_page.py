@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-import matplotlib
 import pytest
 
 from autotune.core.capacity import Targets
@@ -17,18 +16,18 @@ from autotune.report.html import render_report
 from autotune.search.picks.remarks import slower_at_light_load
 from tests.report import studies
 from tests.report.page import parse
-from tests.report.studies import HOSTILE, PRESETS, STATES
+from tests.report.studies import HOSTILE, STATES
 
 FOLDER = Path("studies/example")
 
 
 @functools.cache
 def page_of(state):
-    return parse(render_report(STATES[state](FOLDER), PRESETS))
+    return parse(render_report(STATES[state](FOLDER)))
 
 
 def draw(study):
-    return parse(render_report(study, PRESETS))
+    return parse(render_report(study))
 
 
 def small(source="measured"):
@@ -59,17 +58,18 @@ def test_a_study_in_any_state_gives_a_page_that_refers_to_nothing_outside_itself
     assert not re.search(r"\b(None|nan|NaN|inf)\b|<NA>", page.text)
 
 
-def test_the_first_section_has_the_verdict_the_source_the_picks_and_the_preset():
+def test_the_first_section_says_what_to_do_in_plain_words_and_the_options_follow():
     first = page_of("predicted").get("verdict")
-    assert first.text.startswith(
-        studies.finished(FOLDER).outcome.verdict + " Predicted. No engine was started"
-    )
-    head, baseline, recommended, fastest, *_ = first.get("comparison").rows()
+    assert first.text.startswith("Switch to the recommended settings. With the same model and cards")
+    assert "Cards needed predicted 6 cards Likely 4 to 8. Today: 7 cards" in first.text
+    assert "Predicted. No engine was started" in first.text
+    assert "Requests over 8,192 tokens are refused." in first.text
+    assert "bucket" not in first.text
+    head, baseline, recommended, fastest, *_ = page_of("predicted").get("comparison").rows()
     assert all(column.endswith("predicted") for column in head[1:])
     assert baseline[1] == "4,000 3,200 to 4,800"
     assert recommended[2] == "+5.2% +3.7% to +6.7%"
     assert fastest[2].startswith("no measurable difference")
-    assert next(first.all("pre")).raw_text == PRESETS["recommended"].rstrip()
 
 
 def test_a_predicted_study_labels_nothing_as_measured():
@@ -93,7 +93,10 @@ def test_an_unknown_figure_is_not_shown_as_zero():
     page = draw(with_pick(small(), graph_memory_gib=None, warmup_seconds=None))
     assert page.get("comparison").rows()[2][3:] == ["unknown", "unknown"]
     assert "Graphs unknown" in page.get("memory").text
-    assert page_of("measured").get("trial-table").rows()[-1][1:6] == ["out of memory", *["unknown"] * 4]
+    assert page_of("measured").get("trial-table").rows()[-1][1:6] == [
+        "Ran out of device memory",
+        *["unknown"] * 4,
+    ]
 
 
 def test_a_cpu_rehearsal_is_never_set_beside_predictions_for_a_gaudi():
@@ -101,19 +104,22 @@ def test_a_cpu_rehearsal_is_never_set_beside_predictions_for_a_gaudi():
     assert "say nothing about a Gaudi card" in page.get("verdict").text
     assert "predicted" not in page.get("tradeoffs").text
     assert "predicted" not in page.get("latency").text
-    assert not list(page.get("accuracy").all("table"))
+    assert page.get("accuracy") is None
 
 
-def test_a_named_config_is_compared_and_says_why_it_is_unsafe():
+def test_a_named_config_is_compared_and_says_what_its_flaw_means():
     page = page_of("predicted")
-    section = page.get("named")
-    assert page.get("comparison").rows()[-1][0].startswith("one-bucket unsafe")
-    assert f"one-bucket is unsafe. {studies.UNSAFE.message}" in page.get("alerts").text
-    assert f"Unsafe. {studies.UNSAFE.message} Fix: {studies.UNSAFE.fix}" in section.text
+    section, impact = page.get("checks"), "would stall once on a request that your trace lacks"
+    assert page.get("comparison").rows()[-1][0].endswith(impact)
+    assert f"one-bucket. {studies.UNSAFE.message}" in page.get("alerts").text
+    assert (
+        f"{impact.capitalize()}. {studies.UNSAFE.message} How to mend it {studies.UNSAFE.fix}" in section.text
+    )
+    assert "unsafe" not in page.get("options").text + section.text
     assert "Its prompt graphs buy no throughput." in section.text
 
 
-def test_a_pick_that_is_slower_at_light_load_says_so_on_the_first_screen():
+def test_a_pick_that_is_slower_at_light_load_says_so_under_the_options():
     light = SimpleNamespace(ratios=lambda candidate: [(1.4, "concurrency 4")])
     (remark,) = slower_at_light_load(light, None)
     study = small()
@@ -124,15 +130,6 @@ def test_a_pick_that_is_slower_at_light_load_says_so_on_the_first_screen():
     }
     alerts = draw(replace(study, outcome=study.outcome.but(picks=picks))).get("alerts").text
     assert f"fastest-start. {remark}" in alerts and "It is fine." not in alerts
-
-
-def test_many_named_configs_get_a_table_of_their_own():
-    study = small("predicted")
-    named = [study.outcome.others[0].but(name=name) for name in "abc"]
-    spec = study.spec.but(configs={config.name: config.candidate for config in named})
-    page = draw(replace(study, spec=spec, outcome=study.outcome.but(others=tuple(named))))
-    assert [row[0].split()[0] for row in page.get("named").rows()[1:]] == [*"abc", "baseline", "recommended"]
-    assert len(page.get("comparison").rows()) == 1 + 5
 
 
 def test_picks_that_are_one_config_share_a_row():
@@ -150,15 +147,17 @@ def test_predictions_stand_beside_what_was_measured():
 def test_failures_are_gathered_by_cause_and_no_preset_is_offered():
     page = page_of("only-failures")
     failures = page.get("failures").text
-    assert "Ran out of device memory measured trial 0 (baseline) and trial 1 Allocation failed" in failures
+    assert "Ran out of device memory measured trial 0 (baseline) and trial 1" in failures
+    assert "Lower --max-model-len" in failures and "Allocation failed" in failures
+    assert page.get("change") is None
     assert "autotune explain studies/example/trials/0002/engine.log" in failures
-    assert page.get("verdict").text.startswith("Every start failed, so there is no pick. Measured. No engine")
+    assert page.get("verdict").text.startswith("Fix the server's start first.")
     assert [section.attributes["id"] for section in page.all("section")][:2] == ["verdict", "failures"]
 
 
 def test_a_running_study_shows_its_trials_and_claims_no_verdict():
     page = page_of("running")
-    assert page.get("verdict").text.startswith("No verdict yet: 3 trials finished so far.")
+    assert "No verdict yet: 3 trials finished so far." in page.get("verdict").text
     assert "autotune sweep --study studies/example" in page.get("verdict").text
     assert len(page.get("trial-table").rows()) == 4
 
@@ -188,7 +187,13 @@ def test_a_failed_verification_shows_in_the_first_section():
 def test_the_capacity_table_gives_counts_with_their_ranges():
     rows = page_of("predicted").get("capacity-table").rows()
     # 20 requests/s at 4.68 each, with bursts of 1.2 times the mean; 211 tokens for each request.
-    assert rows[2][3:] == ["5 4 to 7", "1", "6 4 to 8 1 node", "0.395 card-hours"]
+    assert rows[2][3:] == [
+        "5 4 to 7",
+        "1 burst +20%",
+        "6 4 to 8 1 node",
+        "4,380 card-hours 2,920 to 5,840",
+        "0.395 card-hours 0.263 to 0.527",
+    ]
     assert rows[3][3] == "5 4 or more"
 
 
@@ -200,8 +205,8 @@ def test_an_impossible_target_is_said_to_be_so_with_the_nearest_possible_one():
         c.but(requests_per_second=None, curve=(), problem=problem, nearest_targets=nearest)
         for c in plan.configs
     ]
-    text = draw(replace(small(), capacity=plan.but(configs=configs))).get("capacity").text
-    assert "the recommended config cannot meet the latency targets" in text
+    text = draw(replace(small(), capacity=plan.but(configs=configs))).text
+    assert "No number of cards meets the latency targets" in text
     assert "Too tight. The nearest possible: p99 TTFT 2,500 ms." in text
 
 
@@ -219,18 +224,17 @@ def test_a_name_in_a_chart_is_neither_maths_nor_markup(name):
     study = small("predicted")
     named = study.outcome.others[0].but(name=name)
     spec = study.spec.but(configs={name: named.candidate})
-    with matplotlib.rc_context({"text.usetex": True, "svg.fonttype": "path"}):
-        page = draw(replace(study, spec=spec, outcome=study.outcome.but(others=(named,), picks={})))
+    page = draw(replace(study, spec=spec, outcome=study.outcome.but(others=(named,), picks={})))
     assert name in [label.raw_text for label in page.get("tradeoffs").all("text")]
 
 
 def test_tokens_and_control_characters_do_not_reach_the_page():
     token = "hf_" + "a" * 30
     trial = studies.failed_trial(0, error=f"401 for {token} \x1b[31m\x00\u202e\udc80")
-    html = render_report(replace(studies.running(FOLDER), trials=(trial,)), {})
+    html = render_report(replace(studies.running(FOLDER), trials=(trial,)))
     assert "401 for [redacted] \ufffd[31m\ufffd\ufffd\ufffd" in html
     assert token not in html
 
 
 def test_the_same_study_gives_the_same_file():
-    assert render_report(small(), PRESETS) == render_report(small(), PRESETS)
+    assert render_report(small()) == render_report(small())

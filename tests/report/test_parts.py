@@ -1,3 +1,7 @@
+import html
+import itertools
+import math
+import re
 from pathlib import Path
 
 import pytest
@@ -5,21 +9,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.core import wording
+from autotune.core.figures import COSTS, in_one_unit
 from autotune.core.messages.message import Message
 from autotune.core.outcome import Gain
 from autotune.core.result import Memory
-from autotune.report.charts.canvas import panel
-from autotune.report.charts.scales import cost_axis
+from autotune.report.charts.canvas import Plot
+from autotune.report.charts.scales import cost_scale
 from autotune.report.charts.tradeoffs import front
-from autotune.report.entries import Entries, entries_of
+from autotune.report.entries import LOOKS, Entries, entries_of
 from autotune.report.sections.checks import groups_of
 from autotune.report.sections.comparison import gain_cell
 from autotune.report.sections.knobs import knobs_of
 from autotune.report.sections.memory import memory_bars
 from autotune.report.sections.preset_text import runs_of
-from autotune.report.sections.trial_table import MOST_ROWS, trial_table
-from autotune.report.trials import trial_rows, trials_frame
+from autotune.report.sections.trial_table import trial_table
+from autotune.report.trials import MOST_ROWS, listed_rows, trial_rows, trials_frame
 from tests.report import studies
+from tests.report.page import parse
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9))))
@@ -32,12 +38,24 @@ def test_the_front_is_exactly_the_points_that_no_other_beats(points):
 
 @given(st.lists(st.just(0.0) | st.floats(0.05, 2e5), min_size=1, max_size=3), st.booleans())
 def test_an_axis_holds_every_value_and_has_a_few_distinct_ticks(values, seconds):
-    with panel("", "") as axes:
-        cost_axis(axes, "x", values, seconds=seconds)
-        low, high = axes.get_xlim()
-        labels = axes.xaxis.get_major_formatter().format_ticks(axes.get_xticks())
-    assert low <= min(values) <= max(values) <= high
-    assert 1 <= len(set(labels)) == len(labels) <= 6
+    scale = cost_scale("", values, seconds=seconds)
+    assert all(0 <= scale.share(value) <= 1 for value in (*values, *scale.ticks))
+    assert 1 <= len(set(scale.ticks.values())) == len(scale.ticks) <= 6
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1)), min_size=2, max_size=5))
+def test_no_pick_hides_another(points):
+    plot = Plot(cost_scale("", [1]), cost_scale("", [1]))
+    for point, look in zip(points, LOOKS.values(), strict=False):
+        plot.spot(point, look, "", "")
+    places = [(float(c.attributes["cx"]), float(c.attributes["cy"])) for c in parse(plot.svg()).all("circle")]
+    assert len(places) == len(points)
+    assert all(math.dist(a, b) >= 12 for a, b in itertools.combinations(places, 2))
+
+
+@given(st.lists(st.floats(0, 1e5), min_size=1, max_size=5), st.sampled_from(COSTS))
+def test_a_column_has_one_unit(values, cost):
+    assert len({re.sub(r"[\d.,]", "", in_one_unit(cost, values).write(value)) for value in values}) == 1
 
 
 @pytest.mark.parametrize(
@@ -77,9 +95,13 @@ def test_knobs_are_ranked_and_those_that_shift_nothing_stand_apart(tmp_path):
     assert list(knobs.idle) == ["VLLM_DECODE_BS_BUCKET_MIN"]
 
 
-@given(st.lists(st.sampled_from(["# a", "export A=1", "(1, 128, 0)", "", "x\x0cy"])).map("\n".join))
+@given(
+    st.lists(
+        st.sampled_from(["# a", "export A=1", "(1, 128, 0)", "", "x\x0cy", "<a>\r", "HF_TOKEN: ${HF_TOKEN}"])
+    ).map("\n".join)
+)
 def test_a_preset_in_runs_is_the_same_text(preset):
-    assert "".join(text for _, text in runs_of(preset)) == preset.rstrip("\n")
+    assert html.unescape("".join(text for _, text in runs_of(preset))) == preset.removesuffix("\n")
 
 
 @given(st.lists(st.sets(st.sampled_from("abcd")), min_size=1, max_size=4))
@@ -123,7 +145,7 @@ def test_a_study_without_trials_gives_an_empty_frame_with_the_usual_columns(tmp_
 
 def test_a_long_table_keeps_the_picks_and_the_front(tmp_path):
     study = studies.finished(tmp_path, size=MOST_ROWS + 200)
-    rows = trial_table(trial_rows(study), entries_of(study)).rows
+    rows = trial_table(listed_rows(trial_rows(study)), entries_of(study)).rows
     assert len(rows) == MOST_ROWS
     assert rows[1].cells[0].text == "recommended"
     on_front = sum(point.on_front and point.safe for point in study.outcome.screened)

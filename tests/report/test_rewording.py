@@ -17,6 +17,7 @@ from autotune.core.messages.message import Message
 from autotune.core.outcome import Verification
 from autotune.presets.render import preset_warnings, render_preset
 from autotune.report import html as report
+from autotune.report.sections import change
 from autotune.study.store import load_study
 from tests.report import studies
 from tests.report.rewording import Rewording
@@ -69,10 +70,9 @@ STUDIES = {
 
 
 @pytest.fixture(autouse=True)
-def _no_drawing(monkeypatch):
-    """Turning a chart into SVG is most of a report's time. Its title, legend and caption stay."""
-    for module in ("accuracy", "latency", "shapes", "tradeoffs"):
-        monkeypatch.setattr(f"autotune.report.charts.{module}.to_svg", lambda axes: "")
+def _no_json_in_the_page(monkeypatch):
+    """JSON escapes its sentences, so that preset is compared on its own."""
+    monkeypatch.delitem(change._FORMATS, "json")
 
 
 def outputs(study):
@@ -81,7 +81,7 @@ def outputs(study):
         if study.capacity:
             print_plan(study.capacity)
     picks = ("baseline", *study.outcome.picks)
-    shown = {"terminal": terminal.getvalue(), "page": report.render_report(study, studies.PRESETS)}
+    shown = {"terminal": terminal.getvalue(), "page": report.render_report(study)}
     for pick in picks:
         forms = ("json", "shell", "compose") if study.config(pick).result.ok else ("json",)
         shown |= {f"{pick} {form}": render_preset(study, pick, form) for form in forms}
@@ -91,7 +91,7 @@ def outputs(study):
 
 def flowed(text):
     """Without what belongs to the words themselves: where a line wraps, and how a command is set off."""
-    return re.sub(r"</?code>|`|^#(?= )", "", html.unescape(text), flags=re.MULTILINE).split()
+    return re.sub(r"</?(?:code|kbd)>|`|^#(?= )", "", html.unescape(text), flags=re.MULTILINE).split()
 
 
 def assert_only_words_differ(original, reworded, rewording):

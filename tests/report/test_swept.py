@@ -1,8 +1,11 @@
 """What the reports of real sweeps say."""
 
+import shlex
+
 import pytest
 
 from tests.report.page import parse
+from tests.support import autotune
 
 pytestmark = pytest.mark.slow
 
@@ -14,7 +17,7 @@ def page_of(study):
 def test_the_august_report_opens_with_what_is_wrong_with_both_of_its_configs(august):
     page = page_of(august)
     alerts = [item.text for item in page.get("alerts").all("li")]
-    (unsafe,) = [text for text in alerts if text.startswith("one-prompt-bucket is unsafe.")]
+    (unsafe,) = [text for text in alerts if text.startswith("one-prompt-bucket.")]
     assert "never warms" in unsafe and "a prompt of 129 tokens" in unsafe
     assert any(text.startswith("64-prompt-buckets. Its prompt graphs buy no throughput") for text in alerts)
     gains = {row[0].split()[0]: row[2] for row in page.get("comparison").rows()}
@@ -25,7 +28,7 @@ def test_the_august_report_opens_with_what_is_wrong_with_both_of_its_configs(aug
 def test_a_predicted_study_has_every_section_in_a_small_file(predicted):
     sections = [section.attributes["id"] for section in page_of(predicted).all("section")]
     assert " ".join(sections) == (
-        "verdict named capacity tradeoffs knobs shapes memory latency checks accuracy trials about"
+        "verdict options change capacity checks tradeoffs knobs shapes memory latency trials about"
     )
     assert (predicted / "report.html").stat().st_size < 2_000_000
 
@@ -34,7 +37,7 @@ def test_nothing_is_said_twice_in_the_checks_and_no_markup_of_the_terminal_shows
     page = page_of(predicted)
     said = [line.text for line in page.get("checks").all("p") if not line.attributes]
     assert len(said) == len(set(said)) > 3
-    assert "`autotune" not in page.text
+    assert "`autotune" not in " ".join(line.text for tag in ("p", "li") for line in page.all(tag))
     assert "unsafe to deploy" not in page.get("capacity").text
 
 
@@ -50,12 +53,17 @@ def test_timed_batches_are_not_passed_off_as_the_workloads_throughput(batch_time
     page = page_of(batch_timed)
     assert "Partly measured." in page.get("verdict").text
     head = page.get("comparison").rows()[0]
-    assert (head[1], head[3]) == ("Throughput tokens/s predicted", "Warm-up measured")
+    assert (head[1], head[-2]) == ("Throughput tokens/s predicted", "Warm-up measured")
     assert "the one batch that was timed" in page.get("trials").text
     assert "Ran out of device memory measured trial 2" in page.get("failures").text
 
 
-def test_a_study_whose_starts_all_failed_gives_the_cause_and_plans_no_fleet(all_failed):
+def test_a_study_whose_starts_all_failed_gives_the_cause_and_fix_that_explain_gives(all_failed, monkeypatch):
     page = page_of(all_failed)
     assert "No engine start has worked (2 tried). Ran out of device memory." in page.get("verdict").text
-    assert page.get("capacity") is None and not list(page.get("verdict").all("pre"))
+    assert page.get("capacity") is None and page.get("change") is None
+    (command,) = page.get("verdict").of_class("command")
+    monkeypatch.chdir(all_failed.parent)
+    cause = autotune(*shlex.split(command.raw_text)[1:], "--json").json["findings"][0]
+    shown = page.get("verdict").raw_text
+    assert cause["code"] == "out_of_memory" and cause["message"] in shown and cause["fix"] in shown

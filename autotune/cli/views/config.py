@@ -6,6 +6,7 @@ from typing import Any
 from autotune.cli.output import console, print_findings
 from autotune.core.messages.finding import Finding
 from autotune.core.messages.finding_kinds import FAULT_KINDS
+from autotune.core.messages.impacts import with_impact
 from autotune.core.text import one_line
 
 Entry = dict[str, Any]
@@ -51,12 +52,13 @@ def print_load_faults(findings: Sequence[Entry], engine: str) -> None:
         out.print(f"\nKnown faults of {engine} that this config can meet", style="bold")
     for entry in faults:
         grave = entry["severity"] == "warning"
-        words = [entry["message"], *([*(f"{line}." for line in entry["evidence"]), entry["fix"]] * grave)]
+        said = with_impact(Finding.model_validate(entry))
+        words = [said, *([*(f"{line}." for line in entry["evidence"]), entry["fix"]] * grave)]
         out.print(f"{entry['severity']} ", style="yellow" if grave else "cyan", end="")
         out.print(f"[{entry['code']}] {' '.join(words)}")
 
 
-def print_placed(findings: Iterable[Entry]) -> None:
+def print_placed(findings: Iterable[Entry], *, traced: bool = False) -> None:
     out = console()
     for entry in findings:
         if place := place_text(entry):
@@ -68,4 +70,5 @@ def print_placed(findings: Iterable[Entry]) -> None:
             more = [f"and {len(lines) - _MOST_EVIDENCE:,} more lines in --json"] * (
                 len(lines) > _MOST_EVIDENCE
             )
-            print_findings([Finding.model_validate(entry).but(evidence=(*lines[:_MOST_EVIDENCE], *more))])
+            found = Finding.model_validate(entry).but(evidence=(*lines[:_MOST_EVIDENCE], *more))
+            print_findings([found], traced=traced)

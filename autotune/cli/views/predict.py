@@ -43,7 +43,7 @@ def print_prediction(setup: Setup, result: Result, unsafe: Sequence[Finding]) ->
         out.print("\n" + "\n".join(result.caveats))
     if own := [entry for entry in findings if not is_load_fault(entry)]:
         out.print()
-        print_placed(own)
+        print_placed(own, traced=True)
 
 
 def _rows(setup: Setup, result: Result) -> Iterator[Row]:

@@ -82,11 +82,11 @@ def _with_examples(found: Finding, plan: BucketPlan, phase: Phase, shapes: Ints,
     """The simplest, a middling and the most extreme of the shapes."""
     order = np.lexsort((shapes[:, 1], shapes[:, 2], shapes[:, 0]))
     picks = order[np.linspace(0, len(order) - 1, 3).astype(int)]
-    lines = (
-        f"{as_printed(plan.release, phase, shapes[i])} runs unwarmed as "
-        f"{as_printed(plan.release, phase, runs[i])}: {trigger(plan, phase, shapes[i])}"
-        for i in picks
-    )
+    lines = []
+    for i in picks:
+        shape, padded = (as_printed(plan.release, phase, each[i]) for each in (shapes, runs))
+        how = "is not warmed" if shape == padded else f"runs unwarmed as {padded}"
+        lines.append(f"{shape} {how}: {trigger(plan, phase, shapes[i])}")
     return found.but(evidence=tuple(dict.fromkeys(lines)), trigger=trigger(plan, phase, shapes[picks[0]]))
 
 

@@ -1,49 +1,46 @@
-"""The charts' shared look, and their way into the page as inline SVG.
+"""Charts as inline SVG, whose colours follow the page's theme and whose points carry their values.
 
-Every chart is one small panel, so that it is legible on a phone. Text stays text, and legends are
-HTML, where long names can wrap.
+Every chart is one small panel, so that it is legible on a phone. Legends are HTML, where long names wrap.
 """
 
-import io
-import re
-import warnings
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
-import matplotlib.style
-from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
+from markupsafe import Markup, escape
 
+from autotune.core.wording import printable, shortened
+from autotune.report.charts.scales import Scale
 from autotune.report.entries import Look
 
-INK, QUIET, FAINT, GRID, ALARM = "#1c2330", "#586273", "#b4bcc8", "#e8ebf0", "#b3261e"
-_SIZE = (4.7, 3.2)  # inches: its text is still legible at a phone's width
-_PANEL = (0.155, 0.16, 0.815, 0.81)  # left, bottom, width, height; fixed, so that charts line up
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "autotune",
-    "text.parse_math": False,  # a $ in a name is a dollar sign
-    "font.size": 10.5,
-    "font.family": "DejaVu Sans",
-    "text.color": INK,
-    "axes.labelcolor": QUIET,
-    "axes.edgecolor": FAINT,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": GRID,
-    "xtick.color": QUIET,
-    "ytick.color": QUIET,
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
-    "xtick.major.pad": 5,
+QUIET, FAINT, ALARM = "var(--quiet)", "var(--faint)", "var(--bad)"
+_WIDTH, _HEIGHT = 340, 232
+_LEFT, _RIGHT, _TOP, _BOTTOM = 50, 328, 8, 196
+_LONGEST_LABEL = 18  # letters: a third of the panel's width
+_APART = 12  # a marker's width, and a little
+# In a box of 12 by 12.
+_SHAPES = {
+    "o": "M6 1a5 5 0 1 0 .01 0z",
+    "s": "M1.5 1.5h9v9h-9z",
+    "^": "M6 .5 11.5 11H.5z",
+    "v": "M6 11.5 .5 1h11z",
+    "<": "M.5 6 11 .5v11z",
+    ">": "M11.5 6 1 .5v11z",
+    "D": "M6 0l6 6-6 6-6-6z",
+    "p": "M6 .5l5.5 4-2 6.5h-7L.5 4.5z",
+    "P": "M4 .5h4V4h3.5v4H8v3.5H4V8H.5V4H4z",
+    ".": "M6 3.5a2.5 2.5 0 1 0 .01 0z",
 }
+_STROKES = {
+    "-": "M0 6h12",
+    "--": "M0 6h4.5M7.5 6H12",
+    ":": "M0 6h2M5 6h2M10 6h2",
+    "|": "M6 0v12",
+    "+": "M6 1v10M1 6h10",
+}
+_DASHES = {"-": "none", "--": "5 3", ":": "1.5 2.5"}
+Point = tuple[float, float]
+Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -64,56 +61,119 @@ class Chart:
     caption: str = ""
 
 
-@contextmanager
-def panel(x_label: str, y_label: str) -> Iterator[Axes]:
-    """Axes in the report's style, whatever the user's matplotlibrc says."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        # The browser draws the text, with fonts of its own.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        axes = Figure(figsize=_SIZE).add_axes(_PANEL)
-        axes.set_xlabel(x_label)
-        axes.set_ylabel(y_label)
-        axes.xaxis.set_label_coords(0.5, -0.125)
-        axes.yaxis.set_label_coords(-0.148, 0.5)
-        yield axes
+def marker_path(look: Look, placed: str = "") -> Markup:
+    if look.marker in _SHAPES:
+        return Markup(f'<path d="{_SHAPES[look.marker]}" style="fill:{look.colour}"{placed}/>')
+    style = f"fill:none;stroke:{look.colour};stroke-width:1.5"
+    return Markup(f'<path d="{_STROKES[look.marker]}" style="{style}"{placed}/>')
 
 
-def set_ticks(axis: Axis, ticks: list[float], write: Callable[[float], str]) -> None:
-    axis.set_major_locator(FixedLocator(ticks))
-    axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
+@dataclass
+class Plot:
+    """What is drawn later lies on top. A `tip` is a point's values, and `row` the id of its table row."""
+
+    x: Scale
+    y: Scale
+    _parts: list[str] = field(default_factory=list)
+    _spots: list[Point] = field(default_factory=list)
+    _names: list[tuple[Point, str, str]] = field(default_factory=list)
+
+    def place(self, point: Point) -> Point:
+        across, up = self.x.share(point[0]), self.y.share(point[1])
+        return round(_LEFT + across * (_RIGHT - _LEFT), 1), round(_BOTTOM - up * (_BOTTOM - _TOP), 1)
+
+    def line(self, points: Iterable[Point], look: Look, width: float = 1.3) -> None:
+        path = " ".join("{},{}".format(*self.place(point)) for point in points)
+        style = f"stroke:{look.colour};stroke-width:{width};stroke-dasharray:{_DASHES[look.marker]}"
+        self._parts.append(f'<polyline points="{path}" fill="none" style="{style}"/>')
+
+    def level(self, y: float, look: Look) -> None:
+        self.line([(self.x.low, y), (self.x.high, y)], look)
+
+    def upright(self, x: float, look: Look, width: float = 1.3) -> None:
+        self.line([(x, self.y.low), (x, self.y.high)], look, width)
+
+    def crosses(self, points: Iterable[Point], colour: str) -> None:
+        path = "".join("M{} {}m-3 0h6m-3-3v6".format(*self.place(point)) for point in points)
+        self._parts.append(f'<path d="{path}" style="stroke:{colour}" pointer-events="none"/>')
+
+    def dot(self, point: Point, colour: str, radius: float, tip: str, row: str = "") -> None:
+        """One of many, so the keyboard passes over it."""
+        x, y = self.place(point)
+        self._point(f'<circle cx="{x}" cy="{y}" r="{radius}" style="fill:{colour}"/>', tip, row, -1)
+
+    def bar(self, left: float, right: float, height: float, colour: str, tip: str) -> None:
+        (x, y), (end, floor) = self.place((left, height)), self.place((right, 0))
+        self._point(f'<path d="M{x} {y}H{end}V{floor}H{x}z" style="fill:{colour}"/>', tip, "", -1)
+
+    def mark(self, point: Point, look: Look, tip: str, row: str = "", size: float = 0.75) -> None:
+        self._mark(self.place(point), look, tip, row, size)
+
+    def spot(self, point: Point, look: Look, tip: str, row: str, name: str = "") -> None:
+        """A marker that hides no other: it steps aside, and a line leads to where it belongs."""
+        x, y = self.place(point)
+        turns = [(reach, turn * math.pi / 4) for reach in (16, 28, 40) for turn in (0, 4, 1, 3, 5, 7, 2, 6)]
+        around = [(round(x + r * math.cos(a), 1), round(y + r * math.sin(a), 1)) for r, a in turns]
+        inside = [(x, y), *(at for at in around if _LEFT < at[0] < _RIGHT and _TOP < at[1] < _BOTTOM)]
+        at = next((at for at in inside if all(math.dist(at, s) >= _APART for s in self._spots)), (x, y))
+        if at != (x, y):
+            style = f'style="stroke:{look.colour}" pointer-events="none"'
+            self._parts.append(f'<path d="M{x} {y}L{at[0]} {at[1]}" {style}/>')
+        self._spots.append(at)
+        self._names += [(at, shortened(name, _LONGEST_LABEL), look.colour)] if name else []
+        self._mark(at, look, tip, row, 0.9)
+
+    def svg(self) -> Markup:
+        body = "".join((*self._axes(), *self._parts, *self._labels()))
+        return Markup(f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}">{body}</svg>')
+
+    def _mark(self, at: Point, look: Look, tip: str, row: str, size: float) -> None:
+        placed = f' transform="translate({at[0] - 6 * size:.1f} {at[1] - 6 * size:.1f}) scale({size})"'
+        reach = f'<circle cx="{at[0]}" cy="{at[1]}" r="6" fill="transparent"/>'  # for a finger
+        self._point(reach + str(marker_path(look, placed)), tip, row, 0)
+
+    def _point(self, shape: str, tip: str, row: str, order: int) -> None:
+        tag, link = ("a", f' href="#{row}"') if row else ("g", "")
+        title = f"<title>{escape(printable(tip))}</title>"
+        self._parts.append(f'<{tag} class="point"{link} tabindex="{order}">{title}{shape}</{tag}>')
+
+    def _axes(self) -> Iterable[str]:
+        for value, text in self.x.ticks.items():
+            x = self.place((value, self.y.high))[0]
+            yield f'<path class="grid" d="M{x} {_TOP}V{_BOTTOM}"/>' + _text(x, _BOTTOM + 13, text)
+        for value, text in self.y.ticks.items():
+            y = self.place((self.x.high, value))[1]
+            yield f'<path class="grid" d="M{_LEFT} {y}H{_RIGHT}"/>' + _text(_LEFT - 4, y + 3, text, "end")
+        yield f'<path class="frame" d="M{_LEFT} {_TOP}V{_BOTTOM}H{_RIGHT}"/>'
+        yield _text((_LEFT + _RIGHT) / 2, _HEIGHT - 5, self.x.label)
+        yield _text(-(_TOP + _BOTTOM) / 2, 10, self.y.label, more=' transform="rotate(-90)"')
+
+    def _labels(self) -> Iterable[str]:
+        """Each name where it covers no marker and no other name. The legend has those left out."""
+        taken = [(x - 6, y - 6, x + 6, y + 6) for x, y in self._spots]
+        for (x, y), name, colour in self._names:
+            width = 5.9 * len(name)
+            centred = min(max(x - width / 2, _LEFT), _WIDTH - width)
+            beside = ((centred, y - 18), (x + 8, y - 5), (x - 8 - width, y - 5), (centred, y + 7))
+            slanted = ((left, top) for top in (y - 18, y + 7) for left in (x, x - width))
+            for left, top in (*beside, *slanted):
+                box = (left, top, left + width, top + 11)
+                if _within(box) and not any(_overlap(box, other) for other in taken):
+                    taken.append(box)
+                    share = 0 if left >= x else 1 if left + width <= x else 0.5
+                    anchor = {0: "start", 0.5: "middle", 1: "end"}[share]
+                    more = f' class="label" style="fill:{colour}"'
+                    yield _text(left + width * share, top + 8.5, name, anchor, more)
+                    break
 
 
-def mark(axes: Axes, x: list[float], y: list[float], look: Look, size: float = 9, line: str = "") -> None:
-    axes.plot(
-        x,
-        y,
-        marker=look.marker,
-        markersize=size * (0.85 if look.marker in "sD" else 1.05),
-        color=look.colour,
-        markeredgecolor="white",
-        markeredgewidth=0.8,
-        linestyle=line or "none",
-        linewidth=1.4,
-        zorder=4,
-    )
+def _text(x: float, y: float, text: str, anchor: str = "middle", more: str = "") -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"{more}>{escape(text)}</text>'
 
 
-def to_svg(axes: Axes) -> Markup:
-    """The chart without what only a file of its own needs. Call it inside `panel`."""
-    figure, text = axes.get_figure(), io.StringIO()
-    assert isinstance(figure, Figure)
-    figure.savefig(text, format="svg", transparent=True, metadata={"Date": None})
-    box, body = re.findall(r'<svg [^>]*(viewBox="[^"]*")[^>]*>(.*)</svg>', text.getvalue(), re.DOTALL)[0]
-    body = re.sub(r"<metadata>.*?</metadata>|<style.*?</style>", "", body, flags=re.DOTALL)
-    body = re.sub(r'<g id="[^"]*"', "<g", body)
-    body = re.sub(r"(?<=>)\s+(?=<)", "", body)
-    # Charts share one document, so equal ids are told apart by the chart's content.
-    prefix = f"c{zlib.crc32(body.encode(errors='replace')):x}-"
-    body = re.sub(r"<[^>]+>", lambda tag: _tidy(tag[0], prefix), body)
-    return Markup(f'<svg {box} aria-hidden="true">{body}</svg>')
+def _within(box: Box) -> bool:
+    return box[0] >= _LEFT and box[1] >= 0 and box[2] <= _WIDTH and box[3] <= _BOTTOM
 
 
-def _tidy(tag: str, prefix: str) -> str:
-    tag = re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}", tag.replace("xlink:href", "href"))
-    return re.sub(r"(\.\d\d)\d+", r"\1", tag)
+def _overlap(a: Sequence[float], b: Sequence[float]) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

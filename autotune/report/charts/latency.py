@@ -3,14 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from matplotlib.axes import Axes
-
 from autotune.core import wording
 from autotune.core.capacity import CapacityPlan
 from autotune.core.result import LoadPoint, Percentiles, Source
 from autotune.core.traffic import Load
-from autotune.report.charts.canvas import ALARM, Chart, Key, mark, panel, set_ticks, to_svg
-from autotune.report.charts.scales import compact, cost_axis, plain_axis
+from autotune.report.charts.canvas import ALARM, Chart, Key, Plot
+from autotune.report.charts.scales import Scale, compact, cost_scale, plain_scale
 from autotune.report.entries import Entries, Entry, Look
 from autotune.report.tables import Cell, Column, Row, Table, table, value_cell
 
@@ -35,11 +33,11 @@ def latency_charts(entries: Entries, plan: CapacityPlan | None) -> list[Chart]:
     """A pair of charts for each kind of load that makes a curve."""
     charts = []
     for kind in _AXIS_LABELS:
-        for metric in _METRICS:
+        for metric in _metrics(entries):
             curves = _curves(entries, plan, kind, metric)
             if any(len(curve.values) > 1 for curve in curves):
                 target = getattr(plan.targets, metric.replace("_ms", "_p99_ms")) if plan else None
-                charts.append(_chart(kind, metric, curves, target))
+                charts.append(_chart(kind, metric, curves, target, entries))
     return charts
 
 
@@ -48,31 +46,35 @@ def latency_table(entries: Entries, plan: CapacityPlan | None) -> Table | None:
     points = [(entry, point) for entry, point in points if point.ttft_ms or point.tpot_ms]
     if not points:
         return None
-    columns = [
-        Column("Config", numeric=False),
-        Column("Load", numeric=False, minor=True),
-        Column("Throughput", "tokens/s", minor=True),
-    ]
-    columns += [Column(f"{name} {which}") for name in ("TTFT", "TPOT") for which in ("median", "p99")]
+    columns = [Column("Config", numeric=False), Column("Load", numeric=False, minor=True)]
+    names = [metric.removesuffix("_ms").upper() for metric in _metrics(entries)]
+    columns += [Column(f"{name} {which}", "ms") for name in names for which in ("median", "p99")]
     points.sort(key=lambda pair: _order(pair[1].load))
-    return table(columns, [_row(entry, point) for entry, point in points])
+    return table(columns, [_row(entry, point, entries) for entry, point in points])
 
 
-def _row(entry: Entry, point: LoadPoint) -> Row:
-    speed = point.output_tokens_per_second
-    cells = [Cell(entry=entry), Cell(str(point.load)), value_cell(speed, wording.number(speed), point.source)]
-    for spread in (point.ttft_ms, point.tpot_ms):
+def _metrics(entries: Entries) -> list[str]:
+    return ["ttft_ms"] if entries.pooling else list(_METRICS)
+
+
+def _anchor(entry: Entry, load: Load, entries: Entries) -> str:
+    return f"{entries.anchor(entry)}-{load.kind}-{load.value}"
+
+
+def _row(entry: Entry, point: LoadPoint, entries: Entries) -> Row:
+    cells = [Cell(entry=entry), Cell(str(point.load))]
+    for spread in (getattr(point, metric) for metric in _metrics(entries)):
         for value in (spread.p50, spread.p99) if spread else (None, None):
-            cells.append(value_cell(value, wording.milliseconds(value), point.source))
-    return Row(tuple(cells))
+            cells.append(value_cell(value, wording.number(value), point.source))
+    return Row(tuple(cells), anchor=_anchor(entry, point.load, entries))
 
 
 def _points(entry: Entry, plan: CapacityPlan | None) -> list[LoadPoint]:
-    """One point for each load and source. A CPU's figures are not set beside a Gaudi's predictions."""
+    """For each load the measured point, or else the predicted. A CPU's never stand beside predictions."""
     points = [point for result in entry.results for point in result.loads] if entry.result.ok else []
     for config in plan.configs if plan else ():
         points += config.curve if config.name in entry.names and not config.compared else ()
-    found = {(point.load, point.source): point for point in reversed(points)}
+    found = {point.load: point for point in reversed(points)}
     on_cpu = [point for point in found.values() if point.source == "cpu"]
     return on_cpu if entry.result.source == "cpu" else list(found.values())
 
@@ -85,7 +87,7 @@ def _curves(entries: Entries, plan: CapacityPlan | None, kind: str, metric: str)
     # With the queue always full, the time to a first token only tells the length of the queue.
     with_full = kind == "concurrency" and metric == "tpot_ms"
     curves = []
-    for entry in entries.leading:
+    for entry in entries.pair:  # more lines would lie on top of each other
         by_source: dict[Source, dict[Load, float]] = {}
         for point in sorted(_points(entry, plan), key=lambda point: _order(point.load)):
             spread: Percentiles | None = getattr(point, metric)
@@ -97,48 +99,49 @@ def _curves(entries: Entries, plan: CapacityPlan | None, kind: str, metric: str)
     return curves if has_kind else []
 
 
-def _chart(kind: str, metric: str, curves: list[_Curve], target: float | None) -> Chart:
+def _chart(kind: str, metric: str, curves: list[_Curve], target: float | None, entries: Entries) -> Chart:
     loads = sorted({load for curve in curves for load in curve.values}, key=_order)
     values = [value for curve in curves for value in curve.values.values()] + ([target] if target else [])
-    unit, per_unit = ("Seconds", 1000) if max(values) >= 2000 else ("Milliseconds", 1)
     mixed = len({curve.source for curve in curves}) > 1
-    with panel(_AXIS_LABELS[kind], unit) as axes:
-        places = _doubling_axis(axes, loads) if kind == "concurrency" else _rate_axis(axes, loads)
-        if cost_axis(axes, "y", [value / per_unit for value in values]):
-            axes.set_ylabel(f"{unit}, log scale")
-        for curve in sorted(curves, key=lambda curve: "recommended" in curve.entry.names):
-            x = [places[load] for load in curve.values]
-            y = [value / per_unit for value in curve.values.values()]
-            if mixed and curve.source == "predicted":
-                axes.plot(x, y, ".--", color=curve.entry.look.colour, linewidth=1, markersize=3, alpha=0.7)
-            else:
-                mark(axes, x, y, curve.entry.look, 7, "" if mixed else "-")
-        keys = {curve.entry.label: Key(curve.entry.label, curve.entry.look) for curve in curves}
-        if target:
-            axes.axhline(target / per_unit, color=ALARM, linestyle=":", linewidth=1.2)
-            keys[""] = Key(f"target, {wording.milliseconds(target)}", Look(ALARM, ":"))
-        svg = to_svg(axes)
+    across, places = (_doubling_axis if kind == "concurrency" else _rate_axis)(_AXIS_LABELS[kind], loads)
+    plot = Plot(across, cost_scale("Milliseconds", values))
+    keys = {curve.entry.label: Key(curve.entry.label, curve.entry.look) for curve in curves}
+    if target:
+        keys[""] = Key(f"target, {wording.number(target)} ms", Look(ALARM, ":"))
+        plot.level(target, keys[""].look)
+    for curve in curves:
+        look, dashed = curve.entry.look, mixed and curve.source == "predicted"
+        points = {load: (places[load], value) for load, value in curve.values.items()}
+        plot.line(points.values(), Look(look.colour, "--" if dashed else "-"))
+        for load, point in points.items():
+            # The baseline's marker is the larger, so that it shows behind the pick's.
+            size = 0.4 if dashed else 0.9 if curve.entry is entries.baseline else 0.6
+            plot.mark(point, look, _tip(load, curves), _anchor(curve.entry, load, entries), size)
     return Chart(
         f"{_METRICS[metric]} (p99), by {'concurrency' if kind == 'concurrency' else 'rate'}",
         wording.sources(curve.source for curve in curves),
-        svg,
+        plot.svg(),
         tuple(keys.values()),
-        "Markers are measured; dashed lines are predicted." if mixed else "",
+        "Large markers are measured; dashed lines are predicted." if mixed else "",
     )
 
 
-def _doubling_axis(axes: Axes, loads: list[Load]) -> dict[Load, float]:
+def _tip(load: Load, curves: list[_Curve]) -> str:
+    there = [curve for curve in curves if load in curve.values]
+    lines = [f"{c.entry.name}: {wording.number(c.values[load])} ms ({c.source})" for c in there]
+    return "\n".join([str(load), *lines])
+
+
+def _doubling_axis(label: str, loads: list[Load]) -> tuple[Scale, dict[Load, float]]:
     """Each doubling takes the same room, and the full queue stands one further."""
     top = math.ceil(max(math.log2(load.value) for load in loads if load.value))
     places = {load: math.log2(load.value) if load.value else top + 1 for load in loads}
     first, last = math.floor(min(places.values())), math.ceil(max(places.values()))
-    axes.set_xlim(first - 0.4, last + 0.4)
-    ticks = range(last, first - 1, -((last - first) // _MOST_TICKS + 1))
-    set_ticks(axes.xaxis, list(ticks), lambda place: "full" if place > top else compact(2.0**place))
-    return places
+    marked = range(last, first - 1, -((last - first) // _MOST_TICKS + 1))
+    ticks = {float(place): "full" if place > top else compact(2.0**place) for place in marked}
+    return Scale(label, first - 0.4, last + 0.4, ticks), places
 
 
-def _rate_axis(axes: Axes, loads: list[Load]) -> dict[Load, float]:
+def _rate_axis(label: str, loads: list[Load]) -> tuple[Scale, dict[Load, float]]:
     places = {load: load.value or 0 for load in loads}
-    plain_axis(axes, "x", 0, max(places.values()) * 1.05)
-    return places
+    return plain_scale(label, 0, max(places.values()) * 1.05), places

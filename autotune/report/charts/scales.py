@@ -2,17 +2,27 @@
 
 import math
 from collections.abc import Callable, Sequence
-
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
-
-from autotune.report.charts.canvas import set_ticks
+from dataclasses import dataclass
 
 _LOG_FROM = 12  # times between the least and the greatest value
 _MOST_TICKS = 6  # as many labels like "30 min" as fit the axis
 _DURATIONS = (0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 18000, 36000, 86400, 360000)
 _DURATION_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 18000)
+
+
+@dataclass(frozen=True)
+class Scale:
+    label: str
+    low: float
+    high: float
+    ticks: dict[float, str]
+    logarithmic: bool = False
+
+    def share(self, value: float) -> float:
+        """How far along the axis a value lies."""
+        if self.logarithmic:
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
 
 
 def compact(value: float) -> str:
@@ -32,58 +42,41 @@ def duration(seconds: float) -> str:
     return f"{seconds:g} s" if seconds else "0"
 
 
-def cost_axis(axes: Axes, which: str, values: Sequence[float], *, seconds: bool = False) -> bool:
-    """From zero, or logarithmic where the values lie far apart. Says whether it is logarithmic."""
+def cost_scale(label: str, values: Sequence[float], *, seconds: bool = False) -> Scale:
+    """From zero, or logarithmic where the values lie far apart."""
     low, high = min(values), max(values)
-    logarithmic = low > 0 and high / low > _LOG_FROM
-    if logarithmic:
+    write = duration if seconds else compact
+    if low > 0 and high / low > _LOG_FROM:
         room = (high / low) ** 0.06
         low, high = low / room, high * room
-        ticks = _thinned([tick for tick in _log_ticks(low, high, seconds) if low <= tick <= high])
-    else:
-        low, high = 0, high * 1.08 or 1
-        ticks = _duration_ticks(high) if seconds else _even_ticks(low, high)
-    _apply(axes, which, (low, high), ticks, duration if seconds else compact, logarithmic)
-    return logarithmic
+        ticks = [tick for tick in _log_ticks(low, high, seconds) if low <= tick <= high]
+        ticks = ticks[:: math.ceil(len(ticks) / _MOST_TICKS) or 1]
+        return Scale(f"{label}, log scale", low, high, {tick: write(tick) for tick in ticks}, True)
+    high = high * 1.08 or 1
+    ticks = _duration_ticks(high) if seconds else _even_ticks(0, high)
+    return Scale(label, 0, high, {tick: write(tick) for tick in ticks})
 
 
-def plain_axis(
-    axes: Axes, which: str, low: float, high: float, write: Callable[[float], str] = compact
-) -> None:
-    _apply(axes, which, (low, high), _even_ticks(low, high), write, logarithmic=False)
+def plain_scale(label: str, low: float, high: float, write: Callable[[float], str] = compact) -> Scale:
+    return Scale(label, low, high, {tick: write(tick) for tick in _even_ticks(low, high)})
 
 
-def root_axis(axes: Axes, which: str, top: float) -> None:
+def root_scale(label: str, top: float) -> Scale:
     """For values that are plotted as their square roots: small ones stay apart, and zero has a place."""
     end = math.sqrt(top)
-    ticks = [0.0]
+    ticks = {0.0: "0"}
     for power in range(int(math.log2(max(top, 1))), -1, -1):
-        place = math.sqrt(2**power)
+        value, place = 2**power, math.sqrt(2**power)
         if all(abs(place - tick) > end * 0.12 for tick in ticks):
-            ticks.append(place)
-    limits = (-end * 0.04, end * 1.05)
-    _apply(axes, which, limits, sorted(ticks), lambda root: _binary(round(root**2)), logarithmic=False)
-
-
-def _binary(value: int) -> str:
-    return f"{value // 1024}K" if value >= 16384 else str(value)
-
-
-def _apply(
-    axes: Axes,
-    which: str,
-    limits: tuple[float, float],
-    ticks: list[float],
-    write: Callable[[float], str],
-    logarithmic: bool,
-) -> None:
-    axes.set(**{f"{which}scale": "log" if logarithmic else "linear", f"{which}lim": limits})
-    set_ticks(axes.xaxis if which == "x" else axes.yaxis, ticks, write)
+            ticks[place] = f"{value // 1024}K" if value >= 16384 else str(value)
+    return Scale(label, -end * 0.04, end * 1.05, ticks)
 
 
 def _even_ticks(low: float, high: float) -> list[float]:
-    ticks = MaxNLocator(_MOST_TICKS - 1, steps=[1, 2, 5, 10]).tick_values(low, high)
-    return [float(tick) for tick in np.round(ticks, 10) if low <= tick <= high]
+    least = (high - low) / (_MOST_TICKS - 0.5)
+    power = 10.0 ** math.floor(math.log10(least))
+    step = next(lead * power for lead in (1, 2, 5, 10) if lead * power >= least)
+    return [round(step * index, 10) for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
 def _duration_ticks(high: float) -> list[float]:
@@ -99,7 +92,3 @@ def _log_ticks(low: float, high: float, seconds: bool) -> Sequence[float]:
     leads = (1, 2, 5) if high / low < 80 else (1, 3) if high / low < 800 else (1,)
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     return [lead * 10.0**power for power in powers for lead in leads]
-
-
-def _thinned(ticks: list[float]) -> list[float]:
-    return ticks[:: math.ceil(len(ticks) / _MOST_TICKS) or 1]

@@ -4,21 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from autotune.core import wording
 from autotune.core.candidate import PHASES, Bucket, Phase
 from autotune.core.outcome import ShapeCount
 from autotune.core.traffic import Floats
 from autotune.engine.releases import get_release
-from autotune.report.charts.canvas import Chart, Key, panel, to_svg
-from autotune.report.charts.scales import plain_axis, root_axis
+from autotune.report.charts.canvas import Chart, Key, Plot
+from autotune.report.charts.scales import plain_scale, root_scale
 from autotune.report.entries import Entries, Entry, Look
 from autotune.study.study import Study
 
-_TRAFFIC = "#7fb2e5"
-_BINS = 40  # along an axis: a cell is then about as wide as a middling dot
-_DOT_SIZES = ((0.0, 2.0), (0.001, 4.0), (0.01, 7.5), (0.1, 14.0))  # from this share of steps up
+_TRAFFIC = "var(--traffic)"
+_BINS = 28  # along an axis: a cell is then about as wide as a middling dot
+_DOT_SIZES = ((0.0, 1.0), (0.001, 2.0), (0.01, 3.8), (0.1, 7.0))  # from this share of steps up
 _MOST_BUCKETS_DRAWN = 1500  # about one for each cell; more are merged
 _MOST_NAMED = 2  # one more row of charts for each phase
 
@@ -40,8 +39,7 @@ def shape_charts(study: Study, entries: Entries) -> list[Chart]:
     """
     if study.outcome is None:
         return []
-    chosen = entries.pick("recommended") or next(iter(entries.picks), None)
-    pair = [entry for entry in entries.leading if entry is entries.baseline or entry is chosen]
+    pair = entries.pair
     paired: list[Chart] = []
     named: list[Chart] = []
     for phase in PHASES:
@@ -78,50 +76,52 @@ def _chart(
     roots = np.sqrt(np.array([shape.shape for shape in traffic], dtype=float))
     counts = np.array([shape.count for shape in traffic])
     corners = np.sqrt(np.array(buckets, dtype=float))
-    with panel(view.labels[view.x], "Share of steps" if view.y is None else view.labels[view.y]) as axes:
-        root_axis(axes, "x", view.tops[view.x])
-        draw = _draw_histogram if view.y is None else _draw_plane
-        keys = draw(axes, view, roots, counts / counts.sum(), corners, entry.look.colour)
-        svg = to_svg(axes)
+    draw = _draw_histogram if view.y is None else _draw_plane
+    plot, keys = draw(view, roots, counts / counts.sum(), corners, entry.look.colour)
     stacked = phase == "prompt" and view.y == 2 and view.tops[0] > 1
     return Chart(
         f"{phase.capitalize()} steps: {entry.name}, {wording.plural(len(buckets), 'bucket')}",
         "",
-        svg,
+        plot.svg(),
         keys,
         "All batch sizes are drawn on top of each other." if stacked else "",
     )
 
 
 def _draw_plane(
-    axes: Axes, view: _View, roots: Floats, shares: Floats, corners: Floats, colour: str
-) -> tuple[Key, ...]:
+    view: _View, roots: Floats, shares: Floats, corners: Floats, colour: str
+) -> tuple[Plot, tuple[Key, ...]]:
     assert view.y is not None
     plane = [view.x, view.y]
-    root_axis(axes, "y", view.tops[view.y])
+    across, up = (root_scale(view.labels[axis], view.tops[axis]) for axis in plane)
+    plot = Plot(across, up)
     cell = np.sqrt(view.tops[plane]) / _BINS
     centres, weights = _merged(roots[:, plane], shares, cell)
-    classes = np.searchsorted([share for share, _ in _DOT_SIZES], weights, side="right") - 1
-    for index, (_, size) in enumerate(_DOT_SIZES):
-        dots = centres[classes == index]
-        axes.plot(*dots.T, "o", color=_TRAFFIC, markersize=size, markeredgewidth=0, alpha=0.75)
+    for (x, y), weight in zip(centres.tolist(), weights.tolist(), strict=True):
+        radius = max(size for least, size in _DOT_SIZES if weight >= least)
+        tip = f"{weight:.2%} of steps, around\n{across.label}: {x * x:,.0f}\n{up.label}: {y * y:,.0f}"
+        plot.dot((x, y), _TRAFFIC, radius, tip)
     drawn = np.unique(corners[:, plane], axis=0)
     if len(drawn) > _MOST_BUCKETS_DRAWN:
         drawn, _ = _merged(drawn, np.ones(len(drawn)), cell)
-    axes.plot(*drawn.T, "+", color=colour, markersize=6, markeredgewidth=1.2)
-    return (Key("traffic", Look(_TRAFFIC, "o"), "predicted"), Key("bucket", Look(colour, "+")))
+    plot.crosses(drawn.tolist(), colour)
+    return plot, (Key("traffic", Look(_TRAFFIC, "o"), "predicted"), Key("bucket", Look(colour, "+")))
 
 
 def _draw_histogram(
-    axes: Axes, view: _View, roots: Floats, shares: Floats, corners: Floats, colour: str
-) -> tuple[Key, ...]:
-    end = float(np.sqrt(view.tops[view.x]))
+    view: _View, roots: Floats, shares: Floats, corners: Floats, colour: str
+) -> tuple[Plot, tuple[Key, ...]]:
+    end, label = float(np.sqrt(view.tops[view.x])), view.labels[view.x]
     heights, edges = np.histogram(roots[:, view.x], bins=_BINS * 2, range=(0, end), weights=shares)
-    axes.stairs(heights, edges, fill=True, color=_TRAFFIC)
-    plain_axis(axes, "y", 0, heights.max() * 1.1, lambda share: f"{share * 100:g}%")
-    axes.grid(False, axis="x")
-    axes.vlines(np.unique(corners[:, view.x].round(1)), 0, heights.max() * 1.1, color=colour, linewidth=0.8)
-    return (Key("traffic", Look(_TRAFFIC, "s"), "predicted"), Key("bucket", Look(colour, "|")))
+    up = plain_scale("Share of steps", 0, heights.max() * 1.1, lambda share: f"{share * 100:g}%")
+    plot = Plot(root_scale(label, view.tops[view.x]), up)
+    for corner in np.unique(corners[:, view.x].round(1)).tolist():
+        plot.upright(corner, Look(colour, "-"), 0.7)
+    for height, left, right in zip(heights.tolist(), edges.tolist(), edges[1:].tolist(), strict=False):
+        if height:
+            tip = f"{height:.2%} of steps\n{label}: {left**2:,.0f} to {right**2:,.0f}"
+            plot.bar(left, right, height, _TRAFFIC, tip)
+    return plot, (Key("traffic", Look(_TRAFFIC, "s"), "predicted"), Key("bucket", Look(colour, "|")))
 
 
 def _merged(points: Floats, weights: Floats, cell: Floats) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ from autotune.core.spec import Spec
 from autotune.core.traffic import Spread
 from autotune.core.units import format_seconds
 from autotune.core.wording import number
+from autotune.engine.layout import is_pooling
 from autotune.study.study import Study
 
 Facts = dict[str, str]
@@ -28,12 +29,15 @@ def _workload(spec: Spec) -> Facts:
     rate, shared = workload.requests_per_second, workload.shared_prefix_share
     return {
         "Name": workload.name,
+        "Mixed from": ", ".join(f"{part.name} ({part.share:.0%})" for part in workload.parts),
+        "Requests counted": f"{workload.requests_counted:,}" if workload.requests_counted else "",
         "Requests": f"{workload.requests:,}",
         "Left out": reasons or (f"{workload.skipped:,}" if workload.skipped else ""),
         "Batch size": number(workload.batch_size) if workload.batch_size else "",
         "Prompt tokens": _spread(workload.prompt_tokens),
-        "Output tokens": _spread(workload.output_tokens),
+        "Output tokens": "" if is_pooling(spec.baseline.settings) else _spread(workload.output_tokens),
         "Mean arrival rate": f"{number(rate)} requests/s" if rate else "",
+        "Busiest minute": f"{number(peak)} requests/s" if (peak := workload.peak_requests_per_second) else "",
         "Shared prefixes": f"{wording.percent(shared)} of prompt tokens" if shared else "",
         "Precision": "lengths were drawn from wide histogram bins" if workload.coarse else "",
         "Assumed": " ".join(workload.notes),
@@ -82,6 +86,8 @@ def _search(study: Study) -> Facts:
         "Graph memory budget": GRAPH_MEMORY.write(memory) if memory is not None else "",
         "Bucket budget": number(budgets.max_buckets) if budgets.max_buckets is not None else "",
         "Bounds": ", ".join(f"{name} {low} to {high}" for name, (low, high) in spec.space.bounds.items()),
+        "Latency targets": str(spec.targets) if spec.has_targets else "",
+        "Slowdown allowed": f"{spec.max_slowdown:.0%} on other traffic",
         "Seed": str(spec.seed),
         "Begun": study.created.replace("T", " ").replace("+00:00", " UTC"),
     }

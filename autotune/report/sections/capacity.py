@@ -1,69 +1,80 @@
-"""The capacity table. templates/report.js redoes its counts when the reader changes the rate or the price."""
+"""The capacity table, and what the page's script needs to follow the reader's rate and price."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from autotune.core import wording
-from autotune.core.capacity import CapacityPlan, Fleet, ReplicaCapacity
-from autotune.core.units import format_seconds
-from autotune.core.wording import number, plural, span
+from autotune.core.capacity import CapacityPlan, ReplicaCapacity
+from autotune.core.figures import STARTUP, Figure, in_one_unit
+from autotune.core.wording import change, number, span
 from autotune.report.entries import TRIAL_LOOK, Entries, Entry
+from autotune.report.sections.fleet_texts import row_texts, saving_texts, units_of
 from autotune.report.tables import Cell, Column, Row, Table, table, value_cell
 
 _LIMITS = {"ttft": "TTFT limit", "tpot": "TPOT limit", "throughput": "saturated"}
-_COLUMNS = (
-    Column("Config", numeric=False),
-    Column("One replica serves", "requests/s", minor=True),
-    Column("Ready after", minor=True),
-    Column("Replicas"),
-    Column("Spares"),
-    Column("Cards in all"),
-    Column("Cost per million tokens"),
-)
-
-
-@dataclass(frozen=True)
-class Need:
-    """A config's cards, for the sentence that sums the table up."""
-
-    row: int
-    name: str
-    cards: str | None  # None when no fleet meets the targets
-    runs: bool
 
 
 @dataclass(frozen=True)
 class Capacity:
     plan: CapacityPlan
     table: Table
-    needs: tuple[Need, ...]  # the plan's own config, then the baseline if that is another
+    texts: dict[str, str]  # by slot; a row's slots end in its number
+    chosen: int | None  # the row of the config that the first screen is about, if a fleet of it will do
+    baseline: int | None  # likewise, and only if it is another row
+    flags: str  # of `autotune plan`, but for the rate and the price
     notes: tuple[str, ...]
-    inputs: list[dict[str, float | None]]  # for each row, what the script computes from
+    inputs: dict[str, Any]  # what the script computes from
 
 
 def capacity_of(plan: CapacityPlan | None, entries: Entries) -> Capacity | None:
     if plan is None or not any(_runs(entries.pick(config.name)) for config in plan.configs):
         return None
-    shown = _distinct(plan, entries)
-    needs = [
-        Need(
-            row, _name_in_sentence(entry, plan) if entry else config.name, _cards(config, plan), _runs(entry)
-        )
-        for wanted in dict.fromkeys((plan.headline, "baseline"))
+    shown, rate, price = _distinct(plan, entries), plan.request_rate, plan.main.card_price
+    texts = {"rate": f"{rate:.12g}", "price-flag": "" if price is None else f" --card-price {price:.12g}"}
+    for row, (config, _) in enumerate(shown):
+        texts |= {f"{slot}:{row}": text for slot, text in row_texts(config, rate, entries.pooling).items()}
+    rows = {
+        name: row
         for row, (config, entry) in enumerate(shown)
-        if not config.compared and wanted in (entry.names if entry else (config.name,))
-    ]
+        if config.requests_per_second and entry and not config.compared
+        for name in entry.names
+    }
+    chosen = rows.get("recommended" if entries.pick("recommended") else "baseline")
+    baseline = None if rows.get("baseline") == chosen else rows.get("baseline")
+    gain_ends = _gain_ends(entries.pick("recommended"))
+    if chosen is not None and baseline is not None:
+        texts |= saving_texts(shown[chosen][0], shown[baseline][0], rate, gain_ends)
+    ready = in_one_unit(STARTUP, (config.ready_seconds for config, _ in shown))
+    body = [_row(row, config, entry, plan, texts, ready) for row, (config, entry) in enumerate(shown)]
+    inputs = {"chosen": chosen, "baseline": baseline, "gainEnds": gain_ends}
     return Capacity(
         plan,
-        table(_COLUMNS, [_row(config, entry, plan) for config, entry in shown]),
-        tuple(dict.fromkeys(needs)),
-        tuple(note for note in plan.notes if note.code != "unsafe_config"),  # its row says so
-        [_inputs(config, plan) for config, _ in shown],
+        table(_columns(entries), body),
+        texts,
+        chosen,
+        baseline,
+        _flags(plan),
+        tuple(note for note in plan.notes if note.code != "unsafe_config"),  # the comparison says so
+        inputs | {"configs": [_inputs(config, plan, entries) for config, _ in shown]},
     )
+
+
+def _columns(entries: Entries) -> list[Column]:
+    return [
+        Column("Config", numeric=False),
+        Column("One replica serves", "requests/s", minor=True),
+        Column("Launch to ready", minor=True),
+        Column("Replicas"),
+        Column("Spares"),
+        Column("Cards in all"),
+        Column("Cost a month"),
+        Column("Cost of a million", "requests" if entries.pooling else "output tokens", minor=True),
+    ]
 
 
 def _distinct(plan: CapacityPlan, entries: Entries) -> list[tuple[ReplicaCapacity, Entry | None]]:
     """Picks that are the same config share a row."""
-    shown: dict[tuple[str, str, int], tuple[ReplicaCapacity, Entry | None]] = {}
+    shown: dict[tuple[object, ...], tuple[ReplicaCapacity, Entry | None]] = {}
     for config in plan.configs:
         entry = entries.pick(config.name)
         key = (entry.name if entry else config.name, config.device, config.cards_per_replica)
@@ -75,99 +86,76 @@ def _runs(entry: Entry | None) -> bool:
     return entry is None or entry.result.ok
 
 
-def _name_in_sentence(entry: Entry, plan: CapacityPlan) -> str:
-    return "the baseline" if entry.name == "baseline" else f"the {plan.headline} config"
+def _gain_ends(pick: Entry | None) -> list[float]:
+    gain = pick.gain if pick else None
+    if gain is None or gain.value is None:
+        return []
+    return [max(1 + end, 0) / (1 + gain.value) for end in (gain.low, gain.high) if end is not None]
 
 
-def _cards(config: ReplicaCapacity, plan: CapacityPlan) -> str | None:
-    fleet = config.fleet(plan.request_rate)
-    if fleet is None:
-        return None
-    between = _between(fleet, "cards_with_spares")
-    return plural(fleet.expected.cards_with_spares, "card") + (f" ({between})" if between else "")
+def _flags(plan: CapacityPlan) -> str:
+    limits = (("--ttft-p99", plan.targets.ttft_p99_ms), ("--tpot-p99", plan.targets.tpot_p99_ms))
+    flags = "".join(f" {flag} {limit:.10g}ms" for flag, limit in limits if limit is not None)
+    return flags + f" --pick {plan.headline}" * (plan.headline != "recommended")
 
 
-def _inputs(config: ReplicaCapacity, plan: CapacityPlan) -> dict[str, float | None]:
+def _inputs(config: ReplicaCapacity, plan: CapacityPlan, entries: Entries) -> dict[str, Any]:
     return {
-        "rate": config.requests_per_second,
-        "fast": config.requests_per_second_high,
-        "slow": config.requests_per_second_low,
+        "speeds": [
+            config.requests_per_second,
+            config.requests_per_second_high,
+            config.requests_per_second_low,
+        ],
         "burst": config.burst_factor,
         "cards": config.cards_per_replica,
-        "tokens": config.output_tokens_per_request,
+        "units": units_of(config, entries.pooling),
         "price": config.card_price,
-        "samePrice": float(config.device == plan.main.device),
+        "samePrice": config.device == plan.main.device,
     }
 
 
-def _row(config: ReplicaCapacity, entry: Entry | None, plan: CapacityPlan) -> Row:
+def _row(
+    row: int,
+    config: ReplicaCapacity,
+    entry: Entry | None,
+    plan: CapacityPlan,
+    texts: dict[str, str],
+    ready: Figure,
+) -> Row:
     hardware = f"{config.cards_per_replica} \N{MULTIPLICATION SIGN} {wording.DEVICES[config.device]}"
     if entry is None:
         name = Cell(config.name, hardware)
     else:
         shown = entry.but(name=config.name, aliases=(), look=TRIAL_LOOK) if config.compared else entry
-        name = Cell(entry=shown, detail=hardware, aside="unsafe" if entry.unsafe else "")
-    fleet = config.fleet(plan.request_rate)
-    if fleet is None:
+        name = Cell(entry=shown, detail=hardware)
+    if not config.requests_per_second:
         if entry and not entry.result.ok:
             cause = wording.FAILURES[entry.result.status]
             return Row((name, Cell(cause, source=entry.result.source, tone="bad")))
         return Row((name, Cell("Out of reach", config.problem or "", source=plan.source, tone="bad")))
-    counts = [replace(cell, source=plan.source if cell.slot else None) for cell in _counts(fleet)]
-    chosen = not config.compared and plan.headline in (entry.names if entry else (config.name,))
-    return Row(
-        (name, _rate(config, plan), _ready(config), *counts), "chosen" if chosen and not name.aside else ""
-    )
+
+    def live(slot: str) -> Cell:
+        text, more = texts[f"{slot}:{row}"], texts.get(f"{slot}-more:{row}", "")
+        return Cell(text, more, source=plan.source, slot=f"{slot}:{row}", key=text)
+
+    spares = Cell(wording.UNKNOWN, "no arrival times", tone="quiet")
+    if config.burst_factor is not None:
+        spares = replace(live("spares"), detail=f"burst {change(config.burst_factor - 1, 0)}")
+    counts = live("replicas"), spares, live("cards"), live("month"), live("million")
+    chosen = not config.compared and entry is not None and "recommended" in entry.names
+    return Row((name, _rate(config, plan), _ready(config, ready), *counts), "chosen" * chosen)
 
 
 def _rate(config: ReplicaCapacity, plan: CapacityPlan) -> Cell:
-    low, high, rate = (
-        config.requests_per_second_low,
-        config.requests_per_second_high,
-        config.requests_per_second,
-    )
-    lines = [span(number(low or 0), number(high))] if high else []
+    rate, high = config.requests_per_second, config.requests_per_second_high
+    lines = [span(number(config.requests_per_second_low or 0), number(high))] if high else []
     lines += [_LIMITS[config.limited_by]] if config.limited_by else []
-    return replace(value_cell(rate, number(rate), plan.source), detail=", ".join(lines))
+    return replace(value_cell(rate, number(rate), plan.source), detail="\n".join(lines))
 
 
-def _ready(config: ReplicaCapacity) -> Cell:
-    cell = value_cell(config.ready_seconds, format_seconds(config.ready_seconds), config.ready_source)
+def _ready(config: ReplicaCapacity, ready: Figure) -> Cell:
+    cell = value_cell(config.ready_seconds, ready.write(config.ready_seconds), config.ready_source)
     if (interval := config.ready_range) is None:
         return cell
-    return replace(cell, detail=span(format_seconds(interval.low), format_seconds(interval.high)))
-
-
-def _counts(fleet: Fleet) -> list[Cell]:
-    expected = fleet.expected
-    nodes = _between(fleet, "nodes") or f"{expected.nodes:,}"
-    in_nodes = f"{nodes} node{'' if nodes == '1' else 's'}"
-    cards = "\n".join(filter(None, (_between(fleet, "cards_with_spares"), in_nodes)))
-    hours = number(fleet.card_hours_per_million_tokens)
-    if fleet.cost_per_million_tokens is None:
-        cost = Cell(hours, "card-hours", slot="cost")
-    else:
-        cost = Cell(
-            number(fleet.cost_per_million_tokens),
-            f"{hours} card-hours\n{number(fleet.cost_per_hour)} an hour",
-            slot="cost",
-        )
-    return [
-        Cell(f"{expected.replicas:,}", _between(fleet, "replicas"), slot="replicas"),
-        Cell(wording.UNKNOWN, "no arrival times", tone="quiet")
-        if expected.spares is None
-        else Cell(f"{expected.spares:,}", slot="spares"),
-        Cell(f"{expected.cards_with_spares:,}", cards, slot="cards"),
-        cost,
-    ]
-
-
-def _between(fleet: Fleet, field: str) -> str:
-    """A count's range, or nothing where it has none."""
-    if fleet.low is None:
-        return ""
-    low = getattr(fleet.low, field)
-    if fleet.high is None:
-        return f"{low:,} or more"
-    high = getattr(fleet.high, field)
-    return "" if low == high else f"{low:,} to {high:,}"
+    ends = span(ready.write(interval.low), ready.write(interval.high), "\N{NO-BREAK SPACE}")
+    return replace(cell, detail=ends)

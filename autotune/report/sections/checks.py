@@ -9,18 +9,15 @@ from autotune.report.entries import Entries, Entry
 
 Statement = Message | Finding
 # The remarks that bear on the choice between configs.
-_DECISIVE = ("slower_at_light_load", "failed_once")
-_DECISIVE_IF_NAMED = (*_DECISIVE, "idle_graphs")
-
-
-@dataclass(frozen=True)
-class Alert:
-    """A line of the first screen, for what the figures beside a config's name would hide."""
-
-    entry: Entry
-    text: str
-    section: str  # where the rest is
-    unsafe: bool = False
+DECISIVE = (
+    "slower_at_light_load",
+    "failed_once",
+    "seemed_slower",
+    "targets_missed",
+    "targets_impossible",
+    "settings_changed",
+)
+_GUESS = "slow_start"  # its rule of thumb would give the page a second warm-up time
 
 
 @dataclass(frozen=True)
@@ -29,26 +26,29 @@ class Group:
     statements: tuple[Statement, ...]
 
 
-def alerts_of(shown: Sequence[Entry], entries: Entries) -> list[Alert]:
+def alerts_of(entries: Entries) -> list[tuple[Entry, str]]:
+    """What the figures beside a config's name would hide."""
     alerts = []
-    for entry in shown:
+    for entry in entries.compared:
         named = entry in entries.named
-        section = "named" if named else "checks"
-        if entry.unsafe and entry.result.ok:
-            alerts.append(Alert(entry, _reason(entry.unsafe), section, unsafe=True))
-        decisive = _DECISIVE_IF_NAMED if named else _DECISIVE
-        alerts += [Alert(entry, remark, section) for remark in entry.remarks if remark.code in decisive]
+        if named and entry.unsafe and entry.result.ok and (flaw := entry.worst_flaw):
+            alerts.append((entry, f"{flaw.message} {example_of(entry.unsafe)}".strip()))
+        decisive = (*DECISIVE, "idle_graphs") if named else DECISIVE
+        alerts += [(entry, remark) for remark in entry.remarks if remark.code in decisive]
     return alerts
 
 
+def example_of(findings: Sequence[Finding]) -> str:
+    return next((f"For example: {found.trigger}." for found in findings if found.trigger), "")
+
+
 def statements_of(entry: Entry) -> list[Statement]:
-    """Besides why it is unsafe. A remark that only repeats a finding is left out."""
-    findings = [f for f in entry.result.findings if f.severity != "note" and f not in entry.unsafe]
+    """A remark that only repeats a finding is left out."""
+    findings = [found for found in entry.findings if found.severity != "note" and found.kind.code != _GUESS]
     codes = {finding.code for finding in findings}
-    said = [
-        each for each in (entry.checked, *entry.remarks) if each and each.fields.get("finding") not in codes
-    ]
-    return [*said, *findings]
+    remarks = [remark for remark in entry.remarks if remark.code != "idle_buckets"]  # the charts show them
+    said = [each for each in (entry.checked, *remarks) if each and each.fields.get("finding") not in codes]
+    return [*findings, *said]
 
 
 def groups_of(entries: Sequence[Entry]) -> list[Group]:
@@ -62,9 +62,3 @@ def groups_of(entries: Sequence[Entry]) -> list[Group]:
         Group(tuple(entries[i] for i in each), tuple(said for said, held in holders.items() if held == each))
         for each in sets
     ]
-
-
-def _reason(unsafe: Sequence[Finding]) -> str:
-    """The first one, with a request that would stall where a finding names one."""
-    trigger = next((finding.trigger for finding in unsafe if finding.trigger), "")
-    return unsafe[0].message + (f" Not warmed, for example: {trigger}." if trigger else "")

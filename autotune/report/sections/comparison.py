@@ -4,57 +4,76 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autotune.core import wording
-from autotune.core.figures import (
-    COSTS,
-    KV_BLOCKS,
-    PADDING,
-    STARTUP,
-    THROUGHPUT,
-    UNWARMED,
-    WARM_RESTART,
-    Figure,
-)
-from autotune.core.outcome import Gain
+from autotune.core.figures import KV_BLOCKS, PADDING, WARM_RESTART, Figure, in_one_unit
+from autotune.core.outcome import Gain, WorstCase
 from autotune.core.wording import change, span
-from autotune.report.entries import Entry
+from autotune.report.entries import Entries, Entry
 from autotune.report.tables import Cell, Column, Row, Table, column_for, figure_cell, table
 
-_LONGEST_ERROR = 300  # about three lines; the section on failures has it whole
-_DETAILS = (STARTUP, WARM_RESTART, KV_BLOCKS, PADDING, UNWARMED)
+_DETAILS = (WARM_RESTART, KV_BLOCKS, PADDING)
 
 
-def comparison_table(entries: Sequence[Entry], baseline: Entry | None) -> Table:
-    with_gain = any(entry.gain for entry in entries if entry is not baseline)
-    columns = [Column("Config", numeric=False), column_for(THROUGHPUT)]
-    columns += [Column("Gain", "in throughput")] if with_gain else []
-    columns += [column_for(figure) for figure in COSTS]
-    return table(columns, [_row(entry, baseline, with_gain) for entry in entries])
+def comparison_table(shown: Sequence[Entry], entries: Entries) -> Table:
+    others = [entry for entry in shown if entry is not entries.baseline]
+    with_gain, with_worst = any(e.gain for e in others), any(e.worst_case for e in others)
+    columns = [Column("Config", numeric=False), column_for(entries.speed)]
+    columns += [Column(entries.rate.label, entries.rate.unit)] if entries.rate else []
+    columns += [Column("Gain", "within the targets" if entries.rate else "on your traffic")] * with_gain
+    columns += [Column("Worst case", "on other traffic", minor=True)] * with_worst
+    columns += map(column_for, entries.costs)
+    rows = [
+        Row(
+            _cells(e, entries, with_gain, with_worst),
+            "chosen" * ("recommended" in e.names),
+            entries.anchor(e),
+        )
+        for e in shown
+    ]
+    return table(columns, rows)
+
+
+def mix_table(entries: Entries) -> Table | None:
+    """The gain on each workload of a mix."""
+    shown = [entry for entry in entries.compared if entry.workload_gains and entry is not entries.baseline]
+    names = list(dict.fromkeys(name for entry in shown for name in entry.workload_gains))
+    rows = [Row((Cell(name), *(gain_cell(e.workload_gains.get(name)) for e in shown))) for name in names]
+    return (
+        table([Column("Workload", numeric=False), *(Column(e.name) for e in shown)], rows) if rows else None
+    )
+
+
+def shared_impact(entries: Entries) -> str:
+    """A flaw that every config has is said once, since it decides nothing."""
+    impacts = {entry.impact for entry in entries.compared if entry.result.ok}
+    return impacts.pop() if len(impacts) == 1 and len(entries.compared) > 1 else ""
 
 
 def details_table(entries: Sequence[Entry]) -> Table | None:
-    """The figures that the first screen has no room for."""
+    """The figures that the comparison has no room for."""
     working = [entry for entry in entries if entry.result.ok]
-    known = [f for f in _DETAILS if any(f.of(entry.result) is not None for entry in working)]
+    values = {figure: [figure.of(entry.result) for entry in working] for figure in _DETAILS}
+    known = [in_one_unit(f, found) for f, found in values.items() if any(v is not None for v in found)]
     if not known:
         return None
     rows = [Row((Cell(entry=entry), *(figure_cell(entry.result, f) for f in known))) for entry in working]
     return table([Column("Config", numeric=False), *map(column_for, known)], rows)
 
 
-def _row(entry: Entry, baseline: Entry | None, with_gain: bool) -> Row:
-    made_of = [] if entry.result.buckets is None else [wording.plural(entry.result.buckets, "bucket")]
+def _cells(entry: Entry, entries: Entries, with_gain: bool, with_worst: bool) -> tuple[Cell, ...]:
+    result, baseline = entry.result, entries.baseline
+    made_of = [] if result.buckets is None else [wording.plural(result.buckets, "bucket")]
     made_of += [wording.STRATEGIES[entry.strategy]] if entry.strategy else []
-    name = Cell(entry=entry, detail=", ".join(made_of), aside="unsafe" if entry.unsafe else "")
-    if not entry.result.ok:
-        cause, error = wording.FAILURES[entry.result.status], entry.result.error or ""
-        detail = wording.shortened(error, _LONGEST_ERROR)
-        return Row((name, Cell(cause, detail, source=entry.result.source, tone="bad")))
-    cells = [name, figure_cell(entry.result, THROUGHPUT)]
-    if with_gain:
-        cells.append(Cell("reference", tone="quiet") if entry is baseline else gain_cell(entry.gain))
-    cells += [_cost_cell(entry, baseline, figure) for figure in COSTS]
-    chosen = "recommended" in entry.names and not entry.unsafe
-    return Row(tuple(cells), "chosen" if chosen else "")
+    made_of += [wording.plural(entry.starts, "start")] if entry.starts > 1 else []
+    name = Cell(entry=entry, detail=", ".join(made_of), flawed=result.ok and not shared_impact(entries))
+    if not result.ok:
+        return name, Cell(wording.FAILURES[result.status], source=result.source, tone="bad")
+    cells = [name, figure_cell(result, entries.speed)]
+    if entries.rate:
+        reached = entries.rate.of(result) is not None
+        cells.append(figure_cell(result, entries.rate) if reached else Cell("misses them", tone="bad words"))
+    cells += [Cell("reference", tone="quiet") if entry is baseline else gain_cell(entry.gain)] * with_gain
+    cells += [Cell() if entry is baseline else _worst_cell(entry.worst_case)] * with_worst
+    return (*cells, *(_cost_cell(entry, baseline, figure) for figure in entries.costs))
 
 
 def gain_cell(gain: Gain | None) -> Cell:
@@ -63,8 +82,18 @@ def gain_cell(gain: Gain | None) -> Cell:
     interval = "" if gain.low is None or gain.high is None else span(change(gain.low), change(gain.high))
     if tone := {"gain": "good", "loss": "bad"}.get(gain.difference):
         return Cell(change(gain.value), interval, source=gain.source, tone=tone)
-    detail = interval or f"{change(gain.value)}, noise unknown"
-    return Cell("no measurable difference", detail, source=gain.source, tone="quiet")
+    if gain.undecided:
+        detail = f"{change(gain.value)} ({interval or 'noise unknown'})"
+    else:
+        detail = f"{wording.percent(gain.resolution)} would have shown"
+    return Cell(gain.words, detail, source=gain.source, tone="bad words" if gain.seems_slower else "quiet")
+
+
+def _worst_cell(worst: WorstCase | None) -> Cell:
+    if worst is None:
+        return Cell(wording.UNKNOWN, tone="quiet")
+    detail, tone = ("", "") if worst.within_bound else ("past --max-slowdown", "bad")
+    return Cell(change(-worst.slowdown), detail, source=worst.source, key=worst.slowdown, tone=tone)
 
 
 def _cost_cell(entry: Entry, baseline: Entry | None, figure: Figure) -> Cell:

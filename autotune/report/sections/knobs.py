@@ -1,15 +1,15 @@
-"""Which settings matter, and which do not."""
+"""Which settings matter, which way, and what to set them to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from autotune.core.figures import COSTS, OBJECTIVES
-from autotune.core.outcome import Knob
+from autotune.core.figures import COSTS, OBJECTIVES, in_one_unit
+from autotune.core.outcome import Knob, KnobValue
 from autotune.core.wording import percent
 from autotune.report.tables import Cell, Column, Row, Table, table
 
-_WRITERS = (percent, *(cost.write for cost in COSTS))  # throughput shifts by a share
 _NOT_VARIED = ("held", "fixed_by_cover")
+_DIRECTIONS = {"up": "rises", "down": "falls", "mixed": "rises and falls"}
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Knobs:
 
 
 def knobs_of(knobs: Sequence[Knob]) -> Knobs | None:
-    if not knobs:
+    if not (knobs := [knob for knob in knobs if knob.is_setting]):
         return None
     active = [knob for knob in knobs if any(knob.moves)]
     moved = [i for i in range(len(OBJECTIVES)) if any(knob.moves[i] for knob in active)]
@@ -35,16 +35,28 @@ def knobs_of(knobs: Sequence[Knob]) -> Knobs | None:
 
 def _table(knobs: list[Knob], moved: list[int]) -> Table:
     tops = {i: max(knob.shifts[i] for knob in knobs) for i in moved}
-    knobs = sorted(knobs, key=lambda knob: -sum(knob.shifts[i] / top for i, top in tops.items()))
-    rows = [
-        Row((Cell(knob.name, knob.span, tone="setting"), *(_cell(knob, i, top) for i, top in tops.items())))
-        for knob in knobs
+    writers = [percent, *(in_one_unit(cost, [tops.get(i)]).write for i, cost in enumerate(COSTS, start=1))]
+    valued = any(knob.best_value is not None for knob in knobs)  # an older study has no values
+    rows = []
+    for knob in sorted(knobs, key=lambda knob: -sum(knob.shifts[i] / top for i, top in tops.items())):
+        values = [_value(knob.baseline_value, "not used"), _value(knob.best_value, "unknown")] * valued
+        shifts = (_shift(knob, i, top, writers[i]) for i, top in tops.items())
+        rows.append(Row((Cell(knob.name, knob.span, tone="setting"), *values, *shifts)))
+    columns = [
+        Column("Setting", numeric=False),
+        *[Column("Today", minor=True), Column("Best", minor=True)] * valued,
     ]
-    return table([Column("Setting", numeric=False), *(Column(OBJECTIVES[i].label) for i in moved)], rows)
+    return table(columns + [Column(OBJECTIVES[i].label) for i in moved], rows)
 
 
-def _cell(knob: Knob, figure: int, top: float) -> Cell:
-    shift = knob.shifts[figure]
+def _value(value: KnobValue, missing: str) -> Cell:
+    text = missing if value is None else ("off", "on")[value] if isinstance(value, bool) else str(value)
+    return Cell(text, key=text, tone="quiet" * (value is None))
+
+
+def _shift(knob: Knob, figure: int, top: float, write: Callable[[float | None], str]) -> Cell:
     if not knob.moves[figure]:
         return Cell("no effect", source="predicted", tone="quiet")
-    return Cell(_WRITERS[figure](shift), source="predicted", bar=shift / top)
+    direction = _DIRECTIONS.get(knob.directions[figure] if knob.directions else "", "varies")
+    shift = knob.shifts[figure]
+    return Cell(f"{direction} by {write(shift)}", source="predicted", bar=shift / top, tone="shift")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from autotune.core.result import Result, Source
 from autotune.report.entries import Entries, Entry
 
-_ROUNDING_GIB = 0.05  # the legend shows tenths
+_ROUNDING_GIB = 0.05  # what rounding in a log can leave over
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class MemoryBar:
 
 def memory_bars(entries: Entries) -> list[MemoryBar]:
     bars = []
-    for entry in entries.compared:
+    for entry in (*entries.pair, *entries.named):
         known = [r for r in entry.results if r.ok and (r.memory.weights or r.memory.kv_cache)]
         if entry.result.ok and known:
             bars.append(_bar(entry, known[0]))

@@ -1,20 +1,26 @@
-"""A shell preset in runs of lines, so that the page can set its comments and its bucket list apart."""
+"""A preset or a diff in runs of lines, so that the page can set their kinds apart."""
 
 import re
 from itertools import groupby
 
-_BUCKET = re.compile(r"\(\d+, \d+, \d+\)\n")
+from markupsafe import Markup, escape
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_BUCKET = re.compile(r"[ +]*\(\d+, \d+, \d+\)\n")
+_DIFF_KINDS = {"+": "added", "-": "removed", "@": "comment"}
 
 
-def runs_of(preset: str) -> list[tuple[str, str]]:
-    """Pairs of a CSS class and text. Joined, the texts are the preset without its last line break."""
-    lines = preset.rstrip("\n").splitlines(keepends=True)
-    return [(kind, "".join(run)) for kind, run in groupby(lines, _kind)]
+def runs_of(text: str, diff: bool = False) -> list[tuple[str, Markup]]:
+    """Pairs of CSS classes and text. Joined, the texts are the file without its last line break."""
+    lines = _LINE.findall(text.removesuffix("\n"))
+    return [(kind, _exact("".join(run))) for kind, run in groupby(lines, lambda line: _kind(line, diff))]
 
 
-def _kind(line: str) -> str:
-    if line.startswith("#"):
-        return "comment"
-    if line.startswith("export "):
-        return "export"
-    return "buckets" if _BUCKET.fullmatch(line) else ""
+def _kind(line: str, diff: bool) -> str:
+    kind = _DIFF_KINDS.get(line[0], "") if diff else "comment" * line.startswith("#")
+    return f"{kind} buckets".strip() if _BUCKET.fullmatch(line) else kind
+
+
+def _exact(text: str) -> Markup:
+    """Presets and diffs hold no secret, and masking `HF_TOKEN: ${HF_TOKEN}` again would break them."""
+    return Markup(str(escape(text.encode(errors="replace").decode())).replace("\r", "&#13;"))

@@ -4,13 +4,11 @@ import re
 from collections.abc import Mapping
 
 from autotune.core import wording
-from autotune.core.figures import BUCKETS, OBJECTIVES, THROUGHPUT
+from autotune.core.figures import BUCKETS, Figure
 from autotune.report.entries import Entries
 from autotune.report.tables import Cell, Column, Row, Table, column_for, table, value_cell
 from autotune.report.trials import TrialRow
 
-MOST_ROWS = 600  # keeps the file small; the Python API has every row
-_SHOWN = (*OBJECTIVES, BUCKETS)
 _PURPOSES = {"explore": "exploring", "confirm": "repeat"}
 _RANGE_VARIABLE = re.compile(r"VLLM_(\w+)_BUCKET_(MIN|STEP|MAX|LIMIT|PAD_MAX|PAD_PERCENT)")
 _RANGE_ORDER = ("MIN", "STEP", "MAX", "LIMIT", "PAD_MAX", "PAD_PERCENT")
@@ -20,25 +18,21 @@ def trial_table(rows: list[TrialRow], entries: Entries) -> Table | None:
     if not rows:
         return None
     started = rows[0].trial is not None
-    shown = rows if started else sorted(rows, key=_best_first)
+    figures = (entries.speed, *entries.costs, BUCKETS)
     columns = [
         Column("Trial" if started else "Config", numeric=False),
         Column("Outcome", numeric=False, minor=True),
     ]
-    columns += [*map(column_for, _SHOWN), Column("Strategy", numeric=False, minor=True)]
-    return table(columns, [_row(row, entries) for row in shown[:MOST_ROWS]])
+    columns += [*map(column_for, figures), Column("Strategy", numeric=False, minor=True)]
+    return table(columns, [_row(row, entries, figures) for row in rows])
 
 
-def _best_first(row: TrialRow) -> tuple[float, ...]:
-    return () if row.entry else (not row.safe, not row.on_front, -(THROUGHPUT.of(row.result) or 0))
-
-
-def _row(row: TrialRow, entries: Entries) -> Row:
+def _row(row: TrialRow, entries: Entries, shown: tuple[Figure, ...]) -> Row:
     result = row.result
-    figures = [value_cell(f.of(result), f.write(f.of(result)), result.source_of(f.field)) for f in _SHOWN]
+    figures = [value_cell(f.of(result), f.write(f.of(result)), result.source_of(f.field)) for f in shown]
     strategy = wording.STRATEGIES.get(row.strategy or "", "")
     settings = Cell(strategy, _describe_ranges(row.variables), key=strategy or None, tone="ranges")
-    return Row((_name(row, entries), _outcome(row), *figures, settings))
+    return Row((_name(row, entries), _outcome(row), *figures, settings), anchor=row.anchor)
 
 
 def _name(row: TrialRow, entries: Entries) -> Cell:
@@ -46,16 +40,18 @@ def _name(row: TrialRow, entries: Entries) -> Cell:
     if trial is None:
         name = entry.label if entry else "screened"
         return Cell(name, key=name, tone="" if entry else "quiet")
-    details = [entry.label] if entry and entry in entries.compared else []  # others are named by their trial
+    details = [f"one start of {entry.name}"] if entry and entry in entries.compared else []
     details += [_PURPOSES.get(trial.purpose, ""), "shared its host" if trial.shared_host else ""]
     return Cell(f"trial {trial.number}", ", ".join(filter(None, details)), key=trial.number)
 
 
 def _outcome(row: TrialRow) -> Cell:
     if not row.result.ok:
-        text, tone = row.result.status.replace("_", " "), "bad"
+        text, tone = wording.FAILURES[row.result.status], "bad"
+    elif row.entry and row.entry.impact:
+        text, tone = row.entry.impact, "quiet"
     elif row.safe is False:
-        text, tone = "unsafe" if row.entry else "would not fit", "bad"
+        text, tone = "would not fit", "bad"
     else:
         text, tone = ("on the front", "good") if row.on_front else ("ok", "")
     return Cell(text, key=text, tone=tone)

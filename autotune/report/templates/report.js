@@ -1,71 +1,3 @@
-"use strict";
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const whole = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 0 });
-const number = (value) => (value >= 99.95 ? whole(value) : String(Number(value.toPrecision(3))));
-
-// These two mirror ReplicaCapacity.count in core/capacity.py and _between in report/sections/capacity.py.
-function count(config, rate, perReplica) {
-  if (!perReplica) return null;
-  const replicasFor = (load) => Math.max(1, Math.ceil(load / perReplica - 1e-9));
-  const replicas = replicasFor(rate);
-  const total = replicasFor(rate * (config.burst || 1));
-  const cards = total * config.cards;
-  return { replicas, spares: total - replicas, cards, nodes: Math.ceil(cards / 8) };
-}
-
-function between(low, high, field) {
-  if (!low) return "";
-  if (!high) return `${whole(low[field])} or more`;
-  return low[field] === high[field] ? "" : `${whole(low[field])} to ${whole(high[field])}`;
-}
-
-function showFleet(row, index, config, rate, price) {
-  const [expected, low, high] = [config.rate, config.fast, config.slow].map((each) => count(config, rate, each));
-  if (!expected) return;
-  const fill = (slot, text, ...details) => {
-    const cell = row.querySelector(`[data-slot=${slot}]`);
-    if (!cell) return;
-    cell.querySelector(".value").textContent = text;
-    cell.querySelector("small").textContent = details.filter(Boolean).join("\n");
-  };
-  const cards = between(low, high, "cards");
-  const nodes = between(low, high, "nodes") || whole(expected.nodes);
-  fill("replicas", whole(expected.replicas), between(low, high, "replicas"));
-  fill("spares", whole(expected.spares));
-  fill("cards", whole(expected.cards), cards, `${nodes} node${nodes === "1" ? "" : "s"}`);
-  const hours = (expected.cards * 1e6) / (rate * config.tokens * 3600);
-  if (price === null) fill("cost", number(hours), "card-hours");
-  else fill("cost", number(hours * price), `${number(hours)} card-hours`, `${number(expected.cards * price)} an hour`);
-  for (const words of all(`[data-cards="${index}"]`)) {
-    words.textContent = `${whole(expected.cards)} card${expected.cards === 1 ? "" : "s"}${cards && ` (${cards})`}`;
-  }
-}
-
-function setUpCapacity(controls) {
-  const configs = JSON.parse(controls.dataset.inputs);
-  const [rate, price, error] = ["rate", "price", "control-error"].map((id) => document.getElementById(id));
-  const update = () => {
-    const badRate = !(rate.valueAsNumber > 0 && rate.valueAsNumber <= 1e9);
-    const badPrice = price.validity.badInput || price.valueAsNumber < 0;
-    rate.setAttribute("aria-invalid", badRate);
-    price.setAttribute("aria-invalid", badPrice);
-    error.hidden = !(badRate || badPrice);
-    if (!error.hidden) {
-      const wanted = badRate ? "a rate above 0, up to a billion" : "a price of 0 or more, or none";
-      error.textContent = `Enter ${wanted}. The figures below are for the last valid entry.`;
-      return;
-    }
-    const entered = price.value === "" ? null : price.valueAsNumber;
-    for (const words of all("[data-rate]")) words.textContent = number(rate.valueAsNumber);
-    all("#capacity-table tbody tr").forEach((row, index) => {
-      const config = configs[index];
-      showFleet(row, index, config, rate.valueAsNumber, config.samePrice ? entered : config.price);
-    });
-  };
-  controls.addEventListener("input", update);
-  rate.disabled = price.disabled = false;
-}
-
 function setUpSorting(table) {
   const body = table.tBodies[0];
   const more = document.getElementById("more");
@@ -73,12 +5,22 @@ function setUpSorting(table) {
   const trim = () => {
     [...body.rows].forEach((row, index) => (row.hidden = index >= limit));
     more.hidden = limit === Infinity;
-    more.firstElementChild.textContent = `Showing ${limit} of ${body.rows.length} rows.`;
+    more.firstElementChild.textContent = `Showing the first ${limit} of ${body.rows.length} rows.`;
   };
   more.lastElementChild.addEventListener("click", () => {
     limit = Infinity;
     trim();
   });
+  // A printout repeats a table's head on each page, but not the words of real buttons in it.
+  for (const sorter of all(".sorter", table)) {
+    sorter.setAttribute("role", "button");
+    sorter.tabIndex = 0;
+    sorter.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      sorter.click();
+    });
+  }
   all("thead th", table).forEach((head, column) =>
     head.addEventListener("click", () => {
       const sign = head.getAttribute("aria-sort") === "ascending" ? -1 : 1;
@@ -97,36 +39,30 @@ function setUpSorting(table) {
   trim();
 }
 
-// A preset opens at what it sets: its header repeats what the page has just said.
-function showSettings(presets) {
-  for (const code of all(".preset:not([hidden]) pre", presets)) {
-    const room = parseFloat(getComputedStyle(code).paddingTop);
-    code.scrollTop = (code.querySelector(".export")?.offsetTop ?? 0) - room;
-  }
-}
-
-function setUpPresets(presets) {
-  const tabs = all(".tabs button", presets);
+function setUpPicks(section) {
+  const [tabs, picks] = [all(".tabs button", section), all(".pick", section)];
+  const choose = (tab) =>
+    picks.forEach((pick, index) => {
+      pick.hidden = tabs[index] !== tab;
+      tabs[index].setAttribute("aria-pressed", tabs[index] === tab);
+    });
   for (const tab of tabs) {
     tab.hidden = false;
-    tab.addEventListener("click", () => {
-      all(".preset", presets).forEach((preset, index) => {
-        preset.hidden = tabs[index] !== tab;
-        tabs[index].setAttribute("aria-pressed", tabs[index] === tab);
-      });
-      showSettings(presets);
-    });
+    tab.addEventListener("click", () => choose(tab));
   }
-  showSettings(presets);
+  choose(tabs[0]);
 }
 
+const codeOf = (button) => button.closest(".code").querySelector("pre");
+
 function setUpCopying(button) {
-  const code = button.previousElementSibling;
   button.hidden = false;
   button.addEventListener("click", async () => {
+    const code = codeOf(button);
     let copied = true;
     try {
-      await navigator.clipboard.writeText(`${code.textContent}\n`);
+      // With a line break at its end, a pasted command would run at once.
+      await navigator.clipboard.writeText(code.textContent + (code.matches(".command") ? "" : "\n"));
     } catch {
       // A page served over plain HTTP has no clipboard interface.
       getSelection().selectAllChildren(code);
@@ -137,7 +73,59 @@ function setUpCopying(button) {
   });
 }
 
+function setUpDownload(button) {
+  button.hidden = false;
+  button.addEventListener("click", () => {
+    const file = new Blob([`${codeOf(button).textContent}\n`], { type: "application/octet-stream" });
+    const link = document.createElement("a");
+    Object.assign(link, { href: URL.createObjectURL(file), download: button.dataset.download }).click();
+  });
+}
+
+function setUpPoints(tip) {
+  // The browser's own tooltip serves a reader without scripts, and would cover this one.
+  for (const title of all(".point > title")) {
+    title.parentNode.setAttribute("aria-label", title.textContent);
+    title.remove();
+  }
+  let shown = null;
+  let firstTouch = false;
+  const show = (event) => {
+    shown = event.target.closest?.(".point") ?? null;
+    tip.hidden = !shown;
+    if (!shown) return;
+    const again = firstTouch && shown.matches("a") ? "\nTap again for its row." : "";
+    tip.textContent = shown.getAttribute("aria-label") + again;
+    const box = shown.getBoundingClientRect();
+    const left = Math.min(box.left - tip.offsetWidth / 2, document.body.clientWidth - tip.offsetWidth - 4);
+    const above = box.top - tip.offsetHeight - 8;
+    tip.style.left = `${Math.max(4, left) + scrollX}px`;
+    tip.style.top = `${(above > 40 ? above : box.bottom + 8) + scrollY}px`;
+  };
+  document.addEventListener("pointerover", (event) => event.pointerType === "touch" || show(event));
+  document.addEventListener("focusin", show);
+  document.addEventListener("keydown", (event) => {
+    firstTouch = false;
+    if (event.key === "Escape") tip.hidden = true;
+  });
+  document.addEventListener("pointerdown", (event) => {
+    firstTouch = event.pointerType === "touch" && event.target.closest(".point") !== shown;
+    show(event);
+  });
+  document.addEventListener("click", (event) => {
+    const link = event.target.closest('a[href^="#"]');
+    if (!link) return;
+    if (firstTouch && link.matches(".point")) return event.preventDefault();
+    const target = document.getElementById(link.getAttribute("href").slice(1));
+    target.hidden = false;
+    target.closest("details")?.setAttribute("open", "");
+    tip.hidden = true;
+  });
+}
+
 all("#controls").forEach(setUpCapacity);
 all("#trial-table").forEach(setUpSorting);
-all(".presets").forEach(setUpPresets);
+all("#change").forEach(setUpPicks);
 all(".copy").forEach(setUpCopying);
+all("[data-download]").forEach(setUpDownload);
+all("#tip").forEach(setUpPoints);
