@@ -61,7 +61,9 @@ def table_of(candidates, strategies=None, **columns):
     """One row for each candidate, from fronts of its own."""
     count = len(candidates)
     all_fronts = [
-        SimpleNamespace(strategy=strategy, variant=SimpleNamespace(base=each), candidate=lambda *_, c=each: c)
+        SimpleNamespace(
+            strategy=strategy, joint=None, variant=SimpleNamespace(base=each), candidate=lambda *_, c=each: c
+        )
         for each, strategy in zip(candidates, strategies or ["file"] * count, strict=True)
     ]
     usual = dict.fromkeys(

@@ -18,6 +18,7 @@ from autotune.search.picks.rules import NEARLY
 from autotune.search.ranges.phase_spaces import phase_spaces
 from autotune.search.ranges.space import REPAIR_COVERAGE, RangeSpace
 from autotune.search.screening.phases import PhaseBuckets, score
+from autotune.search.screening.settings import RESERVE
 from autotune.search.screening.variants import EngineVariant
 
 # A setting is an index into its choices. A range variable is a position from 0 to 1 among its own,
@@ -151,11 +152,15 @@ class JointSearch:
         return JointPoint(params, variant.base, float(violation), float(throughput), *costs[:2].tolist())
 
     def _with_fewest_changes(self, point: JointPoint) -> JointPoint:
-        """A setting that buys nothing goes back to the baseline's value."""
+        """A setting that buys nothing goes back to the baseline's value.
+
+        A larger reserve is kept only where it is needed: it saves warm-up merely by shrinking the cache.
+        """
         floor, ceiling = (1 - SMALLEST_SHIFTS[0]) * point.throughput, _SAME_WARMUP * point.warmup_seconds
         for name, index in self._present.items():
             plain = self.at({**point.params, name: index})
-            if not plain.violation and plain.throughput >= floor and plain.warmup_seconds <= ceiling:
+            as_quick = name == RESERVE or plain.warmup_seconds <= ceiling
+            if not plain.violation and plain.throughput >= floor and as_quick:
                 point = plain
         return point
 

@@ -1,6 +1,6 @@
 """Every pairing of a prompt point and a decode point, as columns of approximate figures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,6 +42,14 @@ class ScreenedTable:
 
     def where(self, test: Callable[[PhaseFronts], object]) -> Mask:
         return np.array([bool(test(each)) for each in self.all_fronts], dtype=bool)[self.origin[:, 0]]
+
+    def parts(self) -> Iterator[Mask]:
+        """Rows whose estimates err alike, so that one's exact figures say where to look among the rest."""
+        files = self.where(lambda fronts: fronts.strategy == "file")
+        owners = [each.variant if each.joint else None for each in self.all_fronts]
+        for owner in dict.fromkeys(owners):
+            own = np.array([each is owner for each in owners])[self.origin[:, 0]]
+            yield from (own & files, own & ~files)
 
     def quickest(self, rows: Mask) -> int:
         return int(np.where(rows, self.warmup_seconds, np.inf).argmin())
