@@ -97,10 +97,11 @@ def default_capacity(
     calibration = predictor.calibration if predictor else _calibration(study, workload)[0]
     stated = spec.load.value if spec.load.kind in ("rate", "trace") else None
     rate = stated or round_up(spec.workload.requests_per_second or DEFAULT_RATE, digits=2)
+    quick = SustainedRates(spec, workload, calibration, _QUICK_EFFORT)
     if spec.has_targets:
-        planner = Planner(rates or SustainedRates(spec, workload, calibration))
+        planner = Planner(rates or SustainedRates(spec, workload, calibration), quick)
         return _plan(study, planner, headline, min(rate, MAX_RATE), spec.targets)
-    planner = Planner(SustainedRates(spec, workload, calibration, _QUICK_EFFORT))
+    planner = Planner(quick)
     search = planner.rates.search(study.config(headline).candidate)
     loosened = {
         name: max(usual, round_up(_HEADROOM * idle, digits=1)) if idle else usual

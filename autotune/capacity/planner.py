@@ -12,7 +12,9 @@ from autotune.search.rate.sustained import SustainedRates
 
 
 class Planner:
-    def __init__(self, rates: SustainedRates) -> None:
+    def __init__(self, rates: SustainedRates, curves: SustainedRates | None = None) -> None:
+        """`curves` may be a quicker search, for the latency curves alone."""
+        self._curves = curves or rates
         self.rates, self.workload = rates, rates.workload
 
     def is_calibrated(self, candidate: Candidate) -> bool:
@@ -35,7 +37,7 @@ class Planner:
             text = f"It does not run ({failed.source}): {failed.error or failed.status}"
             return row.but(problem=Message("does_not_run", text, source=failed.source, status=failed.status))
         row = self._with_start(row, predicted, measured).but(
-            curve=search.curve,
+            curve=(self._curves.search(candidate) or search).curve,
             output_tokens_per_request=float(self.workload.output_tokens.mean()),
             caveats=_caveats(name, predicted, started=measured is not None),
         )

@@ -1,5 +1,6 @@
 """The highest request rate that one replica sustains within latency targets, found by replaying."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Literal
@@ -13,6 +14,8 @@ from autotune.predict.replay.run import replay
 
 # Shares of the full-queue rate. At the first, requests hardly ever meet.
 CURVE = (0.001, 0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 1.0)
+_FIRST_TRIED = CURVE.index(0.7)
+_WIDEST_BRACKET = 0.4  # for the ends of a wide range: a line across it is off by a percent or two
 TOLERANCE = 0.003  # of the rate: about what a p99 of 20,000 requests resolves
 ROUGH_TOLERANCE = 0.04  # from this near, a straight line finds the rest
 _LONGEST_STEP = 2.0  # of an estimate, in log rate
@@ -63,7 +66,7 @@ class RateSearch:
         return next(filter(None, misses), "throughput")
 
     def highest_rate(self, targets: Targets) -> float | None:
-        """The top of the first stretch of rates that meet the targets. None if no rate does.
+        """The top of a stretch of rates that meet the targets. None if no rate does.
 
         Earlier replays do not change the answer, so a sweep and a plan find the same.
         """
@@ -92,7 +95,7 @@ class RateSearch:
     def rate_at_speed(self, targets: Targets, speed: float) -> float | None:
         """On a card `speed` times as fast, the same steps run at a higher rate in less time."""
         stretched = Targets(**{name: limit and limit * speed for name, limit in targets})
-        good, bad = self._bracket(stretched, min(3 * ROUGH_TOLERANCE, max(TOLERANCE, abs(speed - 1))))
+        good, bad = self._bracket(stretched, min(_WIDEST_BRACKET, max(TOLERANCE, 2 * abs(speed - 1))))
         return good and speed * (self._crossing(good, bad, stretched) if bad else good)
 
     def estimate(
@@ -140,13 +143,15 @@ class RateSearch:
 
     def _bracket(self, targets: Targets, tolerance: float) -> tuple[float | None, float | None]:
         """A rate that meets the targets, and one just above that does not."""
-        good = None
-        for rate in (share * self.saturation for share in CURVE):
-            if not self.missed(rate, targets):
-                good = rate
-            elif good is not None:
-                return self._narrowed(good, rate, targets, tolerance)
-        return good, None
+        rates = [share * self.saturation for share in CURVE]
+        tried = (*range(_FIRST_TRIED, -1, -1), *range(_FIRST_TRIED + 1, len(rates)))
+        start = next((index for index in tried if not self.missed(rates[index], targets)), None)
+        if start is None:
+            return None, None
+        for good, bad in itertools.pairwise(rates[start:]):
+            if self.missed(bad, targets):
+                return self._narrowed(good, bad, targets, tolerance)
+        return self.saturation, None
 
     def _crossing(self, good: float, bad: float, targets: Targets) -> float:
         """Where the first latency would reach its target, were it a straight line on log scales."""
