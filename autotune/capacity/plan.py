@@ -10,6 +10,7 @@ from autotune.capacity.planner import Planner
 from autotune.capacity.spares import spares_notes
 from autotune.core.capacity import CapacityPlan, ReplicaCapacity, Targets
 from autotune.core.errors import InputError
+from autotune.core.messages.impacts import why_not_picked
 from autotune.core.messages.message import Message
 from autotune.core.outcome import ConfigSummary
 from autotune.core.traffic import Workload
@@ -166,7 +167,7 @@ def _notes(
             text = f"{row.name} stalls to compile unwarmed shapes ({unwarmed}); its rate allows for that."
             yield Message("stalls_to_compile", text, config=row.name, shapes=unwarmed)
         for reason in configs[row.name].unsafe[:1]:
-            text = f"{row.name} is unsafe to deploy: {reason.message}"
+            text = why_not_picked(row.name, configs[row.name].unsafe)
             yield Message("unsafe_config", text, config=row.name, finding=reason.code)
 
 

@@ -59,9 +59,8 @@ def select(evaluator: Evaluator, table: ScreenedTable | None) -> Selection:
     baseline = reference_baseline(evaluator)
     if table is not None:
         shortlist, rows = Shortlist(table, admit, evaluator.limits), open_rows(evaluator, table)
-        files = table.where(lambda fronts: fronts.strategy == "file")
-        shortlist.explore(rows & files, baseline)
-        shortlist.explore(rows & ~files, baseline)
+        for part in table.parts():
+            shortlist.explore(rows & part, baseline)
     eligible = [each for each in admitted.values() if evaluator.keeps_targets(each.candidate)]
     return Selection(*choose(eligible, baseline, evaluator.limits))
 
