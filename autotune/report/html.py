@@ -36,7 +36,7 @@ from autotune.report.sections.comparison import (
 from autotune.report.sections.failures import failures_of
 from autotune.report.sections.knobs import knobs_of
 from autotune.report.sections.memory import memory_bars
-from autotune.report.sections.preset_text import runs_of
+from autotune.report.sections.preset_text import command_text, runs_of
 from autotune.report.sections.risks import risks_of, tone_of
 from autotune.report.sections.summary import summary_of
 from autotune.report.sections.trial_table import trial_table
@@ -71,7 +71,7 @@ def render_report(study: Study) -> str:
         lstrip_blocks=True,
         finalize=_printable,
     )
-    environment.filters.update(shell=shlex.join, prose=_prose, runs=runs_of)
+    environment.filters.update(shell=shlex.join, prose=_prose, runs=runs_of, command_text=command_text)
     environment.globals.update(wording=wording, figures=figures, marker_path=marker_path)
     environment.globals.update(impact_words=impact_words, tone_of=tone_of)
     environment.globals.update(gain_cell=gain_cell, figure_cell=figure_cell)

@@ -114,3 +114,8 @@ def test_a_pooling_model_is_rated_in_requests():
 @pytest.mark.parametrize("state", ["predicted", "measured", "running", "only-failures"])
 def test_no_figure_has_two_values(state):
     assert disagreements(parse(render_report(studies.STATES[state](FOLDER)))) == {}
+
+
+def test_no_saving_is_claimed_from_stalls_that_end():
+    first = page_with(gain=Gain(value=0.05, low=0.03, high=0.08, unstalled=0.007)).get("verdict").text
+    assert "Saving" not in first and "+0.7% once today's stalls are over" in first

@@ -30,7 +30,8 @@ OVERFLOWING = """() => {
     const box = node.getBoundingClientRect();
     if (!box.width) return false;
     const frame = (node.tagName === "text" ? node.closest("svg") : document.body).getBoundingClientRect();
-    const cut = node.matches("th, td, p, pre, li, dd, input") && node.scrollWidth > node.clientWidth + 1;
+    const boxed = node.matches("th, td, p, pre:not(.file pre), li, dd, input");
+    const cut = boxed && node.scrollWidth > node.clientWidth + 1;
     return box.left < frame.left - 1 || box.right > frame.right + 1 || cut;
   };
   const nodes = [...document.querySelectorAll("body :not(svg *, .file pre *), svg text")];
@@ -151,7 +152,9 @@ def test_a_printout_is_light_legible_and_cuts_nothing_off(visit, predicted):
     assert page.locator("body").evaluate(style, "backgroundColor") == "rgb(255, 255, 255)"
     assert page.evaluate(OVERFLOWING) == []
     preset = page.locator(".file pre:visible")
-    assert preset.evaluate("(pre) => pre.scrollHeight <= pre.clientHeight")
+    assert preset.evaluate(
+        "(pre) => pre.scrollHeight <= pre.clientHeight && pre.scrollWidth <= pre.clientWidth"
+    )
     assert float(preset.evaluate(style, "fontSize").removesuffix("px")) >= 10.6  # 8 pt
     assert page.locator("#trial-table thead").evaluate(style, "display") == "table-header-group"
 

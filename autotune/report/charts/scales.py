@@ -54,6 +54,8 @@ def cost_scale(label: str, values: Sequence[float], *, seconds: bool = False) ->
         return Scale(f"{label}, log scale", low, high, {tick: write(tick) for tick in ticks}, True)
     high = high * 1.08 or 1
     ticks = _duration_ticks(high) if seconds else _even_ticks(0, high)
+    if seconds and any(tick % 60 for tick in ticks):
+        return Scale(label, 0, high, {tick: f"{tick:g} s" for tick in ticks})
     return Scale(label, 0, high, {tick: write(tick) for tick in ticks})
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from autotune.core import wording
 from autotune.core.capacity import CapacityPlan, ReplicaCapacity
 from autotune.core.figures import STARTUP, Figure, in_one_unit
+from autotune.core.outcome import Gain
 from autotune.core.wording import change, number, span
 from autotune.report.entries import TRIAL_LOOK, Entries, Entry
 from autotune.report.sections.fleet_texts import row_texts, saving_texts, units_of
@@ -25,6 +26,10 @@ class Capacity:
     notes: tuple[str, ...]
     inputs: dict[str, Any]  # what the script computes from
 
+    @property
+    def is_default(self) -> bool:
+        return any(note.code == "default_targets" for note in self.plan.notes)
+
 
 def capacity_of(plan: CapacityPlan | None, entries: Entries) -> Capacity | None:
     if plan is None or not any(_runs(entries.pick(config.name)) for config in plan.configs):
@@ -41,7 +46,10 @@ def capacity_of(plan: CapacityPlan | None, entries: Entries) -> Capacity | None:
     }
     chosen = rows.get("recommended" if entries.pick("recommended") else "baseline")
     baseline = None if rows.get("baseline") == chosen else rows.get("baseline")
-    gain_ends = _gain_ends(entries.pick("recommended"))
+    gain = (pick.gain if (pick := entries.pick("recommended")) else None) or Gain()
+    if gain.unstalled is not None:  # a replay just after a start is mostly stalls, and a month is not
+        baseline = None
+    gain_ends = _gain_ends(gain)
     if chosen is not None and baseline is not None:
         texts |= saving_texts(shown[chosen][0], shown[baseline][0], rate, gain_ends)
     ready = in_one_unit(STARTUP, (config.ready_seconds for config, _ in shown))
@@ -77,7 +85,12 @@ def _distinct(plan: CapacityPlan, entries: Entries) -> list[tuple[ReplicaCapacit
     shown: dict[tuple[object, ...], tuple[ReplicaCapacity, Entry | None]] = {}
     for config in plan.configs:
         entry = entries.pick(config.name)
-        key = (entry.name if entry else config.name, config.device, config.cards_per_replica)
+        key = (
+            entry.name if entry else config.name,
+            config.device,
+            config.cards_per_replica,
+            config.precision,
+        )
         shown.setdefault(key, (config, entry))
     return list(shown.values())
 
@@ -86,9 +99,8 @@ def _runs(entry: Entry | None) -> bool:
     return entry is None or entry.result.ok
 
 
-def _gain_ends(pick: Entry | None) -> list[float]:
-    gain = pick.gain if pick else None
-    if gain is None or gain.value is None:
+def _gain_ends(gain: Gain) -> list[float]:
+    if gain.value is None or gain.value <= -1:
         return []
     return [max(1 + end, 0) / (1 + gain.value) for end in (gain.low, gain.high) if end is not None]
 
@@ -123,6 +135,7 @@ def _row(
     ready: Figure,
 ) -> Row:
     hardware = f"{config.cards_per_replica} \N{MULTIPLICATION SIGN} {wording.DEVICES[config.device]}"
+    hardware += f", {config.precision}" if config.precision and any(c.compared for c in plan.configs) else ""
     if entry is None:
         name = Cell(config.name, hardware)
     else:

@@ -7,6 +7,7 @@ from markupsafe import Markup, escape
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _BUCKET = re.compile(r"[ +]*\(\d+, \d+, \d+\)\n")
+_FLAG = re.compile(r"(?<= )--[a-z][\w-]*")
 _DIFF_KINDS = {"+": "added", "-": "removed", "@": "comment"}
 
 
@@ -16,7 +17,14 @@ def runs_of(text: str, diff: bool = False) -> list[tuple[str, Markup]]:
     return [(kind, _exact("".join(run))) for kind, run in groupby(lines, lambda line: _kind(line, diff))]
 
 
+def command_text(command: str) -> Markup:
+    """A narrow page wraps it between its flags, and not after their hyphens."""
+    return Markup(_FLAG.sub(r"<kbd>\g<0></kbd>", _exact(command)))
+
+
 def _kind(line: str, diff: bool) -> str:
+    if diff and line.startswith(("--- ", "+++ ")):
+        return "comment"
     kind = _DIFF_KINDS.get(line[0], "") if diff else "comment" * line.startswith("#")
     return f"{kind} buckets".strip() if _BUCKET.fullmatch(line) else kind
 

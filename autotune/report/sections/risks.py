@@ -71,5 +71,5 @@ def _of_pick(study: Study, pick: Entry, baseline: Entry | None) -> Iterator[Risk
         lead = f"This vLLM release has {plural(len(faults), 'known fault')}."
         yield Risk(lead, text, "warn", "checks")
     for remark in pick.remarks:
-        if remark.code in DECISIVE:
+        if remark.code in DECISIVE and not (worst and remark.code == "slower_at_light_load"):
             yield Risk("", remark)

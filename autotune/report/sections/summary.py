@@ -116,7 +116,10 @@ def _advice(study: Study, entries: Entries) -> tuple[str, str]:
         return _REMEASURE
     if not benefits:
         return "There is little to gain by switching.", "The recommended settings are no faster than today's."
-    price = " In return it may serve less traffic." * gain.seems_slower
+    own, before = pick.result.warmup_seconds, baseline.result.warmup_seconds
+    costs = ["may serve less traffic"] * gain.seems_slower
+    costs += ["takes longer to start"] * (own is not None and before is not None and own > 1.05 * before)
+    price = f" In return it {wording.listed(costs)}." if costs else ""
     reason = f"With the same model and cards, the server then {wording.listed(benefits)}.{price}"
     return "Switch to the recommended settings.", reason
 
@@ -132,7 +135,7 @@ def _benefits(pick: Entry, baseline: Entry, difference: str) -> Iterator[str]:
         yield "is ready sooner after each start"
     if baseline.unsafe and (flaw := baseline.worst_flaw) and pick.impact != baseline.impact:
         stalls = flaw.kind.impact in ("may_stall", "stalls_traffic")
-        yield f"avoids {'stalls' if stalls else 'a fault'} that today's config can meet"
+        yield "stalls less" if stalls else f"is rid of a fault by which today's config {baseline.impact}"
 
 
 def _caveats(study: Study, entries: Entries) -> Iterator[Message]:
