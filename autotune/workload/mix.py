@@ -10,6 +10,7 @@ import numpy as np
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
 from autotune.core.traffic import Prefixes, Workload, WorkloadPart
+from autotune.core.wording import plural
 from autotune.workload.prefixes import COMMON_CHUNK_TOKENS, depths_of, offsets_of, take_prefixes
 from autotune.workload.select import take
 from autotune.workload.stream import ENOUGH_REQUESTS, in_arrival_order, part_members, resized
@@ -18,8 +19,9 @@ from autotune.workload.stream import ENOUGH_REQUESTS, in_arrival_order, part_mem
 def joined(workloads: Sequence[Workload], weights: Sequence[float], seed: int) -> Workload:
     """Every request of each, until `by_share` mixes them. Without weights each counts by its length."""
     if weights and len(weights) != len(workloads):
+        given = f"{plural(len(weights), 'weight')} for {plural(len(workloads), 'workload')}"
         raise InputError(
-            f"--workload-weights has {len(weights)} weights for {len(workloads)} --workload.",
+            f"--workload-weights has {given}.",
             "Give one for each, in the same order: --workload a.csv --workload b.csv --workload-weights 3,1.",
         )
     if not all(0 < weight < math.inf for weight in weights):

@@ -10,6 +10,7 @@ from rich.text import Text
 from autotune.cli.output import console
 from autotune.core import wording
 from autotune.core.figures import BUCKETS, COSTS, THROUGHPUT, Figure
+from autotune.core.messages.impacts import why_not_picked
 from autotune.core.outcome import SMALLEST_GAIN, ConfigSummary, Gain, Outcome
 from autotune.core.result import Source
 from autotune.core.spec import Spec
@@ -102,7 +103,7 @@ def print_study(study: Study, report: Path) -> None:
         out.print(table)
         if any(cell.endswith(_FOOTNOTE) for row in rows for cell in row[1:]):
             out.print(f"{_FOOTNOTE} predicted")
-        unsafe = [f"{each.name} is unsafe: {each.unsafe[0].message}" for each in configs if each.unsafe]
+        unsafe = [why_not_picked(each.name, each.unsafe) for each in configs if each.unsafe]
         remarks = [f"{each.name}: {each.remarks[0]}" for each in _named(study) if each.remarks]
         caveats = outcome.picks.get("recommended", outcome.baseline).result.caveats
         lines = (
@@ -120,6 +121,8 @@ def print_study(study: Study, report: Path) -> None:
     if outcome and outcome.picks:
         folder = one_line(wording.shell_path(study.path))
         out.print(f"Preset: autotune export {folder} --pick recommended --format shell")
+        if (file := study.spec.deployment_path) and file != "-":
+            out.print(f"Diff:   autotune apply {folder} {one_line(wording.shell_path(Path(file)))}")
 
 
 def _cells(config: ConfigSummary, source: Source, *, by_rate: bool) -> Iterator[str]:
