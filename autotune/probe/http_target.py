@@ -34,7 +34,7 @@ class HttpTarget(Client):
         self, server: IdleServer, vocab: int, pooling: bool, is_busy: Callable[[], bool] = bool
     ) -> None:
         super().__init__(server.url, server.headers, server.on_token)
-        self.last_answer = self.now()
+        self._last_answer = self.now()
         self._model, self._ids, self._pooling = server.served_name, ordinary_tokens(vocab), pooling
         self._is_busy = is_busy
         self._dice = np.random.default_rng()  # unseeded, or a second probe would find the first one's prompts
@@ -159,7 +159,7 @@ class HttpTarget(Client):
                 raise RequestFailed(f"the connection failed ({error})") from error
 
     def _heard(self, now: float) -> None:
-        self.last_answer = now
+        self._last_answer = now
         self._on_token(now)
 
     def _prompt(self, tokens: int) -> list[int]:
@@ -173,7 +173,8 @@ class HttpTarget(Client):
 
     async def within(self, work: Awaitable[Any], seconds: float, patience: float) -> None:
         """Run `work` until it ends or the time is over. A server that stays silent ends it with an error."""
-        task, deadline = asyncio.ensure_future(work), self.now() + seconds
+        self._last_answer = self.now()
+        task, deadline = asyncio.ensure_future(work), self._last_answer + seconds
         try:
             while (left := deadline - self.now()) > 0:
                 if (await asyncio.wait([task], timeout=min(left, 1.0)))[0]:
@@ -187,7 +188,7 @@ class HttpTarget(Client):
             await self.close()
 
     def _require_answer_within(self, seconds: float) -> None:
-        if (silent := self.now() - self.last_answer) > seconds:
+        if (silent := self.now() - self._last_answer) > seconds:
             raise RunError(
                 f"{self._url} is too slow: it sent nothing for {silent:.0f} s.",
                 "Look at its log. If it is compiling, give a longer --time-limit.",

@@ -67,7 +67,7 @@ class ServerProbe:
         self._require_idle()
         for note in remarks.before(endpoint.url, self._report, timer, self._seconds, self._allow_busy):
             announce(note)
-        began = target.last_answer = target.now()
+        began = target.now()
         error = asyncio.run(self._measure(target, timer, name))
         times, notes = remarks.after(setup, self._report, timer, self._coherence, cut_short=bool(error))
         outcome = ProbeOutcome(times, target.now() - began, None, self._coherence, notes)
