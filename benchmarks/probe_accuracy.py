@@ -14,6 +14,7 @@ from autotune.core.capacity import Targets
 from autotune.core.traffic import Load
 from autotune.engine.coverage.configure import with_ranges
 from autotune.predict.predictor import Predictor
+from autotune.search.rate.sustained import SustainedRates
 from autotune.workload.load import load_workload
 from autotune.workload.select import sample, within_length
 from tests.probe.virtual import calibration_of, probe_virtually
@@ -67,10 +68,10 @@ def planned(request, calibration, seed):
     candidate = spec.baseline.but(
         settings=spec.baseline.settings.but(kv_blocks=truth.launch(spec.baseline).kv_blocks)
     )
-    planner = Planner(spec, request.workload, calibration, 10e6)
+    planner = Planner(SustainedRates(spec, request.workload, calibration, 10e6))
     row = planner.capacity("baseline", candidate, None, RATE, TARGETS)
     low, rate, high = row.requests_per_second_low, row.requests_per_second, row.requests_per_second_high
-    on_card = Truth(spec.model, planner.replayed[0], staircase=seed)
+    on_card = Truth(spec.model, planner.rates.replayed[0], staircase=seed)
 
     def keeps_targets(each):
         point = on_card.point(spec.baseline, Load(kind="rate", value=each))
