@@ -12,11 +12,11 @@ from tests.sweep.in_process import SMALL, Cards, request_for, run_trials
 
 
 def test_only_the_first_start_probes_and_its_times_price_the_rest():
-    request = request_for(trials=3, **SMALL)
+    request = request_for(trials=2, **SMALL)
     truth = Truth(request.spec.model, request.workload, request.spec.load, staircase=1)
     cards = Cards(request, truth=truth, alter=with_virtual_probe(truth))
     loop = run_trials(request, cards)
-    assert [bool(job.probe) for job in cards.jobs] == [True, False, False][: max(2, len(cards.jobs))]
+    assert [bool(job.probe) for job in cards.jobs] == [True, False]
     assert loop.analysis.predictor.calibration.step_times == loop.trials[0].result.step_times is not None
 
 

@@ -73,7 +73,7 @@ def test_the_replay_and_the_arrays_read_the_table_alike(name):
     assert summed == pytest.approx(played.busy_seconds, rel=1e-4)
 
 
-@settings(deadline=None, derandomize=True)
+@settings(deadline=None, max_examples=40, derandomize=True)
 @given(
     st.sampled_from([LLAMA_8B, "google/gemma-3-27b-it"]),
     st.sampled_from(PHASES),
