@@ -1,9 +1,11 @@
 from functools import cache
 from statistics import fmean
 
+from autotune.search.picks.selection import Selection
 from autotune.search.ranges.from_trials import learnt_from_trials
 from autotune.search.screening.screen import TrialFacts, screen
 from autotune.search.screening.table import tabulate
+from autotune.search.trials.proposals import explorations
 from tests.search.support import baseline, evaluator_of, study, trial
 
 
@@ -49,3 +51,11 @@ def test_stored_trials_alone_give_the_same_new_config_even_after_a_failure():
         proposals([type(each).model_validate_json(each.model_dump_json()) for each in trials])
     )
     assert proposed not in [each.candidate for each in trials]
+
+
+def test_an_unmodelled_sweep_starts_what_optuna_asks_for():
+    trials = started(1)
+    evaluator = evaluator_of(*trials, unmodelled=("LoRA",))
+    first = next(explorations(evaluator, table(), Selection({}, []), spare_cards=False))
+    assert first.candidate == next(proposals(trials))
+    assert not first.spare

@@ -39,6 +39,7 @@ class JointPoint:
     throughput: float = 0.0  # 0 without figures
     warmup_seconds: float = 1e9
     graph_memory_gib: float = 1e9
+    affordable: bool = False  # it fits the memory and the budgets
 
     @property
     def figures(self) -> tuple[float, float, float]:
@@ -149,7 +150,9 @@ class JointSearch:
         over_budget = (costs / variant.spec.budgets.limits - 1).clip(min=0).sum()
         gaps = prompt.uncovered + decode.uncovered
         violation = np.tanh(over_budget) + np.tanh(gaps / 10) + (not (prompt.fits and throughput))
-        return JointPoint(params, variant.base, float(violation), float(throughput), *costs[:2].tolist())
+        seconds, gib, _ = costs.tolist()
+        affordable = prompt.fits and not over_budget
+        return JointPoint(params, variant.base, float(violation), float(throughput), seconds, gib, affordable)
 
     def _with_fewest_changes(self, point: JointPoint) -> JointPoint:
         """A setting that buys nothing goes back to the baseline's value.
@@ -159,8 +162,13 @@ class JointSearch:
         floor, ceiling = (1 - SMALLEST_SHIFTS[0]) * point.throughput, _SAME_WARMUP * point.warmup_seconds
         for name, index in self._present.items():
             plain = self.at({**point.params, name: index})
-            as_quick = name == RESERVE or plain.warmup_seconds <= ceiling
-            if not plain.violation and plain.throughput >= floor and as_quick:
+            if name == RESERVE:  # the larger cache may open a gap, which the screening closes
+                needless = plain.affordable and plain.throughput >= NEARLY * point.throughput
+            else:
+                needless = (
+                    not plain.violation and plain.throughput >= floor and plain.warmup_seconds <= ceiling
+                )
+            if needless:
                 point = plain
         return point
 
