@@ -19,7 +19,7 @@ def runs_of(text: str, diff: bool = False) -> list[tuple[str, Markup]]:
 
 def command_text(command: str) -> Markup:
     """A narrow page wraps it between its flags, and not after their hyphens."""
-    return Markup(_FLAG.sub(r"<kbd>\g<0></kbd>", _exact(command)))
+    return Markup(_FLAG.sub(r"<kbd>\g<0></kbd>", str(_exact(command))))
 
 
 def _kind(line: str, diff: bool) -> str:
