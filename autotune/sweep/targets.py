@@ -17,6 +17,8 @@ from autotune.workload.stream import stretches
 
 _RATE = "requests_per_second"
 _STRETCHES = 5  # of the trace, whose gains show the sampling error
+_OTHER_VERDICTS = ("targets_confirmed", "targets_as_predicted", "targets_unconfirmed", "targets_impossible")
+_SAME_RATE = 1.1
 _AS_PREDICTED = 1.05  # of a latency: two starts differ by about this much
 
 
@@ -43,7 +45,7 @@ class RateSummarizer:
             search.point(rate),
             self._seen(candidate, rate),
         )
-        remarks = [self._confirmation(candidate, seen)] if seen else []
+        remarks = [self._confirmation(candidate, seen, rate)] if seen else []
         if config.gain and config.gain.source == "measured" and candidate != self.spec.baseline:
             remarks += _full_queue(config.gain)
         return config.but(
@@ -79,11 +81,16 @@ class RateSummarizer:
         )
         return min(reversed(list(points)), key=lambda each: abs((each.load.value or 0) - rate), default=None)
 
-    def _confirmation(self, candidate: Candidate, seen: LoadPoint) -> Message:
+    def _confirmation(self, candidate: Candidate, seen: LoadPoint, sustained: float) -> Message:
         rate, targets = seen.load.value or 0.0, self.spec.targets
         expected = self.evaluator.predictor.load_point(candidate, rate_trial_load(self.rates, rate))
         shown, foreseen = _latencies(seen, targets), _latencies(expected, targets)
-        if _within(shown, targets):
+        kept = _within(shown, targets)
+        # Keeping them at a far lower rate, or missing them at a far higher one, says nothing of this rate.
+        if (sustained / rate if kept else rate / sustained) > _SAME_RATE:
+            code = "targets_unconfirmed"
+            verdict = f"but it is now predicted to sustain {sustained:.3g}. More --trials would confirm that"
+        elif kept:
             code, verdict = "targets_confirmed", "which keeps the targets"
         elif _within(shown, _looser(targets, foreseen)):
             code = "targets_as_predicted"
@@ -102,11 +109,12 @@ class RateSummarizer:
 
 def target_notes(baseline: ConfigSummary, picks: Sequence[ConfigSummary]) -> Iterator[Message]:
     """What starts showed at the rate: always for the baseline and the first pick, else only a miss."""
+    said: list[Candidate] = []
     for rank, config in enumerate((baseline, *picks)):
-        for remark in config.remarks:
-            shown = ("targets_confirmed", "targets_as_predicted", "targets_impossible") * (rank < 2)
-            if remark.code in (*shown, "targets_missed"):
+        for remark in config.remarks if config.candidate not in said else ():
+            if remark.code == "targets_missed" or (rank < 2 and remark.code in _OTHER_VERDICTS):
                 yield Message(remark.code, f"{config.name}: {remark}", config=config.name, **remark.fields)
+        said.append(config.candidate)
 
 
 def _with_rate(result: Result, rate: float, span: Interval, point: LoadPoint) -> Result:

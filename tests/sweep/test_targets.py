@@ -48,7 +48,9 @@ def test_each_start_is_sent_its_rate_and_a_miss_there_is_said():
     result = outcome.baseline.result
     assert (result.ttft_ms.p99, result.source_of("ttft_ms")) == (5000, "measured")
     assert result.source_of("requests_per_second") == "predicted"
-    assert "targets_missed" in {note.code for note in outcome.notes}
+    codes = [note.code for note in outcome.notes]
+    assert "targets_missed" in codes
+    assert "targets_confirmed" not in codes
 
 
 @pytest.mark.parametrize(
