@@ -6,7 +6,7 @@ from itertools import cycle
 
 from autotune.core.candidate import Strategy
 from autotune.core.figures import COSTS, THROUGHPUT, Figure, in_one_unit
-from autotune.core.messages.finding import Finding
+from autotune.core.messages.finding import Finding, finding
 from autotune.core.messages.finding_kinds import FAULT_KINDS
 from autotune.core.messages.impacts import by_impact, impact_words
 from autotune.core.outcome import PICK_NAMES, ConfigSummary, Outcome, Trial
@@ -66,7 +66,13 @@ class Entry(ConfigSummary):
     def findings(self) -> list[Finding]:
         """One of each code, the most harmful first. A start overrules a predicted error."""
         predicted = [f for f in self.results[-1].findings if f.severity != "error"]
-        found = {f.code: f for f in (*predicted, *self.result.findings, *self.unsafe)}
+        # A stall that the release cannot avoid bars no pick, but the traffic meets it all the same.
+        stalls = [
+            finding("traffic_unwarmed", str(remark), severity="warning")
+            for remark in self.remarks
+            if remark.code == "unwarmable_shapes"
+        ]
+        found = {f.code: f for f in (*stalls, *predicted, *self.result.findings, *self.unsafe)}
         return by_impact(found.values())
 
     @property

@@ -90,11 +90,15 @@ def _sections(study: Study, entries: Entries) -> dict[str, Any]:
     rows = trial_rows(study)
     listed = listed_rows(rows)
     times = study.outcome.step_times if study.outcome else None
+    # A plan for the same targets gives the rate too, and its replay may have been longer.
+    planned = study.capacity is not None and study.capacity.targets == study.spec.targets
     compared = entries.compared + (() if study.outcome else entries.tried)
     return {
         "summary": summary_of(study, entries),
         "risks": risks_of(study, entries),
-        "comparison": comparison_table(compared, entries) if compared else None,
+        "comparison": comparison_table(compared, entries, None if planned else entries.rate)
+        if compared
+        else None,
         "shared_impact": shared_impact(entries),
         "mix": mix_table(entries),
         "alerts": alerts_of(entries),

@@ -99,5 +99,5 @@ def disagreements(page):
         )
         values = next(tile.all("b")).text, *re.findall(r"Today: (.*)\.", tile.raw_text)
         for who, value in zip(("recommended", "baseline"), values if label else (), strict=False):
-            seen[who, label].add(re.sub(" cards?", "", value))
+            seen[who, label] |= {re.sub(" cards?", "", value)} - {"none"}
     return {key: values for key, values in seen.items() if len(values) > 1}

@@ -9,6 +9,7 @@ import pytest
 from autotune.cli.output import print_findings
 from autotune.core.capacity import Targets
 from autotune.core.messages.finding import finding
+from autotune.core.messages.message import Message
 from autotune.core.outcome import Gain, Knob, SteadyTraffic, WorstCase
 from autotune.core.step_times import StepTimes, TimedShape
 from autotune.report.html import render_report
@@ -51,6 +52,11 @@ def test_a_gap_reads_the_same_whether_or_not_it_bars_a_pick():
     )
     _, baseline, pick, named = page_with(result=result).get("comparison").rows()
     assert ["would stall once" in row[0] for row in (baseline, pick, named)] == [False, True, True]
+
+
+def test_a_pick_that_the_trace_stalls_says_so_although_no_config_avoids_it():
+    remark = Message("unwarmable_shapes", "This release cannot warm 1 of this workload's shapes.", shapes=1)
+    assert page_with(remarks=(remark,)).get("comparison").rows()[2][0].endswith("stalls on your traffic")
 
 
 def test_the_worst_case_and_the_engines_faults_are_on_the_first_screen():

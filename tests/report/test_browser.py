@@ -160,7 +160,7 @@ def test_a_printout_is_light_legible_and_cuts_nothing_off(visit, predicted):
 
 
 def figures(page):
-    return page.locator("[data-slot]").all_text_contents()
+    return page.locator("[data-slot]:not([data-slot^=spares-more])").all_text_contents()
 
 
 def test_every_figure_follows_the_fields_as_a_plan_for_them_gives_it(visit, drawn):
@@ -169,6 +169,7 @@ def test_every_figure_follows_the_fields_as_a_plan_for_them_gives_it(visit, draw
         priced = tuple(config.but(card_price=price) for config in study.capacity.configs)
         planned = replace(study, capacity=study.capacity.but(request_rate=rate, configs=priced))
         slots = [node for node in parse(render_report(planned)).all() if "data-slot" in node.attributes]
+        slots = [node for node in slots if not node.attributes["data-slot"].startswith("spares-more")]
         assert figures(page) != [node.raw_text for node in slots]
         page.fill("#rate", str(rate))
         page.fill("#price", "" if price is None else str(price))

@@ -73,7 +73,8 @@ def test_a_file_that_changed_or_is_gone_is_said_to_be_so(study):
 def test_every_format_is_offered_as_its_export_command_writes_it(study):
     offered = offers(study)
     assert set(offered) == {"diff", *FORMATS}
-    for form in FORMATS:
+    assert files_of(offered["json"]) == {"preset.json": autotune("export", study.path, "--json").stdout}
+    for form in set(FORMATS) - {"json"}:  # written to a folder, that one names its bucket file
         run(list(offered[form].all("code"))[-1])
         for name, text in files_of(offered[form]).items():
             written = Path("preset", name).read_text()

@@ -26,10 +26,6 @@ class Capacity:
     notes: tuple[str, ...]
     inputs: dict[str, Any]  # what the script computes from
 
-    @property
-    def is_default(self) -> bool:
-        return any(note.code == "default_targets" for note in self.plan.notes)
-
 
 def capacity_of(plan: CapacityPlan | None, entries: Entries) -> Capacity | None:
     if plan is None or not any(_runs(entries.pick(config.name)) for config in plan.configs):

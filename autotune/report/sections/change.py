@@ -8,7 +8,8 @@ from markupsafe import escape
 
 from autotune.core.errors import AutotuneError
 from autotune.core.wording import shell_path
-from autotune.presets.preset import Preset, Target
+from autotune.engine.variables import FROM_FILE
+from autotune.presets.preset import BUCKET_FILE, Preset, Target
 from autotune.presets.render import FORMATS
 from autotune.report.entries import Entries, Entry
 from autotune.study.study import Study
@@ -86,6 +87,8 @@ def _preset(study: Study, pick: str, form: str) -> Offer:
     use = "\n".join(_USE.findall(next(iter(files.values()))))
     if form == "env":
         use = f"set -a; source preset.env; set +a\n{use}"
+    if form == "buckets":
+        use = f'{FROM_FILE}="$PWD/{BUCKET_FILE}" {use}'
     if len(files) > 1:
         how = f"Save both files in {BUNDLE_FOLDER} on the Gaudi host, and run this there."
     return Offer(form, title, how, files, use)

@@ -17,6 +17,7 @@ DECISIVE = (
     "targets_impossible",
     "settings_changed",
 )
+_SHOWN_OTHERWISE = ("idle_buckets", "unwarmable_shapes")  # by the charts, and as a finding
 _GUESS = "slow_start"  # its rule of thumb would give the page a second warm-up time
 
 
@@ -46,7 +47,7 @@ def statements_of(entry: Entry) -> list[Statement]:
     """A remark that only repeats a finding is left out."""
     findings = [found for found in entry.findings if found.severity != "note" and found.kind.code != _GUESS]
     codes = {finding.code for finding in findings}
-    remarks = [remark for remark in entry.remarks if remark.code != "idle_buckets"]  # the charts show them
+    remarks = [remark for remark in entry.remarks if remark.code not in _SHOWN_OTHERWISE]
     said = [each for each in (entry.checked, *remarks) if each and each.fields.get("finding") not in codes]
     return [*findings, *said]
 

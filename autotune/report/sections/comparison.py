@@ -13,17 +13,17 @@ from autotune.report.tables import Cell, Column, Row, Table, column_for, figure_
 _DETAILS = (WARM_RESTART, KV_BLOCKS, PADDING)
 
 
-def comparison_table(shown: Sequence[Entry], entries: Entries) -> Table:
+def comparison_table(shown: Sequence[Entry], entries: Entries, rate: Figure | None) -> Table:
     others = [entry for entry in shown if entry is not entries.baseline]
     with_gain, with_worst = any(e.gain for e in others), any(e.worst_case for e in others)
     columns = [Column("Config", numeric=False), column_for(entries.speed)]
-    columns += [Column(entries.rate.label, entries.rate.unit)] if entries.rate else []
+    columns += [Column(rate.label, rate.unit)] if rate else []
     columns += [Column("Gain", "within the targets" if entries.rate else "on your traffic")] * with_gain
     columns += [Column("Worst case", "on other traffic", minor=True)] * with_worst
     columns += map(column_for, entries.costs)
     rows = [
         Row(
-            _cells(e, entries, with_gain, with_worst),
+            _cells(e, entries, rate, with_gain, with_worst),
             "chosen" * ("recommended" in e.names),
             entries.anchor(e),
         )
@@ -59,7 +59,9 @@ def details_table(entries: Sequence[Entry]) -> Table | None:
     return table([Column("Config", numeric=False), *map(column_for, known)], rows)
 
 
-def _cells(entry: Entry, entries: Entries, with_gain: bool, with_worst: bool) -> tuple[Cell, ...]:
+def _cells(
+    entry: Entry, entries: Entries, rate: Figure | None, with_gain: bool, with_worst: bool
+) -> tuple[Cell, ...]:
     result, baseline = entry.result, entries.baseline
     made_of = [] if result.buckets is None else [wording.plural(result.buckets, "bucket")]
     made_of += [wording.STRATEGIES[entry.strategy]] if entry.strategy else []
@@ -68,9 +70,9 @@ def _cells(entry: Entry, entries: Entries, with_gain: bool, with_worst: bool) ->
     if not result.ok:
         return name, Cell(wording.FAILURES[result.status], source=result.source, tone="bad")
     cells = [name, figure_cell(result, entries.speed)]
-    if entries.rate:
-        reached = entries.rate.of(result) is not None
-        cells.append(figure_cell(result, entries.rate) if reached else Cell("misses them", tone="bad words"))
+    if rate:
+        reached = rate.of(result) is not None
+        cells.append(figure_cell(result, rate) if reached else Cell("misses them", tone="bad words"))
     cells += [Cell("reference", tone="quiet") if entry is baseline else gain_cell(entry.gain)] * with_gain
     cells += [Cell() if entry is baseline else _worst_cell(entry.worst_case)] * with_worst
     return (*cells, *(_cost_cell(entry, baseline, figure) for figure in entries.costs))

@@ -42,8 +42,9 @@ def _both_may_stall(flaw: Finding | None, baseline: Entry | None) -> bool:
 
 
 def _detail(entry: Entry, flaw: Finding) -> str:
-    stalls = flaw.kind.impact in ("may_stall", "stalls_traffic")
-    return example_of(entry.flaws) if stalls else flaw.message
+    if flaw.kind.impact == "stalls_traffic":
+        return "Requests then wait while the server compiles code for them."
+    return example_of(entry.flaws) if flaw.kind.impact == "may_stall" else flaw.message
 
 
 def _of_pick(study: Study, pick: Entry, baseline: Entry | None) -> Iterator[Risk]:
@@ -53,7 +54,7 @@ def _of_pick(study: Study, pick: Entry, baseline: Entry | None) -> Iterator[Risk
     if length < most:
         from_trace = "max_model_len" in (study.spec.defaulted or ())
         why = " The limit comes from your trace; --max-model-len raises it." * from_trace
-        text = f"Prompt and answer count together, and the model itself takes {most:,}.{why}"
+        text = f"That counts prompt and answer together; the model itself takes {most:,}.{why}"
         yield Risk(f"Requests over {length:,} tokens are refused.", text)
     if worst := pick.worst_case:
         lead = f"On other traffic it is at most {percent(worst.slowdown)} slower than today"

@@ -60,7 +60,7 @@ def summary_of(study: Study, entries: Entries) -> Summary:
             f"{settings.tensor_parallel_size} \N{MULTIPLICATION SIGN} {wording.DEVICES[settings.device]}",
             settings.engine,
             f"workload {study.spec.workload.name}",
-            str(study.spec.load),
+            str(study.spec.targets if study.spec.has_targets else study.spec.load),
         ),
         action=action,
         reason=reason,
