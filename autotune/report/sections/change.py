@@ -16,7 +16,7 @@ from autotune.study.study import Study
 
 # An env file and `docker run` name their bucket file by its whole path, so a download needs an agreed place.
 BUNDLE_FOLDER = Path("/opt/autotune")
-_MOST_CHARACTERS = 900_000  # of all files together, which keeps the page under 2 MB
+_MOST_CHARACTERS = 750_000  # of all files together, which keeps the page under 2 MB
 _USE = re.compile(r"^# (?:Use|Then): +(.*?)(?:   # [\w; ]*)?$", re.MULTILINE)
 _SAID_ELSEWHERE = ("pick", "unsafe_config", "verify_failed")
 _FORMATS = {
