@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autotune.core.errors import AutotuneError, InputError
-from autotune.core.figures import OBJECTIVES
+from autotune.core.messages.figures import OBJECTIVES
 from autotune.core.result import Result
 from autotune.inputs.options import SEARCHED, SWEEP_ONLY, Options
 from autotune.inputs.study_file import options_from

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.output import JsonFlag, print_json, print_note, print_notes
+from autotune.cli.views.output import JsonFlag, print_json, print_note, print_notes
 
 
 def apply(

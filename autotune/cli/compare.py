@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from autotune.cli.options import ENGINE, WORKLOAD, with_options
-from autotune.cli.output import JsonFlag, print_json, print_notes
+from autotune.cli.views.output import JsonFlag, print_json, print_notes
 from autotune.core.errors import InputError
 from autotune.inputs.options import Options
 

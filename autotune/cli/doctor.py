@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from autotune.cli.options import ENGINE, with_options
-from autotune.cli.output import JsonFlag, print_json
+from autotune.cli.views.output import JsonFlag, print_json
 from autotune.inputs.options import Options
 
 

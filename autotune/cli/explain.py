@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.output import JsonFlag, print_json
+from autotune.cli.views.output import JsonFlag, print_json
 
 
 def explain(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.output import JsonFlag, print_json, print_note, print_notes
+from autotune.cli.views.output import JsonFlag, print_json, print_note, print_notes
 
 _FORMATS = "shell, env, buckets, json, docker, compose, kubernetes, kubernetes-patch or helm."
 
@@ -33,7 +33,7 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Print a pick as a preset that is ready to deploy."""
-    from autotune.core.text import one_line
+    from autotune.core.messages.text import one_line
     from autotune.presets.preset import Target
     from autotune.presets.render import preset_warnings, render_preset, write_preset
     from autotune.sweep.rebuild import open_study

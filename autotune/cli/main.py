@@ -10,7 +10,7 @@ import typer
 
 from autotune import __version__
 from autotune.cli.options import PassThroughCommand
-from autotune.cli.output import output_checked, prepare_streams, print_error
+from autotune.cli.views.output import output_checked, prepare_streams, print_error
 from autotune.core.errors import AutotuneError
 
 # In the order of `--help`. A command is the function of its name in the module of its name.

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.output import JsonFlag, print_json, print_note
+from autotune.cli.views.output import JsonFlag, print_json, print_note
 
 
 def report(
@@ -20,7 +20,7 @@ def report(
 
     loaded = open_study(study, print_note)
 
-    from autotune.core.text import one_line
+    from autotune.core.messages.text import one_line
     from autotune.report.html import write_report  # slow to import, so a wrong path is refused first
 
     path = write_report(loaded, output.expanduser() if output else None)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from autotune.cli.options import ENGINE, RUNNING, SWEEP, WORKLOAD, with_options
-from autotune.cli.output import JsonFlag, print_json, print_notes
+from autotune.cli.views.output import JsonFlag, print_json, print_notes
 from autotune.inputs.options import SEARCHED, Options
 
 
@@ -57,8 +57,8 @@ def sweep(
 
     from autotune.cli.views import sweep as view
     from autotune.cli.views.progress import watching
-    from autotune.sweep.dry_run import plan_starts
     from autotune.sweep.run import run_sweep
+    from autotune.sweep.trials.dry_run import plan_starts
 
     print_notes([*request.notes, view.announcement(request)])
     if dry_run:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.output import JsonFlag, print_json, print_note
+from autotune.cli.views.output import JsonFlag, print_json, print_note
 
 
 def verify(

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from autotune.cli.options import RUNNING, parse_pairs, with_options
-from autotune.cli.output import JsonFlag, print_json
+from autotune.cli.views.output import JsonFlag, print_json
 from autotune.core.errors import InputError
 from autotune.inputs.options import Options
 

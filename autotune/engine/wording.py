@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autotune.core.candidate import Phase
-from autotune.core.wording import plural
+from autotune.core.messages.wording import plural
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.releases import Release
 

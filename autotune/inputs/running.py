@@ -10,14 +10,14 @@ from autotune.engine.flags import flags
 from autotune.inputs.options import Options
 from autotune.inputs.served_model import SERVED_NAME, is_hub_id
 from autotune.predict.models.load import built_in_name, load_model
-from autotune.server.fleet import Fleet, ask_fleet, latest_scrapes, reports_of
+from autotune.server.fleet import RunningFleet, ask_fleet, latest_scrapes, reports_of
 from autotune.server.settings import reported_inputs, require_one_model
 from autotune.workload.load import saved_metrics
 
 
 @dataclass
 class Running:
-    fleet: Fleet
+    fleet: RunningFleet
     saved: bool = False  # a file, whose traffic is read as any --workload is
     kept: Workload | None = None  # a resumed study's, since the counters have moved on
 
@@ -58,7 +58,7 @@ def read_running(options: Options) -> Running | None:
         return None
     scrapes, lifetimes = saved_metrics(options.workload)
     reports = reports_of([*scrapes, *latest_scrapes(lifetimes)])
-    return Running(Fleet(options.workload, reports), saved=True) if reports else None
+    return Running(RunningFleet(options.workload, reports), saved=True) if reports else None
 
 
 def is_other_model(served: str, stated: str) -> bool:

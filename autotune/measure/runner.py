@@ -14,7 +14,7 @@ from autotune.core.traffic import TrialLoad
 from autotune.core.trial_job import OnPhase, TrialJob, TrialRun, TrialRunner
 from autotune.measure.host.pool import cards_needed, open_pool
 from autotune.measure.process.commands import require_launchable
-from autotune.measure.trial import Trial, TrialSettings
+from autotune.measure.trial import RunningTrial, TrialSettings
 
 
 def open_runner(
@@ -65,7 +65,7 @@ class LocalRunner(ThreadedRunner):
         super().__init__(settings, on_phase, groups, most)
 
     def _run(self, job: TrialJob) -> TrialRun:
-        trial = Trial(job, self._settings, self._pool, partial(self._on_phase, job.number), self._stop)
+        trial = RunningTrial(job, self._settings, self._pool, partial(self._on_phase, job.number), self._stop)
         with self._ledger.visit(socket.gethostname()) as visit:
             run = trial.run()
         return replace(run, shared_host=visit.shared)

@@ -32,7 +32,7 @@ class TrialSettings:
 
 
 @dataclass
-class Trial:
+class RunningTrial:
     job: TrialJob
     settings: TrialSettings
     pool: CardPool

@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from autotune.core import figures
 from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
+from autotune.core.messages import figures
 from autotune.core.messages.finding import Finding, finding, ranked
 from autotune.core.messages.message import Message
+from autotune.core.messages.wording import milliseconds
 from autotune.core.outcome import PICK_NAMES
 from autotune.core.record import Record
 from autotune.core.result import Result, Source
-from autotune.core.wording import milliseconds
 from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.checks.plan import check_plan
 from autotune.inputs.options import Options

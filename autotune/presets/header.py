@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from autotune import __version__
 from autotune.core.candidate import Candidate
-from autotune.core.figures import GRAPH_MEMORY, THROUGHPUT, WARMUP
+from autotune.core.messages.figures import GRAPH_MEMORY, THROUGHPUT, WARMUP
 from autotune.core.messages.message import Message
+from autotune.core.messages.text import one_line
+from autotune.core.messages.wording import plural, tally
 from autotune.core.outcome import ConfigSummary
 from autotune.core.result import Result
-from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
-from autotune.core.wording import plural, tally
 from autotune.engine.layout import is_pooling
 from autotune.engine.variables import SLICING
 from autotune.presets.left_out import left_out_lines, left_out_of

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from autotune.core.candidate import Candidate
-from autotune.core.wording import plural
+from autotune.core.messages.wording import plural
 from autotune.engine.flags import flags
 from autotune.presets.secrets import secrets_of
 from autotune.study.study import Study

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
+from autotune.core.messages.text import one_line
 from autotune.core.secrets import PLACEHOLDER
-from autotune.core.text import one_line
 
 _PLAIN_YAML = re.compile(r"(?:[A-Za-z/]|--[a-z])[\w./=-]*", re.ASCII)
 _YAML_WORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}

@@ -15,7 +15,7 @@ class SequencesEnded(Exception):
     """The first sequence has written all that it was asked for."""
 
 
-class Target(Protocol):
+class ProbedServer(Protocol):
     def now(self) -> float: ...
 
     async def time_prompt(self, tokens: int) -> float:

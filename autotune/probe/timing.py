@@ -19,7 +19,7 @@ from autotune.probe import decodes
 from autotune.probe.decodes import SHORT_PROMPT, Shape
 from autotune.probe.prompts import PromptProbe, prompt_probes
 from autotune.probe.samples import Samples
-from autotune.probe.target import SequencesEnded, Target, Token
+from autotune.probe.target import ProbedServer, SequencesEnded, Token
 
 _ROUGH_NOISE = 0.02
 _SPAN_TOKENS, _SPAN_SECONDS = 2, 0.05  # the least of one decode sample: a single gap is as much the network's
@@ -34,7 +34,7 @@ _CLEAR_STAIR = 1.25  # between two buckets' times, for a prompt between them to 
 class BucketTimer:
     """`times` holds all that is known so far, also after `run` was cancelled or failed."""
 
-    def __init__(self, predictor: Predictor, plan: BucketPlan, target: Target) -> None:
+    def __init__(self, predictor: Predictor, plan: BucketPlan, target: ProbedServer) -> None:
         self.plan, self._target = plan, target
         self._prices = predictor.with_calibration(None).prices(plan.candidate)
         self.fresh, self.resumed = prompt_probes(predictor, plan)

@@ -5,13 +5,13 @@ from functools import cached_property
 from itertools import cycle
 
 from autotune.core.candidate import Strategy
-from autotune.core.figures import COSTS, THROUGHPUT, Figure, in_one_unit
+from autotune.core.messages.figures import COSTS, THROUGHPUT, Figure, in_one_unit
 from autotune.core.messages.finding import Finding, finding
 from autotune.core.messages.finding_kinds import FAULT_KINDS
 from autotune.core.messages.impacts import by_impact, impact_words
+from autotune.core.messages.wording import number
 from autotune.core.outcome import PICK_NAMES, ConfigSummary, Outcome, Trial
 from autotune.core.result import Result
-from autotune.core.wording import number
 from autotune.engine.layout import is_pooling
 from autotune.study.study import Study
 

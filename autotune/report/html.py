@@ -11,9 +11,9 @@ from jinja2 import Environment, StrictUndefined
 from jinja2.loaders import FileSystemLoader
 from markupsafe import Markup, escape
 
-from autotune.core import figures, wording
 from autotune.core.errors import InputError
 from autotune.core.files import write_atomically
+from autotune.core.messages import figures, wording
 from autotune.core.messages.impacts import impact_words
 from autotune.report.charts import accuracy
 from autotune.report.charts.canvas import marker_path

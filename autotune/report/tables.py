@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from autotune.core.figures import Figure
+from autotune.core.messages.figures import Figure
+from autotune.core.messages.wording import UNKNOWN, span
 from autotune.core.result import Result, Source
-from autotune.core.wording import UNKNOWN, span
 from autotune.report.entries import Entry
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from autotune.core.candidate import Candidate, Strategy
+from autotune.core.messages.wording import printable
 from autotune.core.outcome import Screened, Trial
 from autotune.core.result import Result
-from autotune.core.wording import printable
 from autotune.report.entries import Entry, entries_of
 from autotune.study.study import Study
 

@@ -15,10 +15,10 @@ from urllib.parse import urlencode, urljoin, urlsplit
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 from autotune.core.errors import InputError
+from autotune.core.messages.text import one_line
+from autotune.core.messages.wording import shortened
 from autotune.core.secrets import redact
-from autotune.core.text import one_line
 from autotune.core.units import parse_seconds
-from autotune.core.wording import shortened
 
 TIMEOUT_VARIABLE = "AUTOTUNE_HTTP_TIMEOUT"
 MAX_ANSWER_BYTES = 64 * 2**20

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
+from autotune.core.messages.wording import listed
 from autotune.core.traffic import Workload
-from autotune.core.wording import listed
 from autotune.server.live import ServerReport, ask_servers
 from autotune.server.prometheus import read_window
 from autotune.server.settings import require_one_model
@@ -20,7 +20,7 @@ _STILL_RUNNING_SECONDS = 300  # before the last scrape of any pod
 
 
 @dataclass
-class Fleet:
+class RunningFleet:
     place: str
     reports: list[ServerReport]
     lifetimes: list[Lifetime] = field(default_factory=list)  # Prometheus's, which know more of the traffic
@@ -60,7 +60,7 @@ def ask_fleet(
     selector: str | None,
     since: str | None,
     model: str | None = None,
-) -> Fleet:
+) -> RunningFleet:
     """Where Prometheus watches several models, that of the servers is read, or else `model`."""
     if prometheus is None and (selector, since) != (None, None):
         flag = "--since" if selector is None else "--selector"
@@ -69,7 +69,7 @@ def ask_fleet(
     require_one_model(reports, "Give --server the pods of one model.")
     place = ", ".join(report.place for report in reports)
     if prometheus is None:
-        return Fleet(place, reports)
+        return RunningFleet(place, reports)
     window = read_window(prometheus, selector, since)
     wanted = {name for report in reports for name in report.served_names} or {model or ""}
     lifetimes = [life for life in window.lifetimes if life.model in wanted]
@@ -84,7 +84,7 @@ def ask_fleet(
         text = f"The traffic of other models is left out: {listed(others)}."
         window.notes.append(Message("other_models_left_out", text))
     place = place or urlsplit(prometheus if "://" in prometheus else f"//{prometheus}").netloc
-    return Fleet(place, reports or reports_of(latest_scrapes(lifetimes)), lifetimes, window.notes)
+    return RunningFleet(place, reports or reports_of(latest_scrapes(lifetimes)), lifetimes, window.notes)
 
 
 def latest_scrapes(lifetimes: Sequence[Lifetime]) -> list[Scrape]:

@@ -8,9 +8,9 @@ from typing import Any
 
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
+from autotune.core.messages.text import one_line
+from autotune.core.messages.wording import listed, shortened
 from autotune.core.origin import Origin
-from autotune.core.text import one_line
-from autotune.core.wording import listed, shortened
 from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.detect import release_from_versions
 from autotune.engine.layout import USUAL_BLOCK_SIZE

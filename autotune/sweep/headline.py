@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from autotune.core.messages.message import Message
+from autotune.core.messages.wording import number, plural
 from autotune.core.outcome import ConfigSummary, Gain, Trial
 from autotune.core.result import Result
 from autotune.core.spec import Spec
 from autotune.core.units import format_seconds
-from autotune.core.wording import number, plural
 from autotune.engine.variables import skips_warmup
 from autotune.search.trials.history import TrialHistory
 

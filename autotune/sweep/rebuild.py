@@ -30,7 +30,7 @@ def _rebuild_outcome(folder: Path) -> None:
     from autotune.sweep.conclude import conclude
     from autotune.sweep.progress import Progress
     from autotune.sweep.request import make_request
-    from autotune.sweep.trial_loop import TrialLoop
+    from autotune.sweep.trials.loop import TrialLoop
 
     request, progress = make_request(None, Options(study=str(folder))), Progress()
     screener = Screener(

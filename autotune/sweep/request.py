@@ -27,7 +27,7 @@ from autotune.study import store
 from autotune.study.changes import spec_changes
 from autotune.sweep.command import command_of, without_secrets
 from autotune.sweep.spec import build_spec, choose_mode, count, duration
-from autotune.sweep.trial_loads import choose_trial_loads
+from autotune.sweep.trials.loads import choose_trial_loads
 from autotune.workload.select import sample
 from autotune.workload.stream import steady_stream
 

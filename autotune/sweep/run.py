@@ -20,7 +20,7 @@ from autotune.sweep.conclude import conclude
 from autotune.sweep.feasibility import nothing_fits, refuse_the_impossible
 from autotune.sweep.progress import Progress
 from autotune.sweep.request import SweepRequest, require_same_study
-from autotune.sweep.trial_loop import TrialLoop
+from autotune.sweep.trials.loop import TrialLoop
 
 _INTERIM_SECONDS = 60.0  # between saves of the picks so far; each takes replays from the search
 

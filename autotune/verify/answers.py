@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from autotune.measure.benchmarks.server import Server
+from autotune.measure.benchmarks.server import EngineServer
 from autotune.verify.client import VerifyClient
 from autotune.verify.prompts import ANSWER_TOKENS, Prompt, PromptSet
 from autotune.verify.tokens import Divergence, Output, Scores
@@ -47,7 +47,7 @@ class ServerAnswers:
 
 
 def collect_answers(
-    server: Server, client: VerifyClient, prompt_set: PromptSet, others: Sequence[Reply] = ()
+    server: EngineServer, client: VerifyClient, prompt_set: PromptSet, others: Sequence[Reply] = ()
 ) -> ServerAnswers:
     """`others` are another server's replies, which this one scores where they differ from its own."""
     answers = ServerAnswers()
@@ -85,13 +85,13 @@ def collect_answers(
     return answers
 
 
-def counted(server: Server, activity: str, prompts: Sequence[Prompt]) -> Iterator[Prompt]:
+def counted(server: EngineServer, activity: str, prompts: Sequence[Prompt]) -> Iterator[Prompt]:
     for number, prompt in enumerate(prompts, 1):
         _announce(server, f"{activity} {number}/{len(prompts)}")
         yield prompt
 
 
-def _announce(server: Server, activity: str) -> None:
+def _announce(server: EngineServer, activity: str) -> None:
     server.engine.activity = activity
     server.engine.require_running()
 

@@ -11,7 +11,7 @@ import aiohttp
 
 from autotune.measure.benchmarks.client import Client, RequestFailed, all_of, events_of, greedy_payload
 from autotune.measure.benchmarks.prompts import ordinary_tokens
-from autotune.measure.benchmarks.server import Server
+from autotune.measure.benchmarks.server import EngineServer
 from autotune.verify.prompts import SENTENCES, Prompt, TokenizedSentences
 from autotune.verify.tokens import Output, Scores
 
@@ -26,7 +26,7 @@ class _Streamed(NamedTuple):
 
 
 class VerifyClient(Client):
-    def __init__(self, server: Server, asks_for_ids: bool) -> None:
+    def __init__(self, server: EngineServer, asks_for_ids: bool) -> None:
         super().__init__(server.url, server.headers, server.count_answer)
         self._server = server
         self._asks_for_ids = asks_for_ids  # the fork would refuse the field

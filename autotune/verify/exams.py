@@ -3,7 +3,7 @@
 from typing import Protocol, TypeVar
 
 from autotune.core.messages.check import Check
-from autotune.measure.benchmarks.server import Server
+from autotune.measure.benchmarks.server import EngineServer
 from autotune.verify import vectors
 from autotune.verify.answers import ServerAnswers, collect_answers
 from autotune.verify.client import VerifyClient
@@ -17,7 +17,7 @@ Answers = TypeVar("Answers")
 
 class Exam(Protocol[Answers]):
     def collect(
-        self, server: Server, client: VerifyClient, prompt_set: PromptSet, earlier: Answers | None
+        self, server: EngineServer, client: VerifyClient, prompt_set: PromptSet, earlier: Answers | None
     ) -> Answers:
         """`earlier` are another server's answers to the same prompts."""
 
@@ -39,7 +39,7 @@ class TextExam:
         self._near_tie = NEAR_TIE_FP8 if fp8 else NEAR_TIE
 
     def collect(
-        self, server: Server, client: VerifyClient, prompt_set: PromptSet, earlier: ServerAnswers | None
+        self, server: EngineServer, client: VerifyClient, prompt_set: PromptSet, earlier: ServerAnswers | None
     ) -> ServerAnswers:
         return collect_answers(server, client, prompt_set, earlier.replies if earlier else ())
 
@@ -63,7 +63,11 @@ class VectorExam:
         self._near = vectors.NEAR_FP8 if fp8 else vectors.NEAR
 
     def collect(
-        self, server: Server, client: VerifyClient, prompt_set: PromptSet, earlier: list[VectorReply] | None
+        self,
+        server: EngineServer,
+        client: VerifyClient,
+        prompt_set: PromptSet,
+        earlier: list[VectorReply] | None,
     ) -> list[VectorReply]:
         return vectors.collect_vectors(server, client, prompt_set)
 

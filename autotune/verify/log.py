@@ -3,8 +3,8 @@
 import numpy as np
 
 from autotune.core.messages.check import Check
+from autotune.core.messages.wording import plural
 from autotune.core.outcome import ConfigSummary
-from autotune.core.wording import plural
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.reach import coverable
 from autotune.logs.start import LoggedStart, Unwarmed

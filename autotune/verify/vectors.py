@@ -8,7 +8,7 @@ import numpy as np
 from autotune.core.messages.check import Check
 from autotune.core.traffic import Floats
 from autotune.measure.benchmarks.client import Client, RequestRefused, all_of
-from autotune.measure.benchmarks.server import Server
+from autotune.measure.benchmarks.server import EngineServer
 from autotune.measure.checks import failed, passed, skipped
 from autotune.verify import copying
 from autotune.verify.answers import Part, counted
@@ -30,7 +30,7 @@ class VectorReply(NamedTuple):
     batch: int
 
 
-def collect_vectors(server: Server, client: Client, prompt_set: PromptSet) -> list[VectorReply]:
+def collect_vectors(server: EngineServer, client: Client, prompt_set: PromptSet) -> list[VectorReply]:
     replies: list[VectorReply] = []
 
     def ask(part: Part, prompts: Sequence[Prompt]) -> None:

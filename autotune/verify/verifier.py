@@ -11,7 +11,7 @@ from autotune.core.outcome import ConfigSummary
 from autotune.core.spec import BenchmarkSettings
 from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
 from autotune.engine.releases import get_release
-from autotune.measure.benchmarks.server import Server, ready_server
+from autotune.measure.benchmarks.server import EngineServer, ready_server
 from autotune.measure.checks import failed, passed, skipped
 from autotune.measure.failure import EngineFailure
 from autotune.measure.host.pool import CardPool, cards_needed
@@ -92,7 +92,7 @@ class Verifier(Generic[Answers]):
         self.checks.append(passed("baseline", "It answered the same prompts soundly."))
         return own
 
-    def _check_coherence(self, server: Server) -> Check:
+    def _check_coherence(self, server: EngineServer) -> Check:
         server.engine.activity = "known answers"
         return server.run(self.exam.check_coherence(self._client(server), server.model))
 
@@ -101,18 +101,18 @@ class Verifier(Generic[Answers]):
         self.checks.append(skipped("baseline", reason, f"{why}. {instead}"))
         return None
 
-    def _plan(self, server: Server) -> BucketPlan:
+    def _plan(self, server: EngineServer) -> BucketPlan:
         candidate = self.config.candidate
         settings = candidate.settings
         roomy = settings.max_num_seqs * -(-settings.max_model_len // settings.block_size)
         kv_blocks = kv_blocks_of(candidate, server.start()) or self.config.result.kv_blocks or roomy
         return plan_buckets(candidate, kv_blocks)
 
-    def _client(self, server: Server) -> VerifyClient:
+    def _client(self, server: EngineServer) -> VerifyClient:
         return VerifyClient(server, asks_for_ids=get_release(self.config.candidate.settings.engine).v1)
 
     @contextmanager
-    def _serving(self, config: ConfigSummary, role: str) -> Iterator[Server]:
+    def _serving(self, config: ConfigSummary, role: str) -> Iterator[EngineServer]:
         def on_phase(phase: str) -> None:
             self.on_phase(f"{role}: {phase}")
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
+from autotune.core.messages.wording import plural
 from autotune.core.traffic import Prefixes, Workload, WorkloadPart
-from autotune.core.wording import plural
 from autotune.workload.prefixes import COMMON_CHUNK_TOKENS, depths_of, offsets_of, take_prefixes
 from autotune.workload.select import take
 from autotune.workload.stream import ENOUGH_REQUESTS, in_arrival_order, part_members, resized

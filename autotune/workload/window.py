@@ -8,9 +8,9 @@ import numpy as np
 
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
+from autotune.core.messages.wording import plural
 from autotune.core.traffic import RateHistory, Workload
 from autotune.core.units import format_seconds
-from autotune.core.wording import plural
 from autotune.workload.histograms import workload_from_scrapes
 from autotune.workload.lifetimes import Lifetime
 from autotune.workload.readers.series import SAVE_THIS

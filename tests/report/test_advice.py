@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from autotune.cli.output import print_findings
+from autotune.cli.views.output import print_findings
 from autotune.core.capacity import Targets
 from autotune.core.messages.finding import finding
 from autotune.core.messages.message import Message

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autotune.core import wording
-from autotune.core.figures import COSTS, in_one_unit
+from autotune.core.messages import wording
+from autotune.core.messages.figures import COSTS, in_one_unit
 from autotune.core.messages.message import Message
 from autotune.core.outcome import Gain
 from autotune.core.result import Memory

@@ -7,7 +7,7 @@ from autotune.inputs.study_file import options_from
 from autotune.sweep.analysis import Screener
 from autotune.sweep.progress import Progress
 from autotune.sweep.request import make_request
-from autotune.sweep.trial_loop import TrialLoop
+from autotune.sweep.trials.loop import TrialLoop
 from tests.standin.truth import Truth
 from tests.support import LLAMA_8B
 

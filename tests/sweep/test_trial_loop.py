@@ -9,7 +9,7 @@ from autotune.core.result import Result
 from autotune.engine.variables import graph_reserve_share
 from autotune.sweep.conclude import conclude
 from autotune.sweep.progress import Progress
-from autotune.sweep.trial_loop import TrialLoop
+from autotune.sweep.trials.loop import TrialLoop
 from tests.sweep.in_process import SMALL, Cards, at_speed, request_for, run_trials, screener_for
 
 

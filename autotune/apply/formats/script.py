@@ -10,7 +10,7 @@ from autotune.apply.editor import Editor, digest
 from autotune.apply.splice import UnsafeEditError, cut_lines, insert, splice
 from autotune.core.origin import origin_of
 from autotune.engine.variables import FROM_FILE
-from autotune.inputs.files.server import Launch
+from autotune.inputs.files.server import LaunchCommand
 from autotune.presets.cold_start import ColdStart
 from autotune.presets.formats.container import BUCKET_PATH
 
@@ -27,7 +27,7 @@ _HEALTH = re.compile(r"""--health-(start-period|interval|retries)[ =]+["']?([^\s
 
 class ScriptEditor(Editor):
     @property
-    def launch(self) -> Launch:
+    def launch(self) -> LaunchCommand:
         if self.server.launch is None:
             raise UnsafeEditError("The command that starts the server is not written out in the file.")
         return self.server.launch

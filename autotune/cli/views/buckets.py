@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from autotune.cli.output import console, print_notes
 from autotune.cli.views.config import (
     is_load_fault,
     print_load_faults,
@@ -11,10 +10,11 @@ from autotune.cli.views.config import (
     print_settings,
     source_text,
 )
+from autotune.cli.views.output import console, print_notes
 from autotune.core.candidate import PHASES
-from autotune.core.text import one_line
+from autotune.core.messages.text import one_line
+from autotune.core.messages.wording import plural
 from autotune.core.units import format_gib, format_seconds
-from autotune.core.wording import plural
 from autotune.preflight.buckets import Document
 
 Product = tuple[tuple[int, ...], ...]

@@ -3,8 +3,8 @@
 from rich.table import Table
 from rich.text import Text
 
-from autotune.cli.output import console
-from autotune.core.text import one_line
+from autotune.cli.views.output import console
+from autotune.core.messages.text import one_line
 from autotune.preflight.compare import FIGURES, ComparedConfig, Comparison
 
 Row = tuple[str, ...]

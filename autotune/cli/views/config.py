@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from autotune.cli.output import console, print_findings
+from autotune.cli.views.output import console, print_findings
 from autotune.core.messages.finding import Finding
 from autotune.core.messages.finding_kinds import FAULT_KINDS
 from autotune.core.messages.impacts import with_impact
-from autotune.core.text import one_line
+from autotune.core.messages.text import one_line
 
 Entry = dict[str, Any]
 _WAIVERS = {"allow": "by --allow", "against": "as the --against file has it too"}

@@ -1,6 +1,6 @@
 """What `autotune doctor` prints."""
 
-from autotune.cli.output import console
+from autotune.cli.views.output import console
 from autotune.core.outcome import DoctorReport
 
 _MARKS = {

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from autotune.cli.output import console, print_findings
+from autotune.cli.views.output import console, print_findings
 from autotune.core.candidate import PHASES
 from autotune.core.units import format_gib, format_seconds
 from autotune.logs.explain import Explanation

@@ -7,10 +7,10 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from autotune.cli.output import console
+from autotune.cli.views.output import console
 from autotune.core.capacity import CapacityPlan, Count, Fleet, ReplicaCapacity
+from autotune.core.messages.wording import DEVICES, plural
 from autotune.core.units import format_seconds
-from autotune.core.wording import DEVICES, plural
 
 _LIMITS = {"ttft": "TTFT", "tpot": "TPOT", "throughput": "throughput"}
 

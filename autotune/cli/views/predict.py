@@ -6,14 +6,22 @@ from dataclasses import replace
 from rich.table import Table
 from rich.text import Text
 
-from autotune.cli.output import console
 from autotune.cli.views.config import is_load_fault, print_load_faults, print_placed, print_settings
-from autotune.core.figures import GRAPH_MEMORY, KV_BLOCKS, PADDING, STARTUP, THROUGHPUT, WARMUP, Figure
+from autotune.cli.views.output import console
+from autotune.core.messages.figures import (
+    GRAPH_MEMORY,
+    KV_BLOCKS,
+    PADDING,
+    STARTUP,
+    THROUGHPUT,
+    WARMUP,
+    Figure,
+)
 from autotune.core.messages.finding import Finding
+from autotune.core.messages.text import one_line
+from autotune.core.messages.wording import milliseconds
 from autotune.core.result import Result
-from autotune.core.text import one_line
 from autotune.core.units import format_seconds
-from autotune.core.wording import milliseconds
 from autotune.inputs.resolve import Setup
 from autotune.predict.cost.devices import card_for
 from autotune.preflight.sources import placed, sourced_settings

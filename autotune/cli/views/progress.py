@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.table import Column
 
-from autotune.cli.output import console
+from autotune.cli.views.output import console
+from autotune.core.messages.text import one_line
+from autotune.core.messages.wording import number
 from autotune.core.outcome import Trial
-from autotune.core.text import one_line
 from autotune.core.units import format_gib, format_seconds
-from autotune.core.wording import number
 from autotune.sweep.progress import Progress
 
 _QUIET_SECONDS = 30.0  # between lines of one phase, in a log

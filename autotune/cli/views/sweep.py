@@ -7,22 +7,22 @@ from typing import Any
 from rich.table import Column, Table
 from rich.text import Text
 
-from autotune.cli.output import console
-from autotune.core import wording
-from autotune.core.figures import BUCKETS, COSTS, THROUGHPUT, Figure
+from autotune.cli.views.output import console
+from autotune.core.messages import wording
+from autotune.core.messages.figures import BUCKETS, COSTS, THROUGHPUT, Figure
 from autotune.core.messages.impacts import why_not_picked
+from autotune.core.messages.text import one_line
 from autotune.core.outcome import SMALLEST_GAIN, ConfigSummary, Gain, Outcome
 from autotune.core.result import Source
 from autotune.core.spec import Spec
-from autotune.core.text import one_line
 from autotune.core.units import format_seconds
 from autotune.engine.layout import is_pooling
 from autotune.engine.variables import without_bucketing
 from autotune.safety.verdict import hazards
 from autotune.study.study import Study
-from autotune.sweep.dry_run import DryRun
 from autotune.sweep.request import SweepRequest
 from autotune.sweep.run import SweepResult
+from autotune.sweep.trials.dry_run import DryRun
 
 _HEADERS = ("Gain (range)", "Warm-up", "Graphs", "Buckets", "Worst")
 _FOOTNOTE, _PAST_BOUND = "*", "!"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rich.text import Text
 
-from autotune.cli.output import console
-from autotune.core.wording import tally
+from autotune.cli.views.output import console
+from autotune.core.messages.wording import tally
 from autotune.study.store import load_study
 from autotune.verify.run import VerifyResult
 

@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 
-from autotune.cli.output import console
-from autotune.core.text import one_line
+from autotune.cli.views.output import console
+from autotune.core.messages.text import one_line
 from autotune.core.traffic import Ints, Spread, Workload, WorkloadSummary
 from autotune.core.units import format_seconds
 from autotune.workload.summary import summarize

@@ -7,8 +7,8 @@ import numpy as np
 
 from autotune.core.candidate import PHASES, Bucket, Phase
 from autotune.core.messages.finding import Finding, finding
+from autotune.core.messages.wording import plural
 from autotune.core.units import format_seconds
-from autotune.core.wording import plural
 from autotune.engine.bucketing.axes import axes_of
 from autotune.engine.bucketing.limits import CACHES_THAT_FIT, UNFILTERED_TOKENS_THAT_FIT
 from autotune.engine.bucketing.plan import BucketPlan, as_buckets

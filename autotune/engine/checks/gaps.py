@@ -6,7 +6,7 @@ import numpy as np
 
 from autotune.core.candidate import PHASES, Phase
 from autotune.core.messages.finding import Finding, finding
-from autotune.core.wording import plural
+from autotune.core.messages.wording import plural
 from autotune.engine.bucketing.lookup import Ints
 from autotune.engine.bucketing.plan import BucketPlan, as_array
 from autotune.engine.coverage import reach

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autotune.core.wording import plural
+from autotune.core.messages.wording import plural
 from autotune.engine.bucketing.lookup import Ints, Mask
 from autotune.engine.bucketing.plan import BucketPlan, as_buckets
 from autotune.engine.wording import some

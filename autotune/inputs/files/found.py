@@ -9,7 +9,7 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.engine.flags import flags
 from autotune.engine.variables import is_engine_variable
-from autotune.inputs.files.server import Assignment, Launch
+from autotune.inputs.files.server import Assignment, LaunchCommand
 
 FileLookup = Callable[[str], str | None]  # the text that the server finds at a path
 _OWN_FLAGS = {
@@ -41,7 +41,7 @@ class FoundServer:
     env: dict[str, str] = field(repr=False)
     assignments: list[Assignment] = field(default_factory=list)
     files: FileLookup = lambda _: None
-    launch: Launch | None = None
+    launch: LaunchCommand | None = None
     image: str | None = None
     in_container: bool = False
     names: tuple[str, ...] = ()

@@ -50,7 +50,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchCommand:
     """The shell command that starts the server: in a script, or in a container's `sh -c`."""
 
     span: Span  # from its first assignment or wrapper to its last argument
@@ -68,7 +68,7 @@ class Server:
     arguments: list[str] = field(default_factory=list, repr=False)
     env: dict[str, str] = field(default_factory=dict, repr=False)  # likewise; see `unknown.is_known`
     assignments: list[Assignment] = field(default_factory=list)  # all that reach it; the last of a name wins
-    launch: Launch | None = None
+    launch: LaunchCommand | None = None
     image: str | None = None  # `origin_of` gives its place
     # The container, Compose service, `modelSpec` item, KubeAI `spec` or section. Its probes are keys of it.
     section: KeyPath = ()

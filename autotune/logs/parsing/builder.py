@@ -24,7 +24,7 @@ class Stage(IntEnum):
 
 
 @dataclass
-class Fault:
+class LoggedError:
     """An error, which counts as the start's failure unless the engine carries on."""
 
     kind: Failure
@@ -68,7 +68,7 @@ class StartBuilder:
     startup_misses: int = 0
     benchmarks: list[tuple[str, dict[str, float]]] = field(default_factory=list)
 
-    fault: Fault | None = None
+    fault: LoggedError | None = None
     frame: Activity | None = None  # what the latest traceback was doing
     excused: bool = False  # the next exception is a request's or a destructor's
     dead: bool = False

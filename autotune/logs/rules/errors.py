@@ -2,7 +2,7 @@
 
 import re
 
-from autotune.logs.parsing.builder import Fault, Stage, StartBuilder
+from autotune.logs.parsing.builder import LoggedError, Stage, StartBuilder
 from autotune.logs.parsing.prefix import is_quiet
 from autotune.logs.parsing.scan import Hit
 from autotune.logs.rules.rule import INT, NUMBER, rule
@@ -89,7 +89,9 @@ def _report(builder: StartBuilder, hit: Hit, back: int) -> None:
         kind = "bad_buckets"
     secondary = kind == "other" and bool(_SECONDARY.search(message))
     if known is None or kind != "other" or (known.secondary and not secondary):
-        builder.fault = Fault(kind, hit.quote(back), builder.frame or _STAGES.get(builder.stage), secondary)
+        builder.fault = LoggedError(
+            kind, hit.quote(back), builder.frame or _STAGES.get(builder.stage), secondary
+        )
 
 
 @rule(("Error: ", "Exception: ", "Error\n", "Error("), telling=False)
@@ -148,7 +150,7 @@ def death(builder: StartBuilder, hit: Hit) -> None:
         return
     builder.dead, builder.excused = True, False
     if builder.fault is None:
-        builder.fault = Fault("other", hit.quote(), _STAGES.get(builder.stage), secondary=True)
+        builder.fault = LoggedError("other", hit.quote(), _STAGES.get(builder.stage), secondary=True)
 
 
 @rule("WorkerProc hit an exception")

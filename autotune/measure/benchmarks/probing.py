@@ -5,13 +5,13 @@ import time
 from autotune.core.result import Result
 from autotune.core.step_times import IdleServer
 from autotune.core.trial_job import TrialJob
-from autotune.measure.benchmarks.server import Server
+from autotune.measure.benchmarks.server import EngineServer
 
 MOST_SECONDS = 180.0
 LEAST_SECONDS = 10.0  # less times too few buckets to be of use
 
 
-def with_probe(result: Result, server: Server, job: TrialJob) -> Result:
+def with_probe(result: Result, server: EngineServer, job: TrialJob) -> Result:
     """It takes at most half as long as the trial has so far, which is less than another start would."""
     seconds = min(MOST_SECONDS, (time.monotonic() - server.engine.launched) / 2)
     if job.probe is None or seconds < LEAST_SECONDS:

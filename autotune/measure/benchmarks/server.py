@@ -35,7 +35,7 @@ _LAST_WORDS_SECONDS = 2.0  # a dying engine fails its requests before it logs wh
 _PREEMPTIONS = re.compile(r"^vllm:num_preemptions(?:_total)?(?:\{.*\})? (\S+)$", re.MULTILINE)
 
 
-class Server:
+class EngineServer:
     def __init__(self, engine: EngineProcess, port: int) -> None:
         self.engine = engine
         self.url = f"http://{LOOPBACK}:{port}"
@@ -138,12 +138,12 @@ class Server:
 
 
 @contextmanager
-def ready_server(launch: Launch) -> Iterator[Server]:
+def ready_server(launch: Launch) -> Iterator[EngineServer]:
     with (
         _free_port() as port,
         running(launch, serve_command(launch.candidate, launch.bench, port)) as engine,
     ):
-        server = Server(engine, port)
+        server = EngineServer(engine, port)
         server.wait_until_ready()
         engine.require_gaudi()
         if failure := engine.strayed():

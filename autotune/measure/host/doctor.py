@@ -9,10 +9,10 @@ from pathlib import Path
 from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
 from autotune.core.messages.check import Check
+from autotune.core.messages.wording import plural
 from autotune.core.outcome import DoctorReport
 from autotune.core.spec import BenchmarkSettings
 from autotune.core.units import GIB, format_gib
-from autotune.core.wording import plural
 from autotune.engine.detect import release_from_versions
 from autotune.engine.releases import get_release
 from autotune.measure.checks import failed, passed, skipped, warned

@@ -16,7 +16,7 @@ from autotune.core.trial_job import TrialJob, TrialRun
 from autotune.measure.host.cards import MODULE_ID
 from autotune.measure.host.pool import open_pool
 from autotune.measure.process.commands import require_launchable
-from autotune.measure.trial import Trial, TrialSettings
+from autotune.measure.trial import RunningTrial, TrialSettings
 
 _REPORT_SECONDS = 0.5  # the most of a log that is lost with its worker
 
@@ -53,7 +53,7 @@ def run_on_worker(job: TrialJob, settings: TrialSettings, version: str) -> Itera
                 raise InputError(f"autotune is {__version__}, not {version}.", fix)
             require_launchable(job.candidate, settings.bench)
             pool = open_pool(job.candidate, settings.bench)
-            trial = thread.submit(Trial(here, settings, pool, phases.put, stop).run)
+            trial = thread.submit(RunningTrial(here, settings, pool, phases.put, stop).run)
             done = False
             while not done:
                 done = bool(wait([trial], _REPORT_SECONDS).done)

@@ -28,6 +28,8 @@ _FREE_MEMORY_GIB = 1.0  # a guess at what the runtime holds beside the weights
 _WEIGHTS_SHARE = 0.02  # a guess at what a count of parameters misses
 # Guesses at what a calibration cannot remove: the model's own form is only so good.
 _FLOORS: dict[Group, float] = {"speed": 0.02, "warmup": 0.05, "launch": 0.1, "cache": 0.002, "graphs": 0.05}
+# A lazy plugin logs one total a phase, which cannot tell graphs from workspace. From the stand-in's errors.
+_LAZY_PLUGIN_GRAPHS_FLOOR = 0.15
 _NINE_IN_TEN = 1.645  # standard deviations of a normal distribution
 
 
@@ -55,7 +57,9 @@ class Uncertainty:
     def _ratio(self, group: Group, uncalibrated: float, figure: Callable[[Factors], float]) -> float:
         if (fit := self.fits.get(group)) is None:
             return uncalibrated
-        deviation = math.hypot(log_spread(fit, self.factors, figure), fit.scatter, _FLOORS[group])
+        one_total = group == "graphs" and self.served.mode == "lazy" and self.served.release.is_plugin
+        floor = _LAZY_PLUGIN_GRAPHS_FLOOR if one_total else _FLOORS[group]
+        deviation = math.hypot(log_spread(fit, self.factors, figure), fit.scatter, floor)
         return math.exp(_NINE_IN_TEN * deviation)
 
     def _table_ratio(self, table: StepTable, steps: BusyTime) -> float:

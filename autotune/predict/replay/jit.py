@@ -38,5 +38,5 @@ def entry_point(function: F) -> F:
 
 def _source_digest() -> str:
     folder = Path(__file__).parent
-    sources = [*sorted(folder.glob("*.py")), folder.parent / "cost" / "law.py"]
+    sources = [*sorted(folder.rglob("*.py")), folder.parent / "cost" / "law.py"]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from autotune.core.traffic import Floats, Ints, PhaseShapes
-from autotune.predict.replay import fork, v1
 from autotune.predict.replay.lookup import PHASE_SHIFT, pack, unpack
+from autotune.predict.replay.scheduler import fork, v1
 from autotune.predict.replay.state import CHUNK_ROW, DECODE, FORWARD_ROW, Engine, Rows
 
 

@@ -2,7 +2,7 @@
 
 from autotune.predict.replay.forward import nanoseconds, run_decodes
 from autotune.predict.replay.jit import compiled
-from autotune.predict.replay.sequences import next_arrival
+from autotune.predict.replay.scheduler.sequences import next_arrival
 from autotune.predict.replay.state import CHUNK_ROW, NEVER, Buckets, Device, Engine, Pool, Queue, Row, Rows
 
 _STEPS_WITH_TWO_STATES = 3  # in a new block, before a hybrid lets go of the last one's state

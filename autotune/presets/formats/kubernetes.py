@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.core.wording import listed
+from autotune.core.messages.wording import listed
 from autotune.engine.flags import flag_value
 from autotune.presets.formats import pod
 from autotune.presets.formats.container import BUCKET_FOLDER, CARD_CHOICE, Container, container_of

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.core.wording import listed
+from autotune.core.messages.wording import listed
 from autotune.presets.cold_start import PROBE_PERIOD_SECONDS
 from autotune.presets.formats.container import BUCKET_FOLDER, MODEL_CACHE, Container
 from autotune.presets.header import Header

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from autotune.core import wording
-from autotune.core.figures import Figure
+from autotune.core.messages import wording
+from autotune.core.messages.figures import Figure
+from autotune.core.messages.wording import change
 from autotune.core.outcome import Trial
-from autotune.core.wording import change
 from autotune.report.charts.canvas import QUIET, Chart, Key, Plot
 from autotune.report.charts.scales import Scale, plain_scale
 from autotune.report.entries import Look

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup, escape
 
-from autotune.core.wording import printable, shortened
+from autotune.core.messages.wording import printable, shortened
 from autotune.report.charts.scales import Scale
 from autotune.report.entries import Look
 

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from autotune.core import wording
 from autotune.core.capacity import CapacityPlan
+from autotune.core.messages import wording
 from autotune.core.result import LoadPoint, Percentiles, Source
 from autotune.core.traffic import Load
 from autotune.report.charts.canvas import ALARM, Chart, Key, Plot

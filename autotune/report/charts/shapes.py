@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autotune.core import wording
 from autotune.core.candidate import PHASES, Bucket, Phase
+from autotune.core.messages import wording
 from autotune.core.outcome import ShapeCount
 from autotune.core.traffic import Floats
 from autotune.engine.releases import get_release

@@ -1,7 +1,7 @@
 """The time of each bucket that a probe measured, against the uncalibrated model's."""
 
-from autotune.core import wording
 from autotune.core.candidate import PHASES
+from autotune.core.messages import wording
 from autotune.core.step_times import StepTimes, TimedShape
 from autotune.report.charts.canvas import QUIET, Chart, Key, Plot
 from autotune.report.charts.scales import cost_scale

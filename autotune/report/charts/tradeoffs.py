@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from autotune.core import wording
-from autotune.core.figures import WARMUP, Figure
+from autotune.core.messages import wording
+from autotune.core.messages.figures import WARMUP, Figure
 from autotune.core.outcome import Screened
 from autotune.core.result import Result, Source
 from autotune.report.charts.canvas import ALARM, FAINT, QUIET, Chart, Key, Plot, Point

@@ -1,12 +1,12 @@
 """Versions and assumptions: what someone needs in order to judge the study, or to repeat it."""
 
 from autotune import __version__
-from autotune.core import wording
-from autotune.core.figures import GRAPH_MEMORY, WARMUP
+from autotune.core.messages import wording
+from autotune.core.messages.figures import GRAPH_MEMORY, WARMUP
+from autotune.core.messages.wording import number
 from autotune.core.spec import Spec
 from autotune.core.traffic import Spread
 from autotune.core.units import format_seconds
-from autotune.core.wording import number
 from autotune.engine.layout import is_pooling
 from autotune.study.study import Study
 

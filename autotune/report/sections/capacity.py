@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from autotune.core import wording
 from autotune.core.capacity import CapacityPlan, ReplicaCapacity
-from autotune.core.figures import STARTUP, Figure, in_one_unit
+from autotune.core.messages import wording
+from autotune.core.messages.figures import STARTUP, Figure, in_one_unit
+from autotune.core.messages.wording import change, number, span
 from autotune.core.outcome import Gain
-from autotune.core.wording import change, number, span
 from autotune.report.entries import TRIAL_LOOK, Entries, Entry
 from autotune.report.sections.fleet_texts import row_texts, saving_texts, units_of
 from autotune.report.tables import Cell, Column, Row, Table, table, value_cell

@@ -7,7 +7,7 @@ from pathlib import Path
 from markupsafe import escape
 
 from autotune.core.errors import AutotuneError
-from autotune.core.wording import shell_path
+from autotune.core.messages.wording import shell_path
 from autotune.engine.variables import FROM_FILE
 from autotune.presets.preset import BUCKET_FILE, Preset, Target
 from autotune.presets.render import FORMATS

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autotune.core import wording
-from autotune.core.figures import KV_BLOCKS, PADDING, WARM_RESTART, Figure, in_one_unit
+from autotune.core.messages import wording
+from autotune.core.messages.figures import KV_BLOCKS, PADDING, WARM_RESTART, Figure, in_one_unit
+from autotune.core.messages.wording import change, span
 from autotune.core.outcome import Gain, WorstCase
-from autotune.core.wording import change, span
 from autotune.report.entries import Entries, Entry
 from autotune.report.tables import Cell, Column, Row, Table, column_for, figure_cell, table
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from autotune.core.errors import AutotuneError
 from autotune.core.messages.finding import Finding
+from autotune.core.messages.wording import FAILURES
 from autotune.core.result import Result, Source, Status
-from autotune.core.wording import FAILURES
 from autotune.report.entries import Entries
 from autotune.study.study import Study
 

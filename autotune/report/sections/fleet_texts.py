@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from autotune.core.capacity import Count, ReplicaCapacity
-from autotune.core.wording import number, plural
+from autotune.core.messages.wording import number, plural
 
 HOURS_A_MONTH = 730
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from autotune.core.figures import COSTS, OBJECTIVES, in_one_unit
+from autotune.core.messages.figures import COSTS, OBJECTIVES, in_one_unit
+from autotune.core.messages.wording import percent
 from autotune.core.outcome import Knob, KnobValue
-from autotune.core.wording import percent
 from autotune.report.tables import Cell, Column, Row, Table, table
 
 _NOT_VARIED = ("held", "fixed_by_cover")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from autotune.core.messages.finding import Finding
 from autotune.core.messages.impacts import impact_words
-from autotune.core.wording import listed, percent, plural
+from autotune.core.messages.wording import listed, percent, plural
 from autotune.report.entries import Entries, Entry
 from autotune.report.sections.checks import DECISIVE, example_of
 from autotune.study.study import Study

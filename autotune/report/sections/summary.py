@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from autotune.core import wording
-from autotune.core.figures import THROUGHPUT
+from autotune.core.messages import wording
+from autotune.core.messages.figures import THROUGHPUT
 from autotune.core.messages.message import Message
+from autotune.core.messages.wording import plural
 from autotune.core.outcome import Gain
 from autotune.core.result import Source
 from autotune.core.spec import Spec
-from autotune.core.wording import plural
 from autotune.report.entries import Entries, Entry
 from autotune.study.study import Study
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from autotune.core import wording
-from autotune.core.figures import BUCKETS, Figure
+from autotune.core.messages import wording
+from autotune.core.messages.figures import BUCKETS, Figure
 from autotune.report.entries import Entries
 from autotune.report.tables import Cell, Column, Row, Table, column_for, table, value_cell
 from autotune.report.trials import TrialRow

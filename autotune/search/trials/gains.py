@@ -6,10 +6,10 @@ from functools import cached_property
 
 from autotune.core.candidate import Candidate
 from autotune.core.messages.message import Message
+from autotune.core.messages.wording import plural
 from autotune.core.outcome import Gain
 from autotune.core.spec import Spec
 from autotune.core.traffic import Workload
-from autotune.core.wording import plural
 from autotune.engine.variables import skips_warmup, with_warmup
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.screening.histogram import split

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from autotune.core.errors import InputError
-from autotune.core.text import one_line
+from autotune.core.messages.text import one_line
+from autotune.core.messages.wording import shortened
 from autotune.core.traffic import Floats
-from autotune.core.wording import shortened
 from autotune.workload.readers.scrapes import Labels, short_name
 from autotune.workload.readers.source import Source
 

@@ -18,7 +18,7 @@ from autotune.inputs.files.script.docker import DockerCommand, docker_command, h
 from autotune.inputs.files.script.flow import Status
 from autotune.inputs.files.script.shell_reader import ASSIGNMENT, ShellReader
 from autotune.inputs.files.script.state import POSITIONAL, ShellState
-from autotune.inputs.files.server import Launch
+from autotune.inputs.files.server import LaunchCommand
 from autotune.inputs.files.unknown import as_written, is_known, unknown
 
 _ABOUT_PROCESSES = {"cat", "grep", "egrep", "pgrep", "pkill", "kill", "killall", "sed", "awk", "tee", "curl"}
@@ -33,7 +33,7 @@ _MODEL_NAME = re.compile(r"(?!.*\.(?:sh|py)$)[\w.-]+/[\w.-]+")
 class ScriptReader(ShellReader):
     containers: dict[str, tuple[ShellState, str]] = field(default_factory=dict)  # with its image, by name
 
-    def start(self, words: list[str], launch: Launch | None) -> Status:
+    def start(self, words: list[str], launch: LaunchCommand | None) -> Status:
         program = PurePosixPath(words[0]).name
         if program in _ABOUT_PROCESSES:
             return None
@@ -79,7 +79,7 @@ class ScriptReader(ShellReader):
         finally:
             self.lenient = lenient
 
-    def _unnamed(self, words: list[str], launch: Launch | None) -> Status:
+    def _unnamed(self, words: list[str], launch: LaunchCommand | None) -> Status:
         """A wrapper is followed if its text is at hand. If not, it is taken to hand its flags on."""
         first = next((at for at, word in enumerate(words) if word.endswith((".sh", ".py"))), 0)
         if words[first].endswith(".sh") and (script := self.lookup(words[first])) is not None:
@@ -96,7 +96,9 @@ class ScriptReader(ShellReader):
             found.notes.append(Message("wrapper_assumed", text))
         return None
 
-    def _record(self, evidence: Evidence, arguments: Sequence[str], launch: Launch | None) -> FoundServer:
+    def _record(
+        self, evidence: Evidence, arguments: Sequence[str], launch: LaunchCommand | None
+    ) -> FoundServer:
         self.spend(len(arguments) + 100)
         env, written, files = self.state.env, dict(self.written), self.files
         found = FoundServer(
@@ -120,7 +122,7 @@ class ScriptReader(ShellReader):
     def remarks(self) -> list[str]:
         return [*self.notes, *([] if self.file.is_preset else assumed_unset_note(self.assumed_unset))]
 
-    def _docker(self, docker: DockerCommand, launch: Launch | None) -> Status:
+    def _docker(self, docker: DockerCommand, launch: LaunchCommand | None) -> Status:
         state, image = ShellState(), docker.image
         if docker.verb == "exec":
             state, image = self.containers.get(docker.image, (state, ""))

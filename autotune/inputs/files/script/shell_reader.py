@@ -15,7 +15,7 @@ from autotune.inputs.files.script import syntax
 from autotune.inputs.files.script.conditions import holds
 from autotune.inputs.files.script.flow import ScriptFlow, Status
 from autotune.inputs.files.script.state import POSITIONAL
-from autotune.inputs.files.server import Assignment, AssignmentStyle, Launch, Span
+from autotune.inputs.files.server import Assignment, AssignmentStyle, LaunchCommand, Span
 from autotune.inputs.files.shell import ShellToken, Word
 from autotune.inputs.files.text import DeploymentFile
 from autotune.inputs.files.unknown import as_written, is_known, is_unset, unknown
@@ -56,7 +56,7 @@ class ShellReader(ScriptFlow):
     shadowed: dict[str, str | None] = field(default_factory=dict)  # by this function's `local`s
 
     @abstractmethod
-    def start(self, words: list[str], launch: Launch | None) -> Status:
+    def start(self, words: list[str], launch: LaunchCommand | None) -> Status:
         """Any other program, with `self.state` as its own."""
 
     def lookup(self, name: str) -> str | None:
@@ -214,10 +214,10 @@ class ShellReader(ScriptFlow):
             self.found[-1].notes.append(Message("command_cut_off", text))
         return fields[0].startswith("--")
 
-    def _launch(self, words: Sequence[Word], count: int) -> Launch | None:
+    def _launch(self, words: Sequence[Word], count: int) -> LaunchCommand | None:
         span, program = self.span(words[0].origin, words[-1].origin), self.span(words[count].origin)
         if span and program and self.file.text[slice(*program)].replace("\\", "") == words[count].raw:
-            return Launch(span, program[0])
+            return LaunchCommand(span, program[0])
         return None
 
     def _call(self, command: syntax.SimpleCommand, count: int, fields: list[str]) -> Status:

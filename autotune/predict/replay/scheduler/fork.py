@@ -1,11 +1,17 @@
 """The fork's scheduler (vLLM V0): a step is whole prompts if any can start, and otherwise decodes."""
 
-from autotune.predict.replay.blocks import blocks_for, grow, has_room
 from autotune.predict.replay.forward import run_prompts
 from autotune.predict.replay.jit import compiled, entry_point
 from autotune.predict.replay.lookup import MISS, find_bucket, first_cover, unpack
-from autotune.predict.replay.prefix_cache import find_hits, publish
-from autotune.predict.replay.sequences import admit, advance, first_waiting, next_arrival, preempt_last
+from autotune.predict.replay.scheduler.blocks import blocks_for, grow, has_room
+from autotune.predict.replay.scheduler.prefix_cache import find_hits, publish
+from autotune.predict.replay.scheduler.sequences import (
+    admit,
+    advance,
+    first_waiting,
+    next_arrival,
+    preempt_last,
+)
 from autotune.predict.replay.state import PROMPT, Buckets, Device, Engine, Pool, PrefixIndex, Queue
 from autotune.predict.replay.step import begin_step, can_step, decode, end_steps, record
 

@@ -7,9 +7,9 @@ from autotune.core.record import Record
 from autotune.search.trials.proposals import starts_kept_for_repeats
 from autotune.study import store
 from autotune.sweep.analysis import Screener
-from autotune.sweep.durations import expected_seconds
 from autotune.sweep.feasibility import nothing_fits
 from autotune.sweep.request import SweepRequest
+from autotune.sweep.trials.durations import expected_seconds
 
 
 class PlannedStart(Record):

@@ -4,9 +4,9 @@ Without prefix caching a sequence keeps one state. With it, it takes a new one w
 a further block, and a later request can start only where such a state is still cached.
 """
 
-from autotune.predict.replay.blocks import blocks_for, evict_next, hold, let_go, private_key, share
 from autotune.predict.replay.jit import compiled
-from autotune.predict.replay.prefix_cache import shared_key
+from autotune.predict.replay.scheduler.blocks import blocks_for, evict_next, hold, let_go, private_key, share
+from autotune.predict.replay.scheduler.prefix_cache import shared_key
 from autotune.predict.replay.state import NO_KEY, Pool, PrefixIndex, Row
 
 

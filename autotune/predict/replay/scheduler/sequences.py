@@ -1,8 +1,8 @@
 """What both schedulers do with sequences: take them in, preempt them, advance and finish them."""
 
-from autotune.predict.replay.blocks import append_block, release
 from autotune.predict.replay.jit import compiled
-from autotune.predict.replay.recurrent import drop_states
+from autotune.predict.replay.scheduler.blocks import append_block, release
+from autotune.predict.replay.scheduler.recurrent import drop_states
 from autotune.predict.replay.state import NEVER, Pool, Queue, Row
 
 

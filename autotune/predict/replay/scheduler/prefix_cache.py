@@ -1,7 +1,7 @@
 """Prefix caching: full blocks stay findable by their content until they are reused."""
 
-from autotune.predict.replay.blocks import blocks_for, private_key, share
 from autotune.predict.replay.jit import compiled
+from autotune.predict.replay.scheduler.blocks import blocks_for, private_key, share
 from autotune.predict.replay.state import NO_KEY, Pool, PrefixIndex, Row
 
 

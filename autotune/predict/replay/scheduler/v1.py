@@ -1,12 +1,13 @@
 """The plugin's scheduler (vLLM V1): decodes and prompt chunks share each step's token budget."""
 
-from autotune.predict.replay.blocks import blocks_for, grow, has_room
 from autotune.predict.replay.defrag import defragment
 from autotune.predict.replay.forward import run_prompts
 from autotune.predict.replay.jit import compiled, entry_point
 from autotune.predict.replay.lookup import find_bucket
-from autotune.predict.replay.prefix_cache import find_hits, publish
-from autotune.predict.replay.recurrent import (
+from autotune.predict.replay.rows import arrange_rows
+from autotune.predict.replay.scheduler.blocks import blocks_for, grow, has_room
+from autotune.predict.replay.scheduler.prefix_cache import find_hits, publish
+from autotune.predict.replay.scheduler.recurrent import (
     aligned_chunk,
     drop_old_states,
     drop_states,
@@ -15,8 +16,7 @@ from autotune.predict.replay.recurrent import (
     resume_state,
     take_state,
 )
-from autotune.predict.replay.rows import arrange_rows
-from autotune.predict.replay.sequences import (
+from autotune.predict.replay.scheduler.sequences import (
     admit,
     advance,
     first_waiting,

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autotune.core.errors import AutotuneError
+from autotune.core.messages.text import one_line
 from autotune.core.secrets import redact
-from autotune.core.text import one_line
 
 if TYPE_CHECKING:
     from rich.console import Console

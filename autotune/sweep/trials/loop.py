@@ -20,10 +20,10 @@ from autotune.search.trials.history import HOST_FAULTS
 from autotune.search.trials.proposals import TrialProposal
 from autotune.study.store import trial_folder
 from autotune.sweep.analysis import Screener, StudyAnalysis
-from autotune.sweep.durations import expected_seconds
 from autotune.sweep.progress import Progress
 from autotune.sweep.request import SweepRequest
-from autotune.sweep.trial_order import next_proposals
+from autotune.sweep.trials.durations import expected_seconds
+from autotune.sweep.trials.order import next_proposals
 
 _SAME_FAULTS = 3  # in a row: a config, its retry and one other
 _SAME_FAULTS_ONCE_IT_WORKED = 6  # then the configs are the likelier cause, and the search learns from them

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from autotune.core.messages.wording import UNKNOWN, number, percent
 from autotune.core.outcome import Screened
 from autotune.core.result import Result
 from autotune.core.units import format_gib, format_seconds
-from autotune.core.wording import UNKNOWN, number, percent
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""vLLM's two schedulers, and the KV blocks that they hand out."""
