@@ -15,6 +15,7 @@ from autotune.core.step_times import StepTimes, TimedShape
 from autotune.report.html import render_report
 from autotune.report.sections.fleet_texts import saving_texts
 from autotune.report.sections.knobs import knobs_of
+from autotune.report.sections.summary import with_flags
 from tests.report import studies
 from tests.report.page import disagreements, parse
 
@@ -125,3 +126,9 @@ def test_no_figure_has_two_values(state):
 def test_no_saving_is_claimed_from_stalls_that_end():
     first = page_with(gain=Gain(value=0.05, low=0.03, high=0.08, unstalled=0.007)).get("verdict").text
     assert "Saving" not in first and "+0.7% once today's stalls are over" in first
+
+
+def test_a_changed_command_has_each_flag_once_and_before_the_engines_own():
+    command = ["autotune", "sweep", "--study", "a", "--trials", "6", "--", "--enable-lora"]
+    changed = with_flags(command, {"--study": "b", "--iterations": "9"})
+    assert " ".join(changed) == "autotune sweep --study b --trials 6 --iterations 9 -- --enable-lora"

@@ -1,9 +1,8 @@
 """The first screen's words: what was studied, the verdict, and where the figures come from."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from autotune.core.messages import wording
 from autotune.core.messages.figures import THROUGHPUT
@@ -85,9 +84,22 @@ def _remeasure(study: Study, gain: Gain) -> str:
     if gain.difference == "too_few_starts" or not study.command:
         starts = 2 * sum(trial.attempts for trial in study.trials)
         return f"autotune sweep --study {wording.shell_path(study.path)} --trials {starts}"
-    longer = f"--iterations {3 * launcher.iterations}"
-    longer = f"--load-duration {3 * launcher.load_seconds:g}s" if launcher.benchmark == "serve" else longer
-    return f"{shlex.join(study.command)} --study {wording.shell_path(Path(f'{study.path}-again'))} {longer}"
+    flags = {"--study": f"{study.path}-again"}
+    if launcher.benchmark == "serve":
+        flags["--load-duration"] = f"{3 * launcher.load_seconds:g}s"
+    else:
+        flags["--iterations"] = str(3 * launcher.iterations)
+    return shlex.join(with_flags(study.command, flags))
+
+
+def with_flags(command: Sequence[str], flags: Mapping[str, str]) -> list[str]:
+    """Each flag once, and before the `--` that begins vLLM's own."""
+    end = command.index("--") if "--" in command else len(command)
+    words = list(command[:end])
+    for flag, value in flags.items():
+        at = words.index(flag) if flag in words else len(words)
+        words[at : at + 2] = flag, value
+    return [*words, *command[end:]]
 
 
 def _load(spec: Spec) -> str:
