@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 
+from autotune.core.messages.impacts import by_impact, impact_words
 from autotune.core.messages.message import Message
-from autotune.core.messages.wording import number, plural
-from autotune.core.outcome import ConfigSummary, Gain, Trial
+from autotune.core.messages.wording import listed, number, plural
+from autotune.core.outcome import SMALLEST_GAIN, ConfigSummary, Gain, Trial
 from autotune.core.result import Result
-from autotune.core.spec import Spec
+from autotune.core.spec import Budgets, Spec
 from autotune.core.units import format_seconds
 from autotune.engine.variables import skips_warmup
 from autotune.search.trials.history import TrialHistory
 
 _LEADS = {"predicted": "Predicted", "measured": "Measured", "cpu": "Rehearsed on a CPU, not on a Gaudi"}
+_MUCH_LONGER = 2.0  # a warm-up against the baseline's
 _ENDINGS = {
     "traffic_unwarmed": "; the baseline also stalls to compile under this traffic",
     "warmup_may_not_fit": "; the baseline's warm-up is also predicted not to fit in memory",
@@ -40,8 +42,38 @@ def headline(
     ending = next((_ENDINGS[found.code] for found in baseline.unsafe if found.code in _ENDINGS), "")
     ending = "" if skipped else ending
     text = f"against the baseline, the recommended preset {' and '.join(parts)}{ending}"
-    sentences = [f"{_LEADS[source]}: {text}.", *skipped, *_next_step(pick, gain)]
+    sentences = [
+        f"{_LEADS[source]}: {text}.",
+        *_price(spec, baseline, pick),
+        *skipped,
+        *_next_step(pick, gain),
+    ]
     return Message("compared", " ".join(sentences), source=source, difference=gain.difference)
+
+
+def _price(spec: Spec, baseline: ConfigSummary, pick: ConfigSummary) -> list[str]:
+    """Where the pick is plainly worse than the baseline, and what that buys."""
+    gain, worst = pick.gain or Gain(), pick.worst_case
+    own, before = pick.result.warmup_seconds or 0.0, baseline.result.warmup_seconds or 0.0
+    predicted_loss = gain.source == "predicted" and (gain.value or 0) <= -SMALLEST_GAIN
+    losses = ["in speed"] * (gain.difference == "loss" or predicted_loss)
+    losses += ["in start-up time"] * (0 < _MUCH_LONGER * before < own)
+    if worst and not worst.within_bound:
+        losses.append(f"of up to {worst.slowdown:.0%} on other traffic (predicted, past --max-slowdown)")
+    if not losses:
+        return []
+    if baseline.unsafe:
+        flaw = by_impact(baseline.unsafe)[0]
+        buys = f"It buys safety: the baseline {impact_words(flaw) or 'is unsafe'} ({flaw.code})."
+    elif gain.difference == "gain":
+        buys = "It buys the gain on this traffic."
+    elif own < before:
+        buys = "It buys the shorter warm-up."
+    elif spec.budgets != Budgets():
+        buys = "It keeps within the budgets."
+    else:
+        buys = "Keep the baseline unless it fails you."
+    return [f"That is a loss {listed(losses)}.", buys]
 
 
 def _skipped_warmup(baseline: ConfigSummary, pick: ConfigSummary, quickest: ConfigSummary) -> list[str]:

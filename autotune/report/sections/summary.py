@@ -129,7 +129,9 @@ def _advice(study: Study, entries: Entries) -> tuple[str, str]:
     if not benefits:
         return "There is little to gain by switching.", "The recommended settings are no faster than today's."
     own, before = pick.result.warmup_seconds, baseline.result.warmup_seconds
-    costs = ["may serve less traffic"] * gain.seems_slower
+    costs = [
+        "serves less traffic" if gain.difference == "loss" else "may serve less traffic"
+    ] * gain.seems_slower
     costs += ["takes longer to start"] * (own is not None and before is not None and own > 1.05 * before)
     price = f" In return it {wording.listed(costs)}." if costs else ""
     reason = f"With the same model and cards, the server then {wording.listed(benefits)}.{price}"
