@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from statistics import fmean
+from statistics import fmean, geometric_mean
 
 from autotune.core.candidate import Candidate
 from autotune.core.outcome import Gain, Trial
@@ -71,7 +71,11 @@ class TrialHistory:
             for name in _AVERAGED
         }
         return results[-1].but(
-            **{name: fmean(values) for name, values in known.items() if values},
+            **{
+                name: (mean_speed if name == "output_tokens_per_second" else fmean)(values)
+                for name, values in known.items()
+                if values
+            },
             stressed=any(trial.result.stressed for trial in passed),
         )
 
@@ -83,7 +87,12 @@ class TrialHistory:
         like = self.baseline_like(own)
         noise = self.noise if like and not own[0].shared_host else None
         others, mine = speeds(like or self.passed(self.baseline)), speeds(own)
-        return measured_gain(others, fmean(mine), mine if self.fair(candidate) else [], noise, source)
+        return measured_gain(others, mean_speed(mine), mine if self.fair(candidate) else [], noise, source)
+
+
+def mean_speed(values: Sequence[float]) -> float:
+    """Geometric, as in a gain, so that the figures shown have the gain's ratio."""
+    return geometric_mean(values) if 0 < min(values) < max(values) else fmean(values)
 
 
 def speeds(trials: Sequence[Trial]) -> list[float]:
