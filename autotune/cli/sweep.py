@@ -2,8 +2,11 @@
 
 import signal
 import sys
+import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Annotated
 
 import typer
@@ -11,6 +14,16 @@ import typer
 from autotune.cli.options import ENGINE, RUNNING, SWEEP, WORKLOAD, with_options
 from autotune.cli.views.output import JsonFlag, print_json, print_notes
 from autotune.inputs.options import SEARCHED, Options
+
+_RETRY_SECONDS = 0.05
+
+
+def _swallows_interrupts(frame: FrameType | None) -> bool:
+    """Finalizers, and LLVM's callbacks while numba compiles, print an exception and go on."""
+    return frame is not None and any(
+        each.f_code.co_name == "__del__" or str(each.f_globals.get("__name__")).startswith("llvmlite.binding")
+        for each, _ in traceback.walk_stack(frame)
+    )
 
 
 @contextmanager
@@ -23,7 +36,10 @@ def _stopping_on_signals() -> Iterator[None]:
         number: each for number, each in before.items() if each != signal.SIG_IGN or number == signal.SIGINT
     }
 
-    def stop(number: int, _: object) -> None:
+    def stop(number: int, frame: FrameType | None) -> None:
+        if _swallows_interrupts(frame):
+            threading.Timer(_RETRY_SECONDS, signal.raise_signal, [number]).start()
+            return
         for each in before:
             signal.signal(each, signal.SIG_IGN)
         raise KeyboardInterrupt(number)
@@ -32,7 +48,12 @@ def _stopping_on_signals() -> Iterator[None]:
         signal.signal(number, stop)
     try:
         yield
-    except KeyboardInterrupt as interrupt:
+    except (KeyboardInterrupt, SystemError) as error:
+        interrupt: BaseException | None = error
+        while isinstance(interrupt, SystemError):  # compiled code wraps what interrupts it
+            interrupt = interrupt.__cause__
+        if not isinstance(interrupt, KeyboardInterrupt):
+            raise
         print_notes(["Stopped. Every finished trial is kept, and the same command resumes the study."])
         sys.exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT))
     finally:
