@@ -15,7 +15,25 @@ from autotune.predict.models.towers import tower_of
 
 _TEXT_SECTIONS = ("text_config", "llm_config", "language_config")
 _TIED_UNLESS_STATED = {"gpt2", "gpt_bigcode", "opt", "bloom", "falcon", "mpt", "starcoder2", "cohere"}
-_POOLING_HEADS = ("Classification", "MaskedLM", "QuestionAnswering", "RewardModel", "EmbeddingModel")
+_POOLING_HEADS = (
+    "Classification",
+    "MaskedLM",
+    "QuestionAnswering",
+    "RewardModeling",
+    "TextEncoding",
+    "Model",
+)
+# vLLM pools with a bare `...Model`, unless it knows that the architecture generates.
+_GENERATING = (
+    "ChatModel",
+    "LMHeadModel",
+    "LMModel",
+    "OmniModel",
+    "MossAudioModel",
+    "UltravoxModel",
+    "AquilaModel",
+    "BartModel",
+)
 _VLLM_FALLBACK_POSITIONS = 2048  # what vLLM assumes of a config that states no length
 
 
@@ -92,4 +110,5 @@ def _positions(text: ConfigSection) -> int:
 
 
 def _has_pooling_head(config: ConfigSection) -> bool:
-    return any(str(head).endswith(_POOLING_HEADS) for head in config.listed("architectures")[:1])
+    heads = map(str, config.listed("architectures")[:1])
+    return any(head.endswith(_POOLING_HEADS) and not head.endswith(_GENERATING) for head in heads)
