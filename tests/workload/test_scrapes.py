@@ -1,8 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 
 from autotune.core.errors import InputError
-from autotune.workload.load import load_workload
+from autotune.workload.load import load_workload, saved_metrics
+from autotune.workload.readers.series import looks_like_answer, read_answers
+from autotune.workload.readers.source import open_source
 from autotune.workload.summary import summarize
 from tests.workload.files import load
 
@@ -86,3 +90,15 @@ def test_aborted_requests_are_counted(tmp_path):
 def test_a_useless_scrape_says_why(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         load(tmp_path, text)
+
+
+@pytest.mark.parametrize("wrapping", ["# from prod\n{}", "// prod\r\n{}\r\n", "```json\n{}\n```\n"])
+def test_a_page_or_an_answer_is_read_under_a_comment_or_in_a_fence(tmp_path, wrapping):
+    path = tmp_path / "saved.txt"
+    path.write_text(wrapping.format(page([100] * 50, [10] * 50)))
+    assert [scrape.complete for scrape in saved_metrics(str(path))[0]] == [True]
+    result = [{"metric": {"__name__": "vllm:request_success_total"}, "values": [[1, "5"]]}]
+    path.write_text(wrapping.format(json.dumps({"data": {"resultType": "matrix", "result": result}})))
+    with open_source(str(path)) as source:
+        assert looks_like_answer(source.head_text)
+        assert [series.name for series in read_answers(source)] == ["request_success"]

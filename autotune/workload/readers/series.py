@@ -22,6 +22,7 @@ NEEDED_METRICS = (
 )
 SAVE_THIS = f'Save the answer to the query {{__name__=~"{NEEDED_METRICS}"}}[1h], or give --prometheus URL.'
 _ANSWER = re.compile(r'"resultType"\s*:\s*"(?:matrix|vector|scalar|string)"|"errorType"\s*:')
+_REMARK_LINE = re.compile(r"^[ \t]*(?://|#|```|~~~)[^\r\n]*", re.MULTILINE)  # no line of JSON starts so
 _FIRST_KEY = re.compile(r'\s*\{\s*"(?:status|data|resultType|result|error|errorType|isPartial|warnings)"\s*:')
 
 
@@ -38,12 +39,13 @@ class Series:
 
 
 def looks_like_answer(head: str) -> bool:
+    head = _REMARK_LINE.sub("", head)
     return bool(_FIRST_KEY.match(head) and (_ANSWER.search(head) or '"metric"' in head))
 
 
 def read_answers(source: Source) -> list[Series]:
     """One answer, or several in a row."""
-    text, found, at = source.whole_text().strip(), list[Series](), 0
+    text, found, at = _REMARK_LINE.sub("", source.whole_text()).strip(), list[Series](), 0
     while at < len(text):
         try:
             answer, at = json.JSONDecoder().raw_decode(text, at)
