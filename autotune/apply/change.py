@@ -127,6 +127,12 @@ def check_same_server(server: Server, preset: Preset, where: str) -> list[Messag
         and getattr(baseline.settings, name) is not None
     ]
     notes = []
+    if (model := stated.get("model")) and not _same_model(model, baseline.settings.model):
+        text = (
+            f"The file serves {model}, for which the study took {baseline.settings.model}. "
+            "The buckets hold only if the two have the same config.json."
+        )
+        notes.append(Message("model_described", text, served=model, studied=baseline.settings.model))
     if assumed:
         pairs = ", ".join(
             f"{flag} {getattr(baseline.settings, flag[2:].replace('-', '_'))}" for flag in assumed
@@ -144,7 +150,8 @@ def check_same_server(server: Server, preset: Preset, where: str) -> list[Messag
 def _differences(server: Server, preset: Preset) -> Iterator[str]:
     stated, pick, configs = server.inputs.settings, preset.candidate, _configs(preset)
     studied, found = configs[0].settings, _settings_of(server, preset)
-    if (model := stated.get("model")) and not _same_model(model, studied.model):
+    model = stated.get("model")
+    if model and model != preset.study.spec.deployment_model and not _same_model(model, studied.model):
         yield f"it serves {model}, not {studied.model}"
     if stated.get("engine") and (release := get_release(stated["engine"]).id) != studied.engine:
         yield f"it runs {release}, not {studied.engine}"

@@ -71,6 +71,7 @@ class Spec(Record):
     probe_seconds: float | None = None  # the start that the deployment's probe allows today
     deployment_path: str | None = None  # the file that the baseline was read from; "-" is stdin
     deployment_server: str | None = None  # its name there, as --select takes it
+    deployment_model: str | None = None  # its model there, if --model was given to describe that one
     defaulted: tuple[str, ...] | None = None  # the settings that nothing stated; None in older studies
     guessed: tuple[str, ...] = ()  # what the baseline's server does not tell and nothing stated, as taken
 

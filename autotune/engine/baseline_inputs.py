@@ -34,6 +34,7 @@ class BaselineInputs:
     left_out: dict[str, str] = field(default_factory=dict)  # with the reason
     # Of a deployment file:
     server: str | None = None  # its name there
+    overridden_model: str | None = None  # the model that it names, if --model names another
     has_command: bool = False  # so a flag that is absent has vLLM's default
     image: str | None = None
     image_note: str | None = None  # if the release is a guess from that image
@@ -94,6 +95,10 @@ def merge_baseline_inputs(*sources: BaselineInputs) -> BaselineInputs:
     """Later sources win, and extra arguments add up."""
     merged = BaselineInputs(Origin("default"))
     for later in sources:
+        merged.overridden_model = later.overridden_model or merged.overridden_model
+        named = merged.settings.get("model")
+        if merged.origin("model").kind == "file" and later.settings.get("model", named) != named:
+            merged.overridden_model = named
         merged.settings |= {name: value for name, value in later.settings.items() if name != "extra_args"}
         if later.settings.get("extra_args") != merged.settings.get("extra_args"):
             merged._add_extra_args(later.settings.get("extra_args", ()))

@@ -193,7 +193,7 @@ def _setup(
     inputs.notes.append(_defaults_note(setup.candidate, inputs))
     if from_server and (guessed := guessed_settings(inputs, setup.candidate)):
         setup.guessed = guessed
-        inputs.notes.append(untold_note(guessed))
+        inputs.notes.append(untold_note(inputs, guessed))
     return setup
 
 

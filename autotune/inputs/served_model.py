@@ -7,6 +7,7 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
 from autotune.core.model.shape import ModelShape
+from autotune.core.secrets import redact
 from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.flags import flag_value, flags
 
@@ -30,6 +31,16 @@ def served_model(inputs: BaselineInputs) -> ModelShape | None:
         if inputs.origin("model").kind != "server":
             raise
         raise InputError(f"The server's model cannot be read here. {error.cause}", error.fix) from error
+
+
+def described_model(inputs: BaselineInputs) -> str | None:
+    """The file's model, if --model stands in for it. In place of a known one, --model asks "what if"."""
+    from autotune.predict.models.load import built_in_name
+
+    name = inputs.overridden_model
+    if not name or os.path.exists(name) or (is_hub_id(name) and built_in_name(name)):  # noqa: PTH110
+        return None
+    return redact(name)
 
 
 def is_hub_id(name: str) -> bool:

@@ -77,11 +77,15 @@ def guessed_settings(inputs: BaselineInputs, candidate: Candidate) -> tuple[str,
     return tuple(guessed)
 
 
-def untold_note(guessed: tuple[str, ...]) -> Message:
-    text = (
-        f"The server does not tell these, so they are guessed: {', '.join(guessed)}. Give its deployment "
-        "as --env-file or its log as --from-log, or state each by its flag and --env NAME=VALUE."
+def untold_note(inputs: BaselineInputs, guessed: tuple[str, ...]) -> Message:
+    has_file = any(origin.kind == "file" for origin in inputs.origins.values())
+    fix = (
+        "State each by its flag, or give its log as --from-log."
+        if has_file
+        else "Give its deployment as --env-file or its log as --from-log, "
+        "or state each by its flag and --env NAME=VALUE."
     )
+    text = f"The server does not tell these, so they are guessed: {', '.join(guessed)}. {fix}"
     return Message("server_does_not_tell", text, guessed=", ".join(guessed))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from autotune.core.errors import AutotuneError, RunError
 from autotune.core.messages.check import Check
 from autotune.core.messages.message import Message
+from autotune.core.messages.wording import plural
 from autotune.core.step_times import IdleServer, StepTimes
 from autotune.inputs.resolve import Setup
 from autotune.measure.benchmarks.client import RequestFailed, RequestRefused
@@ -78,7 +79,7 @@ class ServerProbe:
             cause = f"{endpoint.url} is too slow: no bucket was timed twice within the time limit."
             error = RunError(cause, "Give a longer --time-limit.")
         if error:
-            kept = f"The times of {len(times.shapes)} shapes are kept in {output}."
+            kept = f"The times of {plural(len(times.shapes), 'shape')} are kept in {output}."
             outcome.error = type(error)(
                 f"{error.cause} {kept if times.shapes else 'Nothing was saved.'}", error.fix
             )

@@ -21,7 +21,7 @@ from autotune.probe.prompts import PromptProbe, prompt_probes
 from autotune.probe.samples import Samples
 from autotune.probe.target import ProbedServer, SequencesEnded, Token
 
-_ROUGH_NOISE = 0.02
+_ROUGH_NOISE, _ROUGH_SAMPLES = 0.02, 3
 _SPAN_TOKENS, _SPAN_SECONDS = 2, 0.05  # the least of one decode sample: a single gap is as much the network's
 _LEAST_SPANS, _MOST_SPANS = 4, 10
 _SETTLING_TOKENS = 3  # after a prompt: the scheduler runs a step ahead, and a new shape may compile
@@ -63,7 +63,8 @@ class BucketTimer:
         for prompt in (min(SHORT_PROMPT, filling), filling // 16, filling // 3):
             await self._ramp(prompt, self._share(0.5))
         await self._repeat([*self.fresh, *self.resumed], self._deadline)
-        self.finished = self._target.now() < self._deadline
+        reached = all(self._prompts[probe.tokens].taken for probe in (*self.fresh, *self.resumed))
+        self.finished = reached and self._target.now() < self._deadline
 
     @property
     def times(self) -> StepTimes:
@@ -77,20 +78,30 @@ class BucketTimer:
 
     async def _time_prompts(self, probes: Sequence[PromptProbe], until: float) -> None:
         for probe in probes:
-            if self._target.now() < until:
+            if self._target.now() < until and self._has_time_for(probe.tokens):
                 for tokens in filter(None, (probe.before, probe.tokens)):
                     await self._time_length(tokens)
 
+    def _has_time_for(self, tokens: int) -> bool:
+        """Judged by the longest prompt so far. One that cannot end would take the time of all the others."""
+        longest = max((length for length, samples in self._prompts.items() if samples.usable), default=tokens)
+        left = self._deadline - self._target.now()
+        return tokens <= longest or _ROUGH_SAMPLES * self._prompts[longest].seconds * tokens / longest < left
+
     async def _time_length(self, tokens: int) -> Samples:
         samples = self._prompts[tokens]
-        while not samples.is_known(2, _ROUGH_NOISE) and len(samples.kept) < 3:
+        while not samples.is_known(2, _ROUGH_NOISE) and len(samples.kept) < _ROUGH_SAMPLES:
             samples.taken.append(await self._target.time_prompt(tokens))
         return samples
 
     async def _repeat(self, probes: Sequence[PromptProbe], until: float) -> None:
         """In turns, so that a slow spell of the host does not fall on one bucket."""
         lengths = dict.fromkeys(
-            tokens for probe in probes for tokens in (probe.before, probe.tokens) if tokens
+            tokens
+            for probe in probes
+            if self._has_time_for(probe.tokens)
+            for tokens in (probe.before, probe.tokens)
+            if tokens
         )
         while unsure := [tokens for tokens in lengths if not self._prompts[tokens].is_known(4)]:
             for tokens in unsure:

@@ -16,6 +16,7 @@ _FREE_TO_CHANGE |= dict.fromkeys(
         "probe_seconds",
         "deployment_path",
         "deployment_server",
+        "deployment_model",
         "defaulted",
         "guessed",
     ),

@@ -21,6 +21,7 @@ from autotune.engine.variables import RANGE_VARIABLE, range_variable
 from autotune.inputs.as_started import DEFAULTED
 from autotune.inputs.options import Options
 from autotune.inputs.resolve import Setup, benchmark_settings
+from autotune.inputs.served_model import described_model
 from autotune.inputs.targets import parse_targets
 from autotune.inputs.unresolved import left_out
 from autotune.measure.host.cards import list_cards
@@ -71,6 +72,7 @@ def build_spec(mode: Mode, setup: Setup, options: Options) -> Spec:
         probe_seconds=inputs.probe_seconds,
         deployment_path=path if path in (None, "-") else str(Path(path or "").expanduser().absolute()),
         deployment_server=inputs.server and redact(inputs.server),
+        deployment_model=described_model(inputs),
         defaulted=tuple(
             defaulted + (["kv_blocks"] if inputs.origin("kv_blocks").kind in ("log", "server") else [])
         ),

@@ -9,6 +9,7 @@ import numpy as np
 
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
+from autotune.core.messages.wording import plural
 from autotune.core.traffic import Floats, Ints, Prefixes, Workload
 from autotune.workload.limits import MAX_TOKENS
 from autotune.workload.prefixes import COMMON_CHUNK_TOKENS, common_prefix
@@ -65,7 +66,7 @@ def workload_from_scrapes(
 def _notes(pods: Sequence[Scrape], pages: int, size: int, counted: int, hit_rate: float) -> Iterator[Message]:
     yield Message(
         "drawn_from_histograms",
-        f"{size:,} requests were drawn from histograms of {counted:,}, in {len(pods)} scrape(s). "
+        f"{size:,} requests were drawn from histograms of {counted:,}, in {plural(len(pods), 'scrape')}. "
         "Bin counts and means are the server's; lengths inside a bin, and their pairing, are not.",
     )
     if pages > len(pods):

@@ -1,14 +1,18 @@
 import json
 import os
 import subprocess
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from autotune.apply.plan import plan_edits
 from autotune.core.errors import InputError
+from autotune.inputs.options import Options
+from autotune.inputs.resolve import resolve
 from autotune.presets.recipe_cache import config_key
 from autotune.presets.render import write_preset
+from autotune.sweep.spec import build_spec
 from tests.apply.checks import apply_and_check, check_schema, with_picks
 from tests.apply.deployments import STALE, Layout, production_stack
 from tests.presets.studies import make_study, save
@@ -197,6 +201,29 @@ INTEL = "vault.habana.ai/gaudi-docker/1.24.1/ubuntu24.04/habanalabs/vllm-0.26.0-
 def test_what_cannot_be_done_safely_is_refused(saved, name, text, message):
     with pytest.raises(InputError, match=message):
         plan_edits(STUDY, "recommended", saved(name, text + "\n"))
+
+
+def study_of_file_with_model(path):
+    options = Options(env_file=str(path), model=LLAMA_8B, engine="plugin-0.26")
+    described = build_spec("predict", resolve(options), options).deployment_model
+    return replace(STUDY, spec=STUDY.spec.but(deployment_model=described))
+
+
+@pytest.mark.parametrize("served", ["acme/private-tune", "/mnt/models"])
+def test_a_model_that_only_the_flag_could_describe_is_still_the_files(saved, served):
+    path = saved("a.sh", SERVE.replace(LLAMA_8B, served) + "\n")
+    study = study_of_file_with_model(path)
+    edits = plan_edits(study, "recommended", path)
+    edits.write()
+    assert f"serve {served} " in path.read_text() and "model_described" in [n.code for n in edits.notes]
+    with pytest.raises(InputError, match="serves acme/other"):
+        plan_edits(study, "recommended", saved("a.sh", SERVE.replace(LLAMA_8B, "acme/other") + "\n"))
+
+
+def test_a_what_if_with_another_model_is_not_applied(saved):
+    path = saved("a.sh", SERVE.replace(LLAMA_8B, "Qwen/Qwen3-8B") + "\n")
+    with pytest.raises(InputError, match="serves Qwen/Qwen3-8B"):
+        plan_edits(study_of_file_with_model(path), "recommended", path)
 
 
 def test_the_command_writes_only_when_told_to(saved, tmp_path):

@@ -96,3 +96,9 @@ def test_one_time_alone_is_not_used_since_it_may_be_a_compile():
 @given(st.integers(0, 200))
 def test_coarse_first_leaves_nothing_out(count):
     assert sorted(coarse_first(range(count))) == list(range(count))
+
+
+def test_a_prompt_that_cannot_end_in_time_leaves_the_time_to_the_others():
+    launch = launch_of(engine="fork-1.21", max_model_len=32768, max_num_batched_tokens=32768)
+    timer = probe_virtually(launch, launch.law.model, 20, slowness=20)
+    assert {each.phase for each in timer.times.shapes} == {"prompt", "decode"} and not timer.finished

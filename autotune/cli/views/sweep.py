@@ -108,7 +108,7 @@ def print_study(study: Study, report: Path) -> None:
         caveats = outcome.picks.get("recommended", outcome.baseline).result.caveats
         lines = (
             _legend(study),
-            *_open_differences(configs),
+            *_open_differences([each for each in configs if each.candidate != outcome.baseline.candidate]),
             *_workload_gains(outcome),
             *_worst_cases(outcome, study.spec),
             *unsafe,

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from autotune.core.candidate import Candidate
 from autotune.core.errors import InputError
 from autotune.core.files import read_text, sniff_encoding, write_atomically
+from autotune.core.messages.wording import plural
 from autotune.core.step_times import MOST_SHAPES
 from autotune.predict.calibration.data import CalibrationData
 from autotune.predict.calibration.factors import FORMAT, GROUP_TITLES, Calibration, Fit, StepTable
@@ -137,7 +138,8 @@ def _take_saved(
         data.note_refused(name, "nothing in it was measured on a card.")
     else:
         data.saved = saved
-        timed = [f"It holds the times of {len(times.shapes)} shapes."] if (times := saved.step_times) else []
+        times = saved.step_times
+        timed = [f"It holds the times of {plural(len(times.shapes), 'shape')}."] if times else []
         learnt = ", ".join(GROUP_TITLES[group] for group in saved.usable_fits)
         data.note_used(name, learnt or "nothing", *timed)
         if outdated := " and ".join(
