@@ -109,6 +109,7 @@ def print_study(study: Study, report: Path) -> None:
         lines = (
             _legend(study),
             *_open_differences([each for each in configs if each.candidate != outcome.baseline.candidate]),
+            *_gain_passed_over(outcome),
             *_workload_gains(outcome),
             *_worst_cases(outcome, study.spec),
             *unsafe,
@@ -173,6 +174,16 @@ def _open_differences(configs: list[ConfigSummary]) -> Iterator[str]:
     yield from dict.fromkeys(
         f"{gain.words.capitalize()}: {gain.advice}" for _, gain in gains if gain.undecided
     )
+
+
+def _gain_passed_over(outcome: Outcome) -> Iterator[str]:
+    pick, best = outcome.picks.get("recommended"), outcome.picks.get("max-throughput")
+    kept = pick and pick.candidate == outcome.baseline.candidate
+    if kept and best and best.gain and best.gain.difference == "gain":
+        yield (
+            "recommended must keep --max-slowdown and start no slower than the baseline. "
+            "To gain without those rules, apply or export with --pick max-throughput."
+        )
 
 
 def _workload_gains(outcome: Outcome) -> Iterator[str]:
