@@ -14,6 +14,7 @@ from autotune.core.messages.impacts import why_not_picked
 from autotune.core.messages.message import Message
 from autotune.core.outcome import ConfigSummary
 from autotune.core.traffic import Workload
+from autotune.core.units import format_seconds
 from autotune.inputs.targets import require_positive
 from autotune.predict.calibration.calibrate import Calibration, calibration_from_files
 from autotune.predict.predictor import Predictor
@@ -163,7 +164,14 @@ def _notes(
         text = f"Not planned for: {skipped:,} requests that were skipped ({', '.join(workload.skipped)})."
         yield Message("skipped_requests", text, requests=skipped)
     for row in rows:
-        if unwarmed := row.at_capacity and row.at_capacity.unwarmed_shapes:
+        if row.stall_seconds:
+            text = (
+                f"{row.name} skips warm-up, so a new replica stalls for {format_seconds(row.stall_seconds)} "
+                "to compile, and misses latency targets meanwhile (predicted). Its rate is that once the "
+                "stalls are over, and its time to ready includes them."
+            )
+            yield Message("stalls_after_start", text, config=row.name, seconds=row.stall_seconds)
+        elif unwarmed := row.at_capacity and row.at_capacity.unwarmed_shapes:
             text = f"{row.name} stalls to compile unwarmed shapes ({unwarmed}); its rate allows for that."
             yield Message("stalls_to_compile", text, config=row.name, shapes=unwarmed)
         for reason in configs[row.name].unsafe[:1]:

@@ -5,7 +5,8 @@ from autotune.capacity.comparisons import precision_of
 from autotune.core.candidate import Candidate
 from autotune.core.capacity import ReplicaCapacity, Targets
 from autotune.core.messages.message import Message
-from autotune.core.result import Result
+from autotune.core.result import Interval, Result
+from autotune.engine.variables import skips_warmup
 from autotune.safety.verdict import decide
 from autotune.search.rate.rate_search import RateSearch
 from autotune.search.rate.sustained import SustainedRates
@@ -36,6 +37,8 @@ class Planner:
         if not failed.ok or search is None:
             text = f"It does not run ({failed.source}): {failed.error or failed.status}"
             return row.but(problem=Message("does_not_run", text, source=failed.source, status=failed.status))
+        if skips_warmup(candidate):
+            row = row.but(stall_seconds=predicted.loads[0].stall_seconds or 0.0)
         row = self._with_start(row, predicted, measured).but(
             curve=(self._curves.search(candidate) or search).curve,
             output_tokens_per_request=float(self.workload.output_tokens.mean()),
@@ -47,11 +50,12 @@ class Planner:
         self, row: ReplicaCapacity, predicted: Result, measured: Result | None
     ) -> ReplicaCapacity:
         start = measured if measured and measured.startup_seconds is not None else predicted
-        rates, times, ready = self.workload.rates, self.workload.arrival_seconds, start.startup_seconds or 0.0
+        rates, times, stalls = self.workload.rates, self.workload.arrival_seconds, row.stall_seconds
+        ready, span = (start.startup_seconds or 0.0) + stalls, start.intervals.get("startup_seconds")
         return row.but(
-            ready_seconds=start.startup_seconds,
-            ready_source=start.source_of("startup_seconds"),
-            ready_range=start.intervals.get("startup_seconds"),
+            ready_seconds=None if start.startup_seconds is None else ready,
+            ready_source="predicted" if stalls else start.source_of("startup_seconds"),
+            ready_range=span and Interval(low=span.low + stalls, high=span.high + stalls),
             burst_factor=burst_factor_of_rates(rates, ready) if rates else burst_factor(times, ready),
         )
 

@@ -62,6 +62,7 @@ class ReplicaCapacity(Record):
     nearest_targets: Targets | None = None  # set when the targets are impossible
     output_tokens_per_request: float = 0.0
     ready_seconds: float | None = None  # from the engine's launch until it serves
+    stall_seconds: float = 0.0  # the part of `ready_seconds` that a skipped warm-up leaves to the traffic
     ready_source: Source = "predicted"
     ready_range: Interval | None = None
     burst_factor: float | None = None  # 1 + the steepest rise within `ready_seconds`, over the mean rate

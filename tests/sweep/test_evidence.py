@@ -4,7 +4,11 @@ import shlex
 
 import pytest
 
+from autotune.capacity.planner import Planner
+from autotune.core.capacity import Targets
 from autotune.core.outcome import Trial
+from autotune.engine.variables import with_warmup
+from autotune.search.rate.sustained import SustainedRates
 from autotune.search.trials.history import TrialHistory
 from autotune.sweep.conclude import conclude
 from tests.sweep.in_process import SMALL, Cards, at_speed, request_for, screener_for
@@ -85,3 +89,19 @@ def test_a_start_beside_others_is_compared_with_the_baselines_beside_others(meas
     assert unlike.difference == "too_few_starts"
     like = TrialHistory(screener.spec.baseline, trials(*starts, (False, 800, True))).gain(pick)
     assert like.value == pytest.approx(0)
+
+
+def test_stalls_in_place_of_a_warmup_delay_a_replica_and_do_not_set_its_rate(tmp_path):
+    path = written(tmp_path / "a.csv", [(40 + 37 * i % 800, 5 + i % 9) for i in range(60)])
+    request = request_for(workload=path, env={"VLLM_SKIP_WARMUP": "true"}, max_model_len=4096, **SETTINGS)
+    spec, targets = request.spec.but(targets=Targets(ttft_p99_ms=500)), Targets(ttft_p99_ms=500)
+    rates = SustainedRates(spec, request.predictor().workload, None, effort=1e5)
+    cold, warm = (
+        Planner(rates).capacity("a", each, None, 10, targets)
+        for each in (spec.baseline, with_warmup(spec.baseline))
+    )
+    assert warm.at_capacity.unwarmed_shapes == 0
+    assert cold.requests_per_second == pytest.approx(warm.requests_per_second, rel=0.02)
+    assert rates.rate(spec.baseline) == pytest.approx(cold.requests_per_second, rel=0.02)
+    assert cold.stall_seconds > warm.stall_seconds == 0
+    assert cold.ready_seconds == rates.full_queue(spec.baseline).startup_seconds + cold.stall_seconds

@@ -7,8 +7,10 @@ from autotune.core.capacity import Targets
 from autotune.core.result import Result
 from autotune.core.spec import Spec
 from autotune.core.traffic import Workload
+from autotune.engine.variables import skips_warmup
 from autotune.predict.calibration.calibrate import Calibration
 from autotune.predict.predictor import Predictor
+from autotune.predict.replay.run import replay
 from autotune.search.rate.rate_search import ROUGH_TOLERANCE, RateSearch
 from autotune.search.rate.traffic import planning_workloads
 from autotune.workload.select import within_length
@@ -54,12 +56,16 @@ class SustainedRates:
         return self._results[identity]
 
     def search(self, candidate: Candidate) -> RateSearch | None:
-        """None if it cannot start."""
+        """None if it cannot start. Stalls that stand in for a warm-up end, so they set no rate."""
         identity, predicted, predictor = candidate.id, self.full_queue(candidate), self.predictor
         if identity not in self._searches and predicted.ok:
             accepted = [within_length(part, candidate.settings.max_model_len) for part in self.replayed]
             plan, law = predictor.plan(candidate), predictor.law(candidate)
-            saturation = predicted.loads[0].requests_per_second or 0.0
+            full = predicted.loads[0]
+            if skips_warmup(candidate):
+                law = law._replace(compile=0)
+                full = replay(accepted[0], plan, law, predictor.load, seed=predictor.seed).point
+            saturation = full.requests_per_second or 0.0
             self._searches[identity] = RateSearch(accepted, plan, law, saturation, predictor.seed)
         return self._searches.get(identity)
 
