@@ -31,7 +31,7 @@ _UNDECIDED: dict[Difference, tuple[str, str]] = {
         "Stop other work on the host, and sweep again with a longer --load-duration or more --iterations.",
     ),
     "too_few_starts": ("too few starts to tell", "Resume the study with more --trials."),
-    "too_few_requests": ("too few requests to tell", "Give a longer trace."),
+    "too_few_requests": ("too few requests to tell", "Give a workload with more requests."),
 }
 
 

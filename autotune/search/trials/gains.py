@@ -31,8 +31,8 @@ def thin_evidence(spec: Spec, stream: Workload) -> Iterator[Message]:
     for name, count in (counts or {trace.name: trace.requests_counted or trace.requests}).items():
         if count < FEWEST_REQUESTS:
             text = (
-                f"{name} is short: {plural(count, 'request')}. Later traffic may differ, and a predicted "
-                f"gain's range allows only for chance. Give {FEWEST_REQUESTS:,} requests or more."
+                f"Little to go on: {name} has {plural(count, 'request')}. Later traffic may differ, and a "
+                f"predicted gain's range allows only for chance. Give {FEWEST_REQUESTS:,} requests or more."
             )
             yield Message("workload_short", text, name=name, requests=count)
     if len(stream) > trace.requests:
