@@ -201,7 +201,9 @@ def _worst_cases(outcome: Outcome, spec: Spec) -> Iterator[str]:
     yield f"Worst is the most speed that is lost against the baseline on any steady traffic{past}."
     for name, case in cases.items():
         if case.traffic_slowdown >= SMALLEST_GAIN:
-            yield f"  {name} is {case.traffic_slowdown:.0%} slower on {case.traffic}."
+            found, most = f"{case.traffic_slowdown:.0%}", f"{case.slowdown:.0%}"
+            bound = f", the worst found; {most} is an upper bound" * (found != most)
+            yield f"  {name} is {found} slower on {case.traffic}{bound}."
 
 
 def _legend(study: Study) -> str:
