@@ -60,6 +60,8 @@ def pick_warnings(study: Study, pick: str) -> Iterator[Message]:
     for reason in config.unsafe:
         text = f"Warning: {why_not_picked(pick, [reason])}"
         yield Message("unsafe_config", text, config=pick, finding=reason.code)
+    if (worst := config.worst_case) and not worst.within_bound:
+        yield Message("past_bound", f"Warning for {pick}: {worst}", config=pick, slowdown=worst.slowdown)
     if (verification := study.verification(config.candidate)) and not verification.passed:
         text = f"Warning: {pick} failed `autotune verify`. Do not deploy it."
         yield Message("verify_failed", text, config=pick)

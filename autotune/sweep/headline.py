@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from autotune.core.messages.impacts import by_impact, impact_words
 from autotune.core.messages.message import Message
 from autotune.core.messages.wording import listed, number, plural
-from autotune.core.outcome import SMALLEST_GAIN, ConfigSummary, Gain, Trial
-from autotune.core.result import Result
+from autotune.core.outcome import SMALLEST_GAIN, ConfigSummary, Gain, Trial, WorstCase
+from autotune.core.result import Result, Source
 from autotune.core.spec import Budgets, Spec
 from autotune.core.units import format_seconds
 from autotune.engine.variables import skips_warmup
@@ -36,6 +36,8 @@ def headline(
         warmup, status = format_seconds(pick.result.warmup_seconds), baseline.result.status
         text = f"the baseline fails ({status}), and the recommended preset warms up in {warmup}"
         return Message("baseline_fails", f"{_LEADS[source]}: {text}.", source=source, status=status)
+    if (worst := pick.worst_case) and not worst.within_bound and _serves_this_traffic(spec, baseline):
+        return _keep_baseline_past_bound(spec, source, worst)
     gain = pick.gain or Gain()
     parts = [_speed(spec, gain, pick.result, baseline.result), *_warmup(pick.result, baseline.result)]
     skipped = _skipped_warmup(baseline, pick, picks.get("fastest-start", pick))
@@ -49,6 +51,20 @@ def headline(
         *_next_step(pick, gain),
     ]
     return Message("compared", " ".join(sentences), source=source, difference=gain.difference)
+
+
+def _serves_this_traffic(spec: Spec, baseline: ConfigSummary) -> bool:
+    """At worst it stalls once on other traffic, which harms less than running slowly on it for good."""
+    return spec.budgets == Budgets() and all(flaw.kind.impact == "may_stall" for flaw in baseline.unsafe)
+
+
+def _keep_baseline_past_bound(spec: Spec, source: Source, worst: WorstCase) -> Message:
+    text = (
+        f"{_LEADS[source]}: keep the baseline. No safe config keeps --max-slowdown {spec.max_slowdown:.0%}, "
+        f"and the recommended preset is up to {worst.slowdown:.0%} slower on other traffic (predicted). "
+        "Use it only if your traffic stays like this workload."
+    )
+    return Message("past_bound", text, source=source, slowdown=worst.slowdown)
 
 
 def _price(spec: Spec, baseline: ConfigSummary, pick: ConfigSummary) -> list[str]:

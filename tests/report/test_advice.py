@@ -69,6 +69,11 @@ def test_the_worst_case_and_the_engines_faults_are_on_the_first_screen():
     assert "1 known fault. Under some loads it can corrupt output. Details" in risks
 
 
+def test_a_pick_past_the_bound_gets_no_command_to_deploy_it():
+    first = page_with(outcome={"verdict": Message("past_bound", "Keep it.")}).get("verdict")
+    assert first.text.startswith("Keep today's settings") and not first.of_class("command")
+
+
 def test_a_noisy_measurement_is_not_green_and_advises_no_switch():
     gain = Gain(value=0.2, low=-0.4, high=0.8, source="measured", noise=0.42)
     first = page_with("measured", outcome={"noise": 0.42}, gain=gain).get("verdict")

@@ -46,6 +46,17 @@ def test_a_loss_is_called_one_with_what_it_buys(spec, gain, warmup, worst, loss)
     assert ("It buys safety" in said and NAN.code in said) == bool(loss)
 
 
+@pytest.mark.parametrize(
+    ("flaw", "code"),
+    [("prompt_shapes_uncovered", "past_bound"), ("traffic_unwarmed", "compared"), (NAN.code, "compared")],
+)
+def test_a_pick_past_the_bound_does_not_replace_a_baseline_that_serves_the_traffic(spec, flaw, code):
+    result, flaws = Result(source="predicted"), (NAN.but(code=flaw),)
+    baseline = ConfigSummary(name="", candidate=spec.baseline, strategy="exp", result=result, unsafe=flaws)
+    pick = baseline.but(candidate=spec.baseline.but(env={"A": "1"}), worst_case=UNBOUNDED, unsafe=())
+    assert headline(spec, [], baseline, {"recommended": pick}).code == code
+
+
 def test_a_measured_gain_is_the_ratio_of_the_throughputs_shown(spec):
     base, other = spec.baseline, spec.baseline.but(env={"A": "1"})
     trials = []

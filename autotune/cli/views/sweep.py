@@ -119,7 +119,7 @@ def print_study(study: Study, report: Path) -> None:
         )
         out.print("\n".join(["", *map(one_line, lines)]))
     out.print(f"\nReport: {one_line(str(report))}")
-    if outcome and outcome.picks:
+    if outcome and outcome.picks and outcome.verdict.code != "past_bound":
         folder = one_line(wording.shell_path(study.path))
         out.print(f"Preset: autotune export {folder} --pick recommended --format shell")
         if (file := study.spec.deployment_path) and file != "-":

@@ -122,6 +122,8 @@ def _advice(study: Study, entries: Entries) -> tuple[str, str]:
         return "Repeat this study on a Gaudi card.", "This rehearsal shows only that the steps work."
     if pick is baseline:
         return "Keep today's settings.", "No other settings do better on this traffic within your limits."
+    if outcome.verdict.code == "past_bound":
+        return "Keep today's settings.", "The best others are too slow on traffic that differs from this."
     gain = pick.gain or Gain()
     benefits = list(_benefits(pick, baseline, gain.difference))
     if gain.difference in ("too_noisy", "too_few_starts") and baseline.result.ok:
