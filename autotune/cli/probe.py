@@ -36,14 +36,14 @@ def probe(
     path = _writable(output, options)
 
     from autotune.cli.views.probe import print_probe, probe_document
+    from autotune.inputs.model import find_model
     from autotune.inputs.resolve import resolve_engine
-    from autotune.inputs.served_model import served_model
     from autotune.probe.run import ServerProbe
     from autotune.server.endpoint import VLLM, Endpoint
 
     setup = resolve_engine(replace(options, server=server))
     if setup.model is None:  # `resolve_engine` does without one, but its vocabulary and size are needed here
-        served_model(setup.inputs)  # says why, if it cannot be found
+        find_model(setup.inputs)  # says why, if it cannot be found
         setup = resolve_engine(replace(options, server=server, model=setup.inputs.settings.get("model")))
     print_notes(setup.notes)
     outcome = ServerProbe(Endpoint(server[0], VLLM), setup, seconds, allow_busy).run(path, print_note)

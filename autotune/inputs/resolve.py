@@ -24,9 +24,9 @@ from autotune.engine.variables import FROM_FILE
 from autotune.inputs.as_started import keep_as_started
 from autotune.inputs.baseline import follow_paths, from_flags, read_baseline
 from autotune.inputs.logged_cache import changes_since_log, changes_since_report
+from autotune.inputs.model import find_model, require_length_allowed
 from autotune.inputs.options import Options
 from autotune.inputs.running import Running, read_running
-from autotune.inputs.served_model import require_length_allowed, served_model
 from autotune.inputs.traffic import resolve_load, resolve_workload, within_model_length
 from autotune.inputs.untold import guess_cards, guessed_settings, untold_note
 from autotune.workload.fixed import fixed_workload
@@ -99,7 +99,7 @@ def resolve_beside(
     if started and running and running.saved and started.defaulted is None:
         running = None  # release 0.1.0 took only the traffic from a saved page
     inputs, observed = read_baseline(options, running, measuring=measuring)
-    model = _required((started and keep_as_started(inputs, started)) or served_model(inputs))
+    model = _required((started and keep_as_started(inputs, started)) or find_model(inputs))
     so_far = default_settings(
         inputs.settings["engine"],
         max_model_len=_LENGTH_STEP,
@@ -139,7 +139,7 @@ def resolve_engine(options: Options) -> Setup:
             inputs.origin("kv_blocks").kind == "server" and "block_size" not in inputs.settings
         )
         if needed or built_in_name(inputs.settings.get("model", "")):  # else spare a download
-            model = served_model(inputs)
+            model = find_model(inputs)
     except InputError as error:
         if not sized:
             raise InputError(error.cause, f"{error.fix} Or give --kv-blocks N.") from error
@@ -156,7 +156,7 @@ def resolve_host(options: Options) -> tuple[Candidate | None, BenchmarkSettings]
     inputs = read_baseline(options, measuring=True)[0]
     settings = {"max_model_len": _LENGTH_STEP, **inputs.settings}
     with suppress(InputError):
-        settings["model_shape"] = served_model(inputs) if built_in_name(settings.get("model", "")) else None
+        settings["model_shape"] = find_model(inputs) if built_in_name(settings.get("model", "")) else None
     candidate = Candidate(settings=default_settings(settings.pop("engine"), **settings), env=inputs.env)
     return candidate, benchmark_settings(options)
 
@@ -232,7 +232,7 @@ def _checked_cache(candidate: Candidate, setup: Setup, name: str) -> Candidate:
         return candidate
     pin = f"--kv-blocks {blocks}"
     try:
-        setup.model = _required(setup.model or served_model(inputs))
+        setup.model = _required(setup.model or find_model(inputs))
     except InputError as error:
         cause = (
             f"The {source}'s cache size is for another set-up, and a new one needs the model. {error.cause}"

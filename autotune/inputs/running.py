@@ -7,8 +7,8 @@ from autotune.core.origin import Origin
 from autotune.core.traffic import Workload
 from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.flags import flags
+from autotune.inputs.model import SERVED_NAME, is_hub_id
 from autotune.inputs.options import Options
-from autotune.inputs.served_model import SERVED_NAME, is_hub_id
 from autotune.predict.models.load import built_in_name, load_model
 from autotune.server.fleet import RunningFleet, ask_fleet, latest_scrapes, reports_of
 from autotune.server.settings import reported_inputs, require_one_model

@@ -19,9 +19,9 @@ from autotune.engine.layout import is_pooling
 from autotune.engine.releases import Release, get_release
 from autotune.engine.variables import RANGE_VARIABLE, range_variable
 from autotune.inputs.as_started import DEFAULTED
+from autotune.inputs.model import described_model
 from autotune.inputs.options import Options
 from autotune.inputs.resolve import Setup, benchmark_settings
-from autotune.inputs.served_model import described_model
 from autotune.inputs.targets import parse_targets
 from autotune.inputs.unresolved import left_out
 from autotune.measure.host.cards import list_cards

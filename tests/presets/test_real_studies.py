@@ -3,7 +3,8 @@
 import pytest
 
 from autotune.presets.render import FORMATS
-from autotune.study.store import load_study
+from autotune.study.store import load_study, load_study_workload
+from autotune.sweep.request import search_predictor
 from tests.presets.test_containers import tool
 from tests.presets.test_shell import start_by
 from tests.report.swept import EXAMPLE, TRACE, swept_once
@@ -25,6 +26,17 @@ def study(request, tmp_path_factory):
     return load_study(swept_once(tmp_path_factory, request.param, *SWEEPS[request.param])[0])
 
 
+def scored_traffic(study, folder):
+    """A sweep extends a short trace, and `predict` replays a file as it is."""
+    requests = search_predictor(study.spec, load_study_workload(study.path), None).workload
+    rows = (
+        f"{prompt},{output}\n"
+        for prompt, output in zip(requests.prompt_tokens, requests.output_tokens, strict=True)
+    )
+    (trace := folder / "scored.csv").write_text("prompt_tokens,output_tokens\n" + "".join(rows))
+    return "--workload", trace
+
+
 def exported(study, pick, form, folder):
     ran = autotune("export", study.path, "--pick", pick, "--format", form, "--output", folder, "--json")
     assert ran.code == 0, ran.stderr
@@ -35,7 +47,7 @@ def exported(study, pick, form, folder):
 @pytest.mark.parametrize("form", [form for form in FORMATS if form != "buckets"])
 def test_a_preset_alone_gives_the_figures_that_the_sweep_scored(study, pick, form, tmp_path):
     preset = exported(study, pick, form, tmp_path)
-    ran = autotune("predict", "--env-file", preset, *TRAFFIC, "--no-drift", "--json")
+    ran = autotune("predict", "--env-file", preset, *scored_traffic(study, tmp_path), "--no-drift", "--json")
     assert ran.code == 0, ran.stderr
     scored = study.config(pick).result.model_dump(mode="json")
     assert {name: ran.json[name] for name in FIGURES} == {name: scored[name] for name in FIGURES}

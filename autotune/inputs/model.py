@@ -15,7 +15,7 @@ SERVED_NAME = "--served-model-name"
 _ALLOW_LONG = "VLLM_ALLOW_LONG_MAX_MODEL_LEN"
 
 
-def served_model(inputs: BaselineInputs) -> ModelShape | None:
+def find_model(inputs: BaselineInputs) -> ModelShape | None:
     from autotune.predict.models.load import built_in_name, load_model
 
     if not (name := inputs.settings.get("model")):
