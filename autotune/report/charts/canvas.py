@@ -140,7 +140,8 @@ class Plot:
     def _axes(self) -> Iterable[str]:
         for value, text in self.x.ticks.items():
             x = self.place((value, self.y.high))[0]
-            yield f'<path class="grid" d="M{x} {_TOP}V{_BOTTOM}"/>' + _text(x, _BOTTOM + 13, text)
+            middle = min(x, _WIDTH - _width(text) / 2)
+            yield f'<path class="grid" d="M{x} {_TOP}V{_BOTTOM}"/>' + _text(middle, _BOTTOM + 13, text)
         for value, text in self.y.ticks.items():
             y = self.place((self.x.high, value))[1]
             yield f'<path class="grid" d="M{_LEFT} {y}H{_RIGHT}"/>' + _text(_LEFT - 4, y + 3, text, "end")
@@ -152,7 +153,7 @@ class Plot:
         """Each name where it covers no marker and no other name. The legend has those left out."""
         taken = [(x - 6, y - 6, x + 6, y + 6) for x, y in self._spots]
         for (x, y), name, colour in self._names:
-            width = 5.9 * len(name)
+            width = _width(name)
             centred = min(max(x - width / 2, _LEFT), _WIDTH - width)
             beside = ((centred, y - 18), (x + 8, y - 5), (x - 8 - width, y - 5), (centred, y + 7))
             slanted = ((left, top) for top in (y - 18, y + 7) for left in (x, x - width))
@@ -169,6 +170,15 @@ class Plot:
 
 def _text(x: float, y: float, text: str, anchor: str = "middle", more: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"{more}>{escape(text)}</text>'
+
+
+def _width(text: str) -> float:
+    """On a phone, in bold DejaVu Sans: the widest font that a browser is likely to fall back on."""
+    narrow, wide = (
+        sum(map(text.count, " -.,fijlrt")),
+        sum(each in "mwMW" or not each.isascii() for each in text),
+    )
+    return 7.6 * len(text) - 3.0 * narrow + 3.6 * wide
 
 
 def _within(box: Box) -> bool:
