@@ -22,15 +22,14 @@ class Ceilings:
     times: Floats  # of each bucket
     most: Floats  # for the shapes of each cell; infinite where there are none
 
-    def attainable(self, allowed: Mask) -> "Ceilings":
-        """Raised to the quickest bucket that can serve each cell."""
-        backwards = np.where(allowed, self.times, np.inf)[:, ::-1, ::-1]
-        quickest = np.minimum.accumulate(np.minimum.accumulate(backwards, axis=1), axis=2)[:, ::-1, ::-1]
-        return Ceilings(self.times.copy(), np.maximum(self.most, quickest))
+    def raised_to(self, landing: Ints) -> "Ceilings":
+        """So that the list with this landing keeps them."""
+        return Ceilings(self.times, np.maximum(self.most, self.times_at(landing)))
 
     def times_at(self, landing: Ints) -> Floats:
-        """No time counts past the guards, where no list helps."""
-        return np.pad(self.times.reshape(len(self.times), -1), ((0, 0), (0, 1)))[:, landing]
+        """A shape without a bucket is over any ceiling."""
+        flat = self.times.reshape(len(self.times), -1)
+        return np.pad(flat, ((0, 0), (0, 1)), constant_values=np.inf)[:, landing]
 
     def over(self, landing: Ints) -> Mask:
         return np.asarray((self.times_at(landing) > self.most).any(axis=0))
@@ -62,7 +61,7 @@ class _CeilingProgramme(NestedProgramme):
         guards_before = np.append(0, grid.forced.any(axis=1).cumsum())
         # A guard would catch the shapes of a run that passed its row, and a far row is too slow for any.
         useful = guards_before[last] == guards_before[first]
-        useful &= ((ceilings.times[:, last] <= most) | np.isinf(ceilings.times[:, last])).all(axis=(0, 2))
+        useful &= (ceilings.times[:, last] <= most).all(axis=(0, 2))
         useful |= first == last
         super().__init__(grid, (first[useful], last[useful]))
         self.ceilings, self.most = ceilings, most[:, useful]  # laws x runs x columns

@@ -24,6 +24,8 @@ class Grid:
     allowed: Mask
     forced: Mask  # the guards
     row_price: float = 0.0  # paid once for each row in use
+    closed: bool = False  # a row in use must have the last column, so nothing spills from it
+    final: Mask | None = None  # a bucket in one of these cells must be the last of its row
 
     @property
     def miss_seconds(self) -> float:
@@ -52,6 +54,20 @@ class Choice:
     def count(self) -> int:
         return int(self.chosen.sum())
 
+    @cached_property
+    def addable(self) -> Mask:
+        free: Mask = self.grid.allowed & ~self.chosen
+        if self.grid.closed:
+            free[:, :-1] &= self.chosen[:, -1:]
+        return free
+
+    @cached_property
+    def droppable(self) -> Mask:
+        own: Mask = self.chosen & ~self.grid.forced
+        if self.grid.closed:
+            own[:, -1] &= ~self.chosen[:, :-1].any(axis=1)
+        return own
+
     def toggled(self, cell: int) -> "Choice":
         chosen = self.chosen.copy()
         chosen.flat[cell] = not chosen.flat[cell]
@@ -78,7 +94,7 @@ class Choice:
     def savings(self) -> Floats:
         """Seconds saved by adding each bucket, which can be negative; -inf where none can be added."""
         saved = self.caught(self.spent) - self.caught(self.grid.weight) * self.grid.seconds
-        return np.where(self.grid.allowed & ~self.chosen, saved, -np.inf)
+        return np.where(self.addable, saved, -np.inf)
 
     @cached_property
     def next_landing(self) -> Ints:
@@ -93,4 +109,4 @@ class Choice:
         """Seconds lost by dropping each bucket; inf where none can be dropped."""
         extra, size = self.grid.weight * self._seconds[self.next_landing] - self.spent, self.chosen.size
         lost = np.bincount(self.landing.ravel(), extra.ravel(), size + 1)[:size].reshape(self.chosen.shape)
-        return np.where(self.chosen & ~self.grid.forced, lost, np.inf)
+        return np.where(self.droppable, lost, np.inf)

@@ -46,10 +46,12 @@ def lay_out(
     guards: Sequence[Bucket],
     dimensions: tuple[int, int],
     offered: Ints,
+    exact: Ints,
 ) -> Layout:
     """`dimensions` are the outer and the inner one. The third is the same in all shapes and guards.
 
-    The values of the `offered` buckets are on the axes whether or not the shapes ask for them.
+    The values of the `offered` and the `exact` buckets are on the axes whether or not the shapes ask for
+    them. The first are rounded, and thinned with the others.
     """
     fixed = np.array(guards, dtype=np.int64)
     units = 1, query_multiple(plan), 1
@@ -57,7 +59,7 @@ def lay_out(
         _axis(
             shapes.shapes[:, dimension],
             shapes.counts,
-            fixed[:, dimension],
+            np.append(fixed[:, dimension], _below(exact[:, dimension], fixed[:, dimension].max())),
             offered[:, dimension],
             units[dimension],
         )
@@ -78,6 +80,8 @@ def lay_out(
         | forced,
         forced=forced,
         row_price=prices.sampler_warmup_seconds if phase == "decode" else 0.0,
+        # Contiguous PA fixes the batch size before it looks up the highest block id.
+        closed=phase == "decode" and plan.contiguous_pa,
     )
     # Rounding up can push a shape past the guards, where no bucket can serve it.
     weight[Choice(grid, forced).landing == forced.size] = 0
@@ -106,6 +110,10 @@ def _spares_guards(plan: BucketPlan, phase: Phase, buckets: Ints, guards: Ints) 
     return np.asarray(
         (buckets[:, 2] < room) | ((buckets[:, 2] == room) & ~np.isin(buckets[:, 1], guards[:, 1]))
     )
+
+
+def _below(values: Ints, top: int) -> Ints:
+    return spread(values[values < top], _AXIS_VALUES)
 
 
 def _axis(values: Ints, weights: Floats, guarded: Ints, offered: Ints, unit: int) -> Ints:

@@ -110,7 +110,7 @@ def _swapped(choice: Choice, price: float = 0.0) -> Choice:
     while True:
         before = choice
         for cell in _movable(choice):
-            if choice.chosen.flat[cell]:
+            if choice.droppable.flat[cell]:
                 moved = _grown(choice.toggled(cell), price)
                 choice = moved if total(moved) < total(choice) * (1 - 1e-9) else choice
         if choice.count > _ONE_PASS_ABOVE:
@@ -123,18 +123,18 @@ def _swapped(choice: Choice, price: float = 0.0) -> Choice:
 
 
 def _movable(choice: Choice) -> list[int]:
-    return [int(cell) for cell in np.flatnonzero(choice.chosen & ~choice.grid.forced)]
+    return [int(cell) for cell in np.flatnonzero(choice.droppable)]
 
 
 def _pair_moves(choice: Choice, price: float) -> list[Choice]:
     """Under first fit, a bucket can hurt until a second one joins it, so single moves get stuck."""
-    movable, grid = _movable(choice), choice.grid
+    movable = _movable(choice)
     if not _is_small(choice):
         return []
     moves = []
     for index, first in enumerate(movable):
         for second in movable[:index]:
             bare = choice.toggled(first).toggled(second)
-            free = np.flatnonzero(grid.allowed & ~bare.chosen)
+            free = np.flatnonzero(bare.addable)
             moves += [_grown(bare.toggled(int(cell)), price) for cell in free]
     return moves

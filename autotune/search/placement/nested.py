@@ -58,14 +58,18 @@ class NestedProgramme:
         grid = self.grid
         price = np.where(grid.forced, 0.0, np.where(grid.allowed, seconds_per_price * grid.price, np.inf))
         seconds, price = grid.seconds[self.last].T, price[self.last].T
-        best = np.zeros_like(self.weight)
+        best, open_ended = np.zeros((2, *self.weight.shape))  # the second only where another may follow
         previous = np.zeros(best.shape, dtype=np.int64)
         runs = np.arange(best.shape[1])
         for column in range(1, len(best)):
-            options = best[:column] - self.weight[:column] * seconds[column - 1]
+            options = open_ended[:column] - self.weight[:column] * seconds[column - 1]
             if earliest is not None:
                 np.putmask(options, np.arange(column)[:, None] < earliest[column - 1], np.inf)
             previous[column] = options.argmin(axis=0)
             served = self.weight[column] * seconds[column - 1]
             best[column] = options[previous[column], runs] + served + price[column - 1]
+            ends = grid.final is not None and grid.final[self.last, column - 1]
+            open_ended[column] = np.where(ends, np.inf, best[column])
+        if grid.closed:
+            best[1:-1] = np.inf
         return best, previous

@@ -9,14 +9,13 @@ import numpy as np
 
 from autotune.core.candidate import Bucket, Phase
 from autotune.core.traffic import Ints, PhaseShapes, Traffic
-from autotune.engine.bucketing.plan import BucketPlan, as_array
-from autotune.engine.coverage.guards import can_warm
+from autotune.engine.bucketing.plan import BucketPlan, as_array, distinct
 from autotune.engine.coverage.windows import window_floor
 from autotune.predict.cost.prices import BucketPrices
 from autotune.predict.predictor import Predictor
-from autotune.search.harm.forwards import every_corner, forward_times
-from autotune.search.placement.ceilings import Ceilings, bounded_choices
-from autotune.search.placement.first_fit import Choice, Mask
+from autotune.search.harm.forwards import every_corner
+from autotune.search.placement.bounded import BoundedLayout
+from autotune.search.placement.first_fit import Choice
 from autotune.search.placement.grids import Layout, context_room, lay_out
 from autotune.search.placement.local_search import best_choices
 from autotune.search.screening.histogram import phase_shapes
@@ -32,6 +31,7 @@ _DRIFT: dict[Phase, dict[float, float]] = {
     "prompt": {1.0: 0.97, 1.25: 0.02, 2.0: 0.01},
     "decode": {1.0: 0.72, 0.9: 0.1, 1.1: 0.1, 0.75: 0.02, 1.25: 0.04, 1.5: 0.015, 2.0: 0.005},
 }
+_REFINEMENTS = 3  # of a grid that is too coarse for the bound; each halves the cells that are
 _COARSE_QUERY = 128  # lengths drawn from wide bins say nothing finer than a block
 
 
@@ -55,7 +55,7 @@ class Placement:
         self, guards: Sequence[Bucket], light_share: float, *, by_memory: bool = False
     ) -> list[list[Bucket]]:
         """For the traffic alone. The light loads weigh `light_share` together, beside the study's own."""
-        layouts = self._layouts(guards, light_share, as_array([]))
+        layouts = self._layouts(guards, light_share, as_array([]), as_array([]))
         if by_memory:
             layouts = [_priced_by_memory(layout, self._prices, self.phase) for layout in layouts]
         return _joined([_listed(each, best_choices(each.grid, MOST_PER_PHASE)) for each in layouts])
@@ -66,66 +66,40 @@ class Placement:
         if self.phase == "prompt":
             at_end = offered[offered[:, 2] == context_room(self.plan, offered)]
             offered = np.concatenate([offered, at_end + np.array([0, 0, 1])])
-        layouts = self._layouts(guards, LIGHT_SHARES[self.phase][0], offered)
-        return _joined([self._bounded(layout, baseline, ratio) for layout in layouts])
+        exact = _last_without_context(self.plan) if self.phase == "prompt" else as_array([])
+        for _ in range(1 + _REFINEMENTS):
+            parts = [
+                BoundedLayout(self.predictor, self.plan, self.phase, layout, baseline, ratio)
+                for layout in self._layouts(guards, LIGHT_SHARES[self.phase][0], offered, exact)
+            ]
+            if not len(finer := distinct(np.concatenate([part.finer() for part in parts]))):
+                break
+            exact = np.concatenate([exact, finer])
+        return _joined([part.lists(min(MOST_PER_PHASE, baseline.count)) for part in parts])
 
-    def _bounded(
-        self, layout: Layout, baseline: BucketPlan, ratio: float
-    ) -> list[tuple[float, list[Bucket]]]:
-        cells, ceilings = layout.cells.reshape(-1, 3), self._ceilings(layout, baseline, ratio)
-        grid, listed = layout.grid, np.ones_like(layout.grid.forced)
-        if layout.dimensions == (1, 2) and self.plan.release.prompt_overhang and cells[-1, 2]:
-            # Warm-up reaches one context past the model length for each query, whichever is listed. So each
-            # query gets its own, and the one guard that pads them all to the longest is not needed.
-            past = (cells[:, 2] - context_room(self.plan, cells)).reshape(listed.shape)
-            warms = can_warm(self.plan, "prompt", cells).reshape(listed.shape)
-            grid = dataclasses.replace(grid, allowed=grid.allowed | warms & (past > 0))
-            listed[-1, -1] = not (past[-1, :-1] > 0).any()
-        ceilings = ceilings.attainable(grid.allowed)
-        ceilings.times[:, ~listed] = np.inf
-        choices = bounded_choices(grid, ceilings, min(MOST_PER_PHASE, baseline.count))
-        return [(choice.seconds, layout.buckets(choice.chosen & listed)) for choice in choices]
-
-    def _ceilings(self, layout: Layout, baseline: BucketPlan, ratio: float) -> Ceilings:
-        cells = layout.cells.reshape(-1, 3)
-        probes = every_corner(self.predictor, baseline, self.plan, self.phase, cells)
-        own = (probes.shapes <= cells[-1]).all(axis=1) & self._belong(probes.shapes, cells[0])
-        priced, theirs = (
-            [cells],
-            [forward_times(self.predictor, baseline, self.phase, probes.baseline_buckets)],
-        )
-        theirs[0][np.isinf(probes.baseline_times)] = np.inf
-        if self.phase == "decode" and (window := self.plan.layout.window_blocks):
-            # Requests shorter than the window have two equal block lists, which land in the same bucket.
-            priced.append(cells[:, [0, 1, 2, 2]])
-            short = probes.shapes[:, 2] <= window * probes.shapes[:, 0]
-            theirs.append(np.where(short, probes.baseline_times, np.inf))
-        times = np.vstack([forward_times(self.predictor, self.plan, self.phase, each) for each in priced])
-        times = times.reshape(-1, *layout.grid.weight.shape)
-        most = np.full_like(times, np.inf)
-        for law, seconds in zip(most, np.vstack(theirs), strict=True):
-            np.minimum.at(law, layout.locate(probes.shapes[own]), ratio * seconds[own])
-        return Ceilings(times, most)
-
-    def _belong(self, shapes: Ints, member: Ints) -> Mask:
-        """Prompts that share a forward have no context, so they are a problem of their own."""
-        return np.asarray(((shapes[:, 0] > 1) == (member[0] > 1)) | (self.phase == "decode"))
-
-    def _layouts(self, guards: Sequence[Bucket], light_share: float, offered: Ints) -> list[Layout]:
+    def _layouts(
+        self, guards: Sequence[Bucket], light_share: float, offered: Ints, exact: Ints
+    ) -> list[Layout]:
         plan, phase = self.plan, self.phase
         shapes = _drifted(_blended(self.traffics, phase, light_share), phase, self.drift, self.coarse)
         if phase == "decode":
-            layout = lay_out(plan, self._prices, phase, shapes, guards, (0, 2), offered)
+            layout = lay_out(plan, self._prices, phase, shapes, guards, (0, 2), offered, exact)
             return [_floored(layout, plan) if self.floored else layout]
         layouts = []
         for batched, dimensions in ((False, (1, 2)), (True, (0, 1))):
-            own, near = ((each[:, 0] > 1) == batched for each in (shapes.shapes, offered))
+            own = (shapes.shapes[:, 0] > 1) == batched
+            near, needed = (each[(each[:, 0] > 1) == batched] for each in (offered, exact))
             if own_guards := [guard for guard in guards if (guard[0] > 1) == batched]:
                 part = PhaseShapes(shapes.shapes[own], shapes.counts[own])
-                layouts.append(
-                    lay_out(plan, self._prices, phase, part, own_guards, dimensions, offered[near])
-                )
+                layouts.append(lay_out(plan, self._prices, phase, part, own_guards, dimensions, near, needed))
         return layouts
+
+
+def _last_without_context(plan: BucketPlan) -> Ints:
+    """The longest query that can be warmed both with a context and without one, which is quicker."""
+    query = plan.inputs.max_model_len - plan.inputs.block_size
+    query -= query % plan.layout.query_alignment
+    return as_array([(1, query, 0)] if 1 < query < plan.inputs.max_num_batched_tokens else [])
 
 
 def _blended(traffics: Sequence[Traffic], phase: Phase, light_share: float) -> PhaseShapes:

@@ -12,11 +12,13 @@ from autotune.engine.coverage.configure import with_bucket_list
 from autotune.engine.coverage.guards import complete_bucket_list, guard_buckets
 from autotune.engine.coverage.windows import above_window_floor, batches_with_unwarmed_windows
 from autotune.engine.faults.avoid import required_decode_batches
+from autotune.search.harm.forwards import every_corner
 from autotune.search.placement.place import LIGHT_SHARES, Placement
 from autotune.search.screening.variants import EngineVariant
 from autotune.workload.stream import FEWEST_REQUESTS
 
 Buckets = tuple[Bucket, ...]
+_SHARES_OF_BOUND = (1.0, 0.7, 0.45, 0.2)  # each step adds about a quarter more buckets
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +49,35 @@ class PhaseLists:
         )
         bounded = variant.baseline if variant.probes else None
         if bounded:
-            wide = self._shared_block_bound(bounded)
-            for buckets in placement.bounded(self._guards(wide), bounded, variant.aim):
-                yield self._completed(buckets, wide, floored=floored)
+            yield from self._bounded(placement, bounded)
         may_lack_room = not bounded or np.isfinite(spec.budgets.limits).any()
         for share in shares if may_lack_room else shares[:1]:
             for by_memory in {False, spec.budgets.max_graph_memory_gib is not None}:
                 for buckets in placement.lists(self.guards, share, by_memory=by_memory):
                     yield self._completed(buckets, self.block_bound, floored=floored)
+
+    def _bounded(self, placement: Placement, baseline: BucketPlan) -> Iterator[Buckets]:
+        """A second block list is padded by a lookup in the list itself, which the placement cannot price.
+
+        So where the shortest list turns out too slow, lists with more room are placed too.
+        """
+        variant, wide = self.variant, self._shared_block_bound(baseline)
+        unpriced = self.phase == "decode" and variant.plan.layout.window_blocks and not placement.floored
+        for share in _SHARES_OF_BOUND if unpriced else _SHARES_OF_BOUND[:1]:
+            placed = placement.bounded(self._guards(wide), baseline, 1 + share * (variant.aim - 1))
+            lists = [self._completed(each, wide, floored=placement.floored) for each in placed]
+            yield from lists
+            if not unpriced or self._keeps_bound(min(lists, key=len), baseline):
+                return
+
+    def _keeps_bound(self, decodes: Buckets, baseline: BucketPlan) -> bool:
+        predictor, plan = self.variant.predictor, self._plan_with(decodes)
+        probes = every_corner(predictor, baseline, plan, "decode", plan.buckets("decode"))
+        return bool((probes.ratios(predictor, plan) <= self.variant.aim).all())
+
+    def _plan_with(self, decodes: Buckets) -> BucketPlan:
+        prompts = [each for each in guard_buckets(self.variant.plan) if each[1] > 1]
+        return self.variant.predictor.plan(with_bucket_list(self.variant.base, (*prompts, *decodes)))
 
     def _guards(self, bound: int) -> Buckets:
         guards, plan, baseline = self._completed((), bound), self.variant.plan, self.variant.baseline
@@ -85,9 +108,8 @@ class PhaseLists:
     def _with_traffic_windows(self, buckets: Buckets) -> Buckets:
         """Only batch sizes at which the traffic would compile get the floor, which pads short requests."""
         variant, floored = self.variant, set[int]()
-        prompts = [each for each in guard_buckets(variant.plan) if each[1] > 1]
         while True:
-            plan = variant.predictor.plan(with_bucket_list(variant.base, (*prompts, *buckets)))
+            plan = self._plan_with(buckets)
             if not (batches := batches_with_unwarmed_windows(plan, variant.window_steps) - floored):
                 return buckets
             floored |= batches

@@ -1,0 +1,59 @@
+"""Placed lists keep the bound as the engine would run them, not only on the placement's own grid."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autotune.core.candidate import PHASES
+from autotune.engine.coverage.configure import with_bucket_list
+from autotune.engine.coverage.cover import uncovered
+from autotune.search.harm.forwards import every_corner
+from autotune.search.placement.local_search import best_choices
+from autotune.search.screening.lists import PhaseLists
+from autotune.search.screening.variants import EngineVariant, bases
+from tests.search.brute_force import random_grid
+from tests.sweep.in_process import request_for
+
+CONTIGUOUS = {"env": {"VLLM_CONTIGUOUS_PA": "true"}}
+MOE = {"model": "Qwen/Qwen3-30B-A3B"}
+GEMMA = {"model": "google/gemma-3-27b-it", "tensor_parallel_size": 2}
+OLDER = {"engine": "plugin-0.17"}
+
+
+@pytest.mark.parametrize(
+    ("phase", "length", "budget", "slots", "options"),
+    [
+        pytest.param("decode", 40960, 2048, 16, CONTIGUOUS, id="no batch size spills under contiguous PA"),
+        pytest.param(
+            "decode", 10000, 2048, 32, CONTIGUOUS | MOE | OLDER, id="each batch size has its own top"
+        ),
+        pytest.param("decode", 32768, 2048, 32, GEMMA, id="the second block list is padded too"),
+        pytest.param("prompt", 4096, 4096, 4, {}, id="the budget is the model length"),
+        pytest.param("prompt", 10000, 10000, 4, MOE, id="a length that is no multiple of the block"),
+        pytest.param("prompt", 131072, 32768, 4, {}, id="the baseline's fallbacks lie between its buckets"),
+    ],
+)
+def test_a_list_keeps_the_bound(phase, length, budget, slots, options):
+    sizes = {"max_model_len": length, "max_num_batched_tokens": budget, "max_num_seqs": slots}
+    request = request_for(mode="predict", input_len=1100, output_len=40, batch_size=4, **sizes, **options)
+    spec, predictor = request.spec, request.predictor()
+    variant = EngineVariant(predictor, spec, bases(spec.baseline, spec.space)[0])
+    lists = {each: PhaseLists(variant, each, variant.block_bound(1.0)) for each in PHASES}
+    others = [bucket for each in PHASES if each != phase for bucket in lists[each].guards]
+
+    def keeps_bound(buckets):
+        plan = predictor.plan(with_bucket_list(variant.base, (*buckets, *others)))
+        probes = every_corner(predictor, variant.baseline, plan, phase, plan.buckets(phase))
+        return probes.ratios(predictor, plan).max() <= 1 / 0.9 and not len(uncovered(plan, phase))
+
+    shortest = next(filter(keeps_bound, sorted(lists[phase].placed(), key=len)))
+    assert len(shortest) <= len(variant.baseline.buckets(phase))
+
+
+@given(st.integers(0, 10**6))
+def test_on_a_closed_grid_every_row_in_use_has_the_last_column(seed):
+    choices = best_choices(replace(random_grid(seed, 5, 6), closed=True), most=12)
+    assert all((choice.chosen.any(axis=1) == choice.chosen[:, -1]).all() for choice in choices)
+    assert len(choices) > 1
