@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from autotune.core.candidate import PHASES, Bucket, Candidate, Phase
+from autotune.core.candidate import PHASES, Bucket, Candidate, EngineSettings, Phase
 from autotune.core.errors import InputError
 from autotune.core.model.shape import ModelShape
 from autotune.core.result import Memory
 from autotune.core.units import GIB
 from autotune.engine.bucketing.plan import BucketPlan
-from autotune.engine.flags import flag_value, parse_count
+from autotune.engine.flags import flag_value, flags, parse_count
 from autotune.engine.layout import compact_gdn, layout_of
 from autotune.engine.releases import get_release
 from autotune.engine.variables import enforces_eager, graph_reserve_share, is_lazy, read_share, skips_warmup
@@ -19,6 +19,7 @@ GraphSize = Callable[[Phase, Bucket], float]
 _DEFAULT_ORDER = {"prompt": "min_tokens", "decode": "max_bs"}
 _SPARE_SLOTS = 2
 _CAPTURE_SIZE = "--max-cudagraph-capture-size"
+BLOCKS_OVERRIDE = "--num-gpu-blocks-override"
 
 
 class BlockPool(NamedTuple):
@@ -59,9 +60,28 @@ def split_memory(candidate: Candidate, free_gib: float, pool: BlockPool | int) -
     reserve = usable * graph_reserve_share(candidate)
     # Without a KV cache, vLLM still counts one block.
     blocks = int(((usable - reserve) * GIB - pool.dummy_bytes) // pool.block_bytes) if pool.block_bytes else 1
-    if override := flag_value(candidate.settings.extra_args, "--num-gpu-blocks-override"):
-        blocks = parse_count(override, "--num-gpu-blocks-override")
+    blocks = blocks_override(candidate.settings) or blocks
     return Memory(kv_cache=usable - reserve, graph_reserve=reserve, margin=free - usable), max(blocks, 0)
+
+
+def blocks_override(settings: EngineSettings) -> int | None:
+    """The cache size that the engine is told to take, whatever memory it finds."""
+    stated = flag_value(settings.extra_args, BLOCKS_OVERRIDE)
+    return parse_count(stated, BLOCKS_OVERRIDE) if stated else None
+
+
+def with_blocks_override(settings: EngineSettings, blocks: int | None) -> EngineSettings:
+    if blocks == blocks_override(settings):
+        return settings
+    kept = [
+        word for flag in flags(settings.extra_args) if flag.name != BLOCKS_OVERRIDE for word in flag.words
+    ]
+    return settings.but(extra_args=(*kept, *((BLOCKS_OVERRIDE, str(blocks)) if blocks else ())))
+
+
+def without_cache_size(settings: EngineSettings) -> EngineSettings:
+    """For comparing settings whose cache sizes are compared apart."""
+    return with_blocks_override(settings, None).but(kv_blocks=None)
 
 
 def profile_shape(plan: BucketPlan) -> Bucket | None:

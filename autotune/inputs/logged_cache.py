@@ -8,13 +8,13 @@ from autotune.core.model.shape import ModelShape
 from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.flags import flag_value, switched_on
-from autotune.engine.memory import profile_shape
+from autotune.engine.memory import BLOCKS_OVERRIDE, profile_shape
 from autotune.engine.settings import default_settings
 from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share, is_fp8
 from autotune.inputs.running import is_other_model
 
 _SETTINGS = ("device", "tensor_parallel_size", "kv_cache_dtype", "block_size", "gpu_memory_utilization")
-_FLAGS = ("--num-gpu-blocks-override", "--kv-cache-memory-bytes", "--speculative-config")
+_FLAGS = (BLOCKS_OVERRIDE, "--kv-cache-memory-bytes", "--speculative-config")
 # Where a log lacks one of these, the user is asked for the server's: that is no change.
 _TOLD_BY_USER = ("engine", "device", "max_model_len", "max_num_seqs", "max_num_batched_tokens")
 _SAME_MODEL_TOLERANCE = 0.25  # of the cache size; calibration allows a log as much

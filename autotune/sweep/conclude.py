@@ -103,7 +103,8 @@ def _notes(analysis: StudyAnalysis, picks: dict[str, ConfigSummary]) -> Iterator
     if picks and wants_file and all(each.strategy != "file" for each in analysis.table.all_fronts):
         yield Message(
             "no_bucket_file",
-            "No bucket file was placed: under contiguous PA it must fit the exact cache size. "
+            "No bucket file was placed: under contiguous PA it must fit the exact cache size, and too little "
+            "memory is spare to fix that from a prediction. "
             "Give --from-log, --calibrate or --kv-blocks.",
         )
 

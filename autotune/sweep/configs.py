@@ -9,12 +9,13 @@ from autotune.core.outcome import ConfigSummary, Gain, WorstCase
 from autotune.core.result import Interval, Result
 from autotune.core.traffic import Traffic
 from autotune.engine.bucketing.plan import BucketPlan
+from autotune.engine.memory import without_cache_size
 from autotune.engine.variables import strategy_of
 from autotune.predict.replay.run import shapes_depend_on_buckets
 from autotune.safety.verdict import hazard_remarks
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.picks.light_load import load_curve
-from autotune.search.picks.remarks import idle_buckets, limits, slower_at_light_load
+from autotune.search.picks.remarks import idle_buckets, limits, predicted_cache_size, slower_at_light_load
 from autotune.search.screening.settings import changed_settings
 from autotune.search.screening.variants import EngineVariant, avoided_faults
 from autotune.search.trials.gains import Gains
@@ -97,6 +98,7 @@ class ConfigSummarizer:
         findings = self.evaluator.evaluate(candidate).predicted.findings
         if candidate != self.spec.baseline and candidate not in self.spec.configs.values():
             remarks += avoided_faults(self.spec.baseline, self.spec.space, candidate)
+            remarks += predicted_cache_size(self.predictor, self.spec.baseline, candidate)
             if self.spec.space.tune_settings:
                 remarks += changed_settings(self.evaluator.harm.faultless, self.predictor.plan(candidate))
         remarks += hazard_remarks(
@@ -113,7 +115,7 @@ class ConfigSummarizer:
     def _traffic(self, plan: BucketPlan) -> Traffic:
         """The baseline's replay serves wherever the buckets change no step."""
         plans = plan, self.baseline.plan
-        own, base = ((each.candidate.settings, each.kv_blocks, each.contiguous_pa) for each in plans)
+        own, base = ((without_cache_size(p.candidate.settings), p.kv_blocks, p.contiguous_pa) for p in plans)
         if own == base and not any(shapes_depend_on_buckets(each, self.spec.load) for each in plans):
             return self.baseline.whole.traffic
         return self.predictor.replay(plan.candidate).traffic

@@ -19,8 +19,7 @@ def screened(facts, **settings):
 
 @pytest.mark.parametrize(("cache_seen", "headroom"), [(False, 1.08), (True, 1.01)])
 def test_every_list_covers_a_cache_somewhat_larger_than_expected(cache_seen, headroom):
-    small_cache = ("--num-gpu-blocks-override", "100")
-    (fronts,) = screened(TrialFacts(cache_seen=cache_seen), max_model_len=8192, extra_args=small_cache)
+    (fronts,) = screened(TrialFacts(cache_seen=cache_seen), max_model_len=8192, gpu_memory_utilization=0.016)
     assert fronts.decode
     for point in fronts.decode:
         assert point.plan.top_decode_blocks >= headroom * point.plan.kv_blocks

@@ -7,6 +7,7 @@ import numpy as np
 from autotune.core.candidate import PHASES
 from autotune.engine.bucketing.plan import plan_buckets
 from autotune.engine.bucketing.windows import run_windows
+from autotune.engine.memory import blocks_override
 from autotune.engine.variables import graph_reserve_share, truthy
 from tests.standin.law import GIB, Law
 from tests.standin.scheduler import Rules
@@ -59,6 +60,7 @@ class Launch:
             self.kv_blocks, self.kv_gib, self.state_gib = 1, 0.0, 0.0
             return
         self.kv_blocks = int((self.usable_gib - self.reserve_gib) * GIB / family.page_bytes) - self.is_plugin
+        self.kv_blocks = blocks_override(self.settings) or self.kv_blocks
         self.kv_gib = self.kv_blocks * family.page_bytes / GIB
         self.state_gib = family.compact * self.settings.max_num_seqs * family.state_bytes / GIB
         if (self.kv_blocks - family.state_groups) * family.page <= self.settings.max_model_len:

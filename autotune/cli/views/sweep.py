@@ -161,6 +161,8 @@ def _warnings(outcome: Outcome) -> Iterator[str]:
         for remark in (each for each in config.remarks if each.code in ("fault_avoided", "settings_changed")):
             cause = remark.fields.get("fault") or remark.fields["changes"]
             said.setdefault(("Changed", cause), []).append((config.name, remark))
+        for remark in (each for each in config.remarks if each.code == "cache_size_predicted"):
+            said.setdefault(("Check", remark.fields["kv_blocks"]), []).append((config.name, remark))
     for (lead, _), words in said.items():
         whose = "" if len(words) == len(configs) else f" ({', '.join(name for name, _ in words)})"
         yield f"{lead}{whose}: {words[0][1]}"

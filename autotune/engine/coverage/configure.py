@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from autotune.core.candidate import PHASES, Bucket, Candidate, Phase, Strategy
 from autotune.core.errors import InputError
+from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.bucketing.ranges import dimensions
+from autotune.engine.memory import with_blocks_override
 from autotune.engine.releases import Release, get_release
 from autotune.engine.variables import EXPONENTIAL, PROMPT_BATCH, SLICING, STRATEGY, without_bucketing
 
@@ -43,6 +45,13 @@ def with_bucket_list(base: Candidate, buckets: Iterable[Bucket]) -> Candidate:
     if release.attention_slicing:
         env[SLICING] = "false"
     return Candidate(settings=base.settings, env=env, bucket_list=listed)
+
+
+def with_cache_fixed(listed: Candidate, plan: BucketPlan) -> Candidate:
+    """Under contiguous PA a file's top bucket is the cache's size: a smaller cache would crash the engine."""
+    if not plan.contiguous_pa or plan.layout.pooling:
+        return listed
+    return listed.but(settings=with_blocks_override(listed.settings, plan.kv_blocks))
 
 
 def _release_with(base: Candidate, strategy: Strategy) -> Release:

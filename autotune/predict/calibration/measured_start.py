@@ -8,8 +8,7 @@ from autotune.core.candidate import PHASES, Candidate
 from autotune.core.result import Result
 from autotune.core.units import GIB
 from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
-from autotune.engine.flags import flag_value
-from autotune.engine.memory import split_memory
+from autotune.engine.memory import blocks_override, split_memory
 from autotune.predict.calibration.factors import Factors, Group
 from autotune.predict.calibration.fitting import Measurement, Prior
 from autotune.predict.calibration.warmup_marks import memory_figures, time_figures
@@ -182,11 +181,10 @@ def measured_start(
 def _implied_free_gib(candidate: Candidate, served: ServedModel, result: Result) -> float | None:
     """The free memory from which the engine gets the measured number of blocks."""
     share = split_memory(candidate, 1.0, served.pool)[0].kv_cache
-    overridden = flag_value(candidate.settings.extra_args, "--num-gpu-blocks-override")
     if (
         not result.kv_blocks
         or result.source_of("kv_blocks") != "measured"
-        or overridden
+        or blocks_override(candidate.settings)
         or not share
         or not served.block_bytes
     ):

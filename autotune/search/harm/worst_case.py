@@ -14,6 +14,7 @@ from autotune.core.traffic import Floats, Ints
 from autotune.engine.bucketing.plan import BucketPlan, as_buckets
 from autotune.engine.faults.avoid import avoid_faults
 from autotune.engine.layout import is_pooling
+from autotune.engine.memory import without_cache_size
 from autotune.predict.predictor import Predictor
 from autotune.predict.replay.run import Replay
 from autotune.search.harm.forwards import every_corner, time_ratio
@@ -28,7 +29,12 @@ def reference(baseline: Candidate) -> Candidate:
 
 
 def _schedule(plan: BucketPlan) -> object:
-    return plan.candidate.settings, plan.kv_blocks, plan.contiguous_pa, plan.max_prompt_batch
+    return (
+        without_cache_size(plan.candidate.settings),
+        plan.kv_blocks,
+        plan.contiguous_pa,
+        plan.max_prompt_batch,
+    )
 
 
 @dataclass(eq=False)

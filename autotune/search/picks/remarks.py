@@ -11,6 +11,7 @@ from autotune.core.units import format_gib
 from autotune.engine.bucketing.lookup import triples
 from autotune.engine.bucketing.plan import BucketPlan, as_buckets, distinct
 from autotune.engine.coverage.reach import reachable
+from autotune.engine.memory import BLOCKS_OVERRIDE, blocks_override
 from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share, is_lazy, skips_warmup
 from autotune.predict.predictor import Predictor
 from autotune.search.picks.evaluator import Evaluation
@@ -61,12 +62,27 @@ def unwarmed_prompts(plan: BucketPlan) -> list[Bucket]:
     return as_buckets(distinct(run[~warmed]))
 
 
+def predicted_cache_size(
+    predictor: Predictor, baseline: Candidate, candidate: Candidate
+) -> Iterator[Message]:
+    """Where the search has fixed the cache at a size that nothing has shown."""
+    blocks = blocks_override(candidate.settings)
+    seen = candidate.settings.kv_blocks or predictor.is_calibrated(candidate, "cache")
+    if blocks and blocks != blocks_override(baseline.settings) and not seen:
+        text = (
+            f"It fixes the KV cache at {blocks:,} blocks, which is a prediction. If your server's log shows "
+            'a "Usable num_blocks" that differs by over 2%, sweep again with --from-log before you deploy it.'
+        )
+        yield Message("cache_size_predicted", text, kv_blocks=blocks)
+
+
 def limits(predictor: Predictor, plan: BucketPlan, evaluation: Evaluation) -> Iterator[Message]:
     top, cache, inputs = plan.top_decode_blocks, plan.inputs.cache_blocks, plan.inputs
     cut_short = 0 < top < inputs.max_num_seqs * inputs.blocks_per_seq
     if plan.contiguous_pa and plan.strategy == "file":
         text = f"Under contiguous PA this list holds for a cache of exactly {cache:,} blocks."
-        yield Message("exact_cache_size", text, kv_blocks=cache)
+        fixed = f" So keep {BLOCKS_OVERRIDE} with it." * bool(blocks_override(plan.candidate.settings))
+        yield Message("exact_cache_size", text + fixed, kv_blocks=cache)
     elif cut_short and not plan.contiguous_pa and not plan.release.decode_in_tokens:
         shared = " With prefix caching a shared block counts once per request." if plan.prefix_caching else ""
         text = f"Decode is warmed up to {top:,} blocks, for a cache of {cache:,}; more would compile.{shared}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from autotune.core.candidate import PHASES, Candidate, Phase, Strategy
+from autotune.engine.coverage.configure import with_cache_fixed
 from autotune.search.joint.optimize import JointFinds, Params
 from autotune.search.ranges.optimize import RangeSearch
 from autotune.search.ranges.phase_spaces import phase_spaces
@@ -37,12 +38,13 @@ class PhaseFronts:
     joint: JointFinds | None = None  # of the whole screening, under --tune-settings
 
     def candidate(self, prompt: int, decode: int) -> Candidate:
-        return joined(
+        candidate = joined(
             self.variant.base,
             self.strategy,
             self.prompt[prompt].phase_buckets,
             self.decode[decode].phase_buckets,
         )
+        return with_cache_fixed(candidate, self.variant.plan) if self.strategy == "file" else candidate
 
 
 def placed_fronts(variant: EngineVariant, headroom: float) -> PhaseFronts:

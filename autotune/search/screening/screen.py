@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
 from autotune.core.spec import Spec
+from autotune.engine.memory import blocks_override
 from autotune.engine.releases import get_release
 from autotune.engine.variables import graph_reserve_share
 from autotune.predict.predictor import Predictor
@@ -73,7 +74,7 @@ def joint_search(predictor: Predictor, spec: Spec, facts: TrialFacts) -> JointSe
     """Where only a bucket file is wanted, linear ranges stand in for it while settings are compared."""
     sampled = replace(predictor, workload=sample(predictor.workload, _JOINT_REQUESTS, spec.seed))
     strategies: list[Strategy] = [each for each in strategies_of(spec) if each != "file"]
-    headroom = _CACHE_HEADROOM[facts.cache_seen or spec.baseline.settings.kv_blocks is not None]
+    headroom = _CACHE_HEADROOM[_knows_cache(spec.baseline, facts)]
     return JointSearch(SettingSpace(sampled, spec), strategies or ["lin"], headroom)
 
 
@@ -104,18 +105,33 @@ def _fronts(
 ) -> list[PhaseFronts]:
     if not _can_start(variant):
         return []
-    pinned = variant.base.settings.kv_blocks is not None
-    headroom = _CACHE_HEADROOM[facts.cache_seen or pinned]
+    known = _knows_cache(variant.base, facts)
+    headroom = _CACHE_HEADROOM[known]
     found = []
     for strategy in strategies_of(variant.spec):
         if strategy != "file":
             announce(f"searching {strategy} ranges")
             found.append(searched_fronts(variant, strategy, headroom, effort, finds))
-        elif pinned or facts.cache_seen or not variant.plan.contiguous_pa:
-            # Under contiguous PA a file's top bucket must equal the cache size, so a guess will not do.
+        elif known or not variant.plan.contiguous_pa or _can_fix_predicted_cache(variant):
             announce("placing buckets")
             found.append(placed_fronts(variant, headroom))
     return [fronts for fronts in found if fronts and fronts.prompt and fronts.decode]
+
+
+def _knows_cache(candidate: Candidate, facts: TrialFacts) -> bool:
+    return facts.cache_seen or bool(candidate.settings.kv_blocks or blocks_override(candidate.settings))
+
+
+def _can_fix_predicted_cache(variant: EngineVariant) -> bool:
+    """Only if the prediction's error would come out of memory that the engine leaves unused.
+
+    A measured sweep waits for its first trial instead.
+    """
+    if variant.spec.mode != "predict":
+        return False
+    result = variant.predictor.evaluate(variant.base)
+    doubt = 1 - result.intervals["kv_blocks"].low / variant.plan.kv_blocks
+    return doubt * (result.memory.kv_cache or 0) <= (result.memory.margin or 0)
 
 
 def _better_reserve(all_fronts: list[PhaseFronts], facts: TrialFacts) -> float | None:

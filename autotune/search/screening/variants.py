@@ -14,6 +14,7 @@ from autotune.core.spec import Space, Spec
 from autotune.core.traffic import Floats, Ints, Traffic, Workload
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.windows import floors_windows
+from autotune.engine.memory import without_cache_size
 from autotune.engine.variables import (
     GRAPH_RESERVE,
     is_padding_aware,
@@ -137,10 +138,10 @@ def bases(baseline: Candidate, space: Space) -> list[Candidate]:
 
 def avoided_faults(baseline: Candidate, space: Space, candidate: Candidate) -> tuple[Message, ...]:
     """Why a screened candidate's settings are not those that the user gave."""
-    unpinned = candidate.settings.but(kv_blocks=None)
+    unpinned = without_cache_size(candidate.settings)
     for base, said in map(without_faults, _listed(baseline, space)):
         kept = without_bucketing(base.env).items() - {(GRAPH_RESERVE, base.env.get(GRAPH_RESERVE))}
-        if base.settings.but(kv_blocks=None) == unpinned and kept <= candidate.env.items():
+        if without_cache_size(base.settings) == unpinned and kept <= candidate.env.items():
             return said
     return without_faults(with_settings(baseline, {}))[1] if space.tune_settings else ()
 
