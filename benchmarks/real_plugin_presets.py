@@ -1,4 +1,4 @@
-"""Exported presets of each model family, served by the real plugin on a CPU.
+"""Exported presets of each model family and of a few unusual settings, served by the real plugin on a CPU.
 
     python -m benchmarks.real_plugin_presets PLUGIN_PYTHON REFERENCE_FOLDER [FAMILY]...
 
@@ -18,8 +18,9 @@ from autotune.engine.variables import FROM_FILE
 from autotune.workload.load import load_workload
 from autotune.workload.select import sample, within_length
 
+DENSE = "meta-llama--Llama-3.1-8B-Instruct"
 FAMILIES = {
-    "dense": ("meta-llama--Llama-3.1-8B-Instruct",),
+    "dense": (DENSE,),
     "gated-delta-net": ("Qwen--Qwen3.5-27B",),
     "mamba2": ("ibm-granite--granite-4.0-h-small",),
     "window": ("google--gemma-3-27b-it",),
@@ -28,6 +29,10 @@ FAMILIES = {
     "latent": ("deepseek-ai--DeepSeek-V2-Lite",),
     "multimodal": ("Qwen--Qwen3-VL-32B-Instruct",),
     "pooling": ("Qwen--Qwen3-Embedding-8B", "--", "--runner", "pooling"),
+    "contiguous-pa": (DENSE, "--env", "VLLM_CONTIGUOUS_PA=true"),
+    "prompt-batches": (DENSE, "--env", "VLLM_PROMPT_BS_BUCKET_MAX=4"),
+    "full-budget": (DENSE, "--max-num-batched-tokens", 16384),
+    "whole-prompts": (DENSE, "--", "--no-enable-chunked-prefill", "--no-enable-prefix-caching"),
 }
 # The recorder has one card, so Llama 4 is swept for four and served on one large card with the same cache.
 CARDS, LARGE_CARD_GIB = {"chunked": 4}, 400

@@ -110,6 +110,17 @@ def chunks_prefill(settings: EngineSettings) -> bool:
     return switched_on(settings.extra_args, "--enable-chunked-prefill", usual)
 
 
+def runs_prompts_whole(candidate: Candidate) -> bool:
+    """Nothing cuts a prompt, and no cache holds its beginning, so no prompt step has a context."""
+    settings = candidate.settings
+    if not get_release(settings.engine).obeys_no_chunking or chunks_prefill(settings):
+        return False
+    others = ("--kv-transfer-config", "--kv-offloading-size", "--long-prefill-token-threshold")
+    return not uses_prefix_caching(candidate) and all(
+        flag_value(settings.extra_args, f) is None for f in others
+    )
+
+
 def schedules_async(settings: EngineSettings) -> bool:
     release = get_release(settings.engine)
     usual = release.async_scheduling and not is_pooling(settings)

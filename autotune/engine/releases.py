@@ -53,6 +53,7 @@ class Release:
     caches_hybrid_prefixes: bool = False  # by default
     hybrids_run_alone: bool = False  # one prompt a forward, whatever the prompt batch limit
     warms_pooling: bool = False
+    obeys_no_chunking: bool = False  # seen to; vLLM up to 0.11.0 turns chunked prefill back on
 
     # Lists
     decode_in_tokens: bool = True  # a decode bucket holds the longest sequence, not the batch's blocks
@@ -249,7 +250,9 @@ _CHANGES: dict[_Tag, dict[str, Any]] = {
         "frees_to_back_without_caching": True,
         "exp_blocks": "all_denser",
     },
-    _Tag("plugin-0.26", "0.26.0", 6233, "1.24.1/ubuntu24.04/habanalabs/vllm-0.26.0-ptupstream-2.11.0"): {},
+    _Tag("plugin-0.26", "0.26.0", 6233, "1.24.1/ubuntu24.04/habanalabs/vllm-0.26.0-ptupstream-2.11.0"): {
+        "obeys_no_chunking": True,
+    },
     _Tag("plugin-0.30", "0.30.0", None, "1.24.2/ubuntu24.04/habanalabs/vllm-0.30.0-ptupstream-2.13.0"): {
         "inferred": True,
         "exp_blocks_capped": True,

@@ -217,3 +217,22 @@ def test_prompt_batches_can_be_warmed_only_within_the_limit_and_without_context(
         False,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    ("engine", "caching", "args", "has_gaps"),
+    [
+        ("plugin-0.26", False, (), False),
+        ("plugin-0.26", True, (), True),
+        ("plugin-0.26", False, ("--kv-transfer-config", "{}"), True),
+        ("plugin-0.26", False, ("--long-prefill-token-threshold", "512"), True),
+        ("plugin-0.11", False, (), True),
+    ],
+)
+def test_a_prompt_that_nothing_cuts_or_caches_has_no_context(engine, caching, args, has_gaps):
+    sizes = {"length": 8192, "max_num_batched_tokens": 8192, "enable_prefix_caching": caching}
+    whole = plan(engine, args=("--no-enable-chunked-prefill", *args), **sizes)
+    assert bool(len(uncovered(whole, "prompt"))) == has_gaps
+    if not has_gaps:
+        ranged = plan_buckets(with_ranges(whole.candidate, "lin", covering_ranges(whole)), whole.kv_blocks)
+        assert not len(uncovered(ranged, "prompt")) and len(ranged.prompt) < 50

@@ -11,6 +11,7 @@ from autotune.engine.coverage.configure import with_bucket_list
 from autotune.engine.coverage.cover import uncovered
 from autotune.search.harm.forwards import every_corner
 from autotune.search.placement.local_search import best_choices
+from autotune.search.screening.fronts import searched_fronts
 from autotune.search.screening.lists import PhaseLists
 from autotune.search.screening.variants import EngineVariant, bases
 from tests.search.brute_force import random_grid
@@ -20,6 +21,14 @@ CONTIGUOUS = {"env": {"VLLM_CONTIGUOUS_PA": "true"}}
 MOE = {"model": "Qwen/Qwen3-30B-A3B"}
 GEMMA = {"model": "google/gemma-3-27b-it", "tensor_parallel_size": 2}
 OLDER = {"engine": "plugin-0.17"}
+
+
+def variant_for(length, budget, slots, **options):
+    sizes = {"max_model_len": length, "max_num_batched_tokens": budget, "max_num_seqs": slots}
+    request = request_for(mode="predict", input_len=1100, output_len=40, batch_size=4, **sizes, **options)
+    return EngineVariant(
+        request.predictor(), request.spec, bases(request.spec.baseline, request.spec.space)[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -36,10 +45,8 @@ OLDER = {"engine": "plugin-0.17"}
     ],
 )
 def test_a_list_keeps_the_bound(phase, length, budget, slots, options):
-    sizes = {"max_model_len": length, "max_num_batched_tokens": budget, "max_num_seqs": slots}
-    request = request_for(mode="predict", input_len=1100, output_len=40, batch_size=4, **sizes, **options)
-    spec, predictor = request.spec, request.predictor()
-    variant = EngineVariant(predictor, spec, bases(spec.baseline, spec.space)[0])
+    variant = variant_for(length, budget, slots, **options)
+    predictor = variant.predictor
     lists = {each: PhaseLists(variant, each, variant.block_bound(1.0)) for each in PHASES}
     others = [bucket for each in PHASES if each != phase for bucket in lists[each].guards]
 
@@ -57,3 +64,14 @@ def test_on_a_closed_grid_every_row_in_use_has_the_last_column(seed):
     choices = best_choices(replace(random_grid(seed, 5, 6), closed=True), most=12)
     assert all((choice.chosen.any(axis=1) == choice.chosen[:, -1]).all() for choice in choices)
     assert len(choices) > 1
+
+
+def test_a_list_keeps_batching_prompts_where_the_baseline_does():
+    variant = variant_for(4096, 2048, 8, env={"VLLM_PROMPT_BS_BUCKET_MAX": "3"})
+    placed = PhaseLists(variant, "prompt", variant.block_bound(1.0)).placed()
+    assert all({bucket[0] for bucket in each} == {1, 2, 3} for each in placed)
+
+
+def test_ranges_keep_the_bound_at_128k_with_a_large_token_budget():
+    fronts = searched_fronts(variant_for(131072, 7168, 8), "pad", headroom=1.08, effort=0)
+    assert min(point.harm for point in fronts.prompt) <= 0

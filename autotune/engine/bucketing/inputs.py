@@ -8,7 +8,7 @@ from autotune.core.errors import InputError
 from autotune.engine import variables
 from autotune.engine.bucketing.limits import MAX_VALUE
 from autotune.engine.bucketing.spacing import ceil_div
-from autotune.engine.layout import ModelLayout, layout_of
+from autotune.engine.layout import ModelLayout, layout_of, runs_prompts_whole
 from autotune.engine.releases import Release, get_release
 
 # (min, step, max), then the limit under exp, or PAD_MAX and PAD_PERCENT under pad.
@@ -32,6 +32,7 @@ class BucketInputs:
     prompt_batch: int
     contiguous_pa: bool
     prefix_caching: bool
+    whole_prompts: bool = False  # none has a context
 
     @property
     def block_size(self) -> int:
@@ -116,4 +117,5 @@ def inputs_of(candidate: Candidate, kv_blocks: int) -> BucketInputs:
         prompt_batch=variables.max_prompt_batch(candidate),
         contiguous_pa=variables.uses_contiguous_pa(candidate),
         prefix_caching=variables.uses_prefix_caching(candidate),
+        whole_prompts=runs_prompts_whole(candidate),
     )

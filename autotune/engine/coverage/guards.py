@@ -46,6 +46,13 @@ def guard_buckets(plan: BucketPlan, decode_block_bound: int | None = None) -> li
     return complete_bucket_list(plan, (), decode_block_bound)
 
 
+def batch_guards(plan: BucketPlan) -> list[Bucket]:
+    """Cover needs none of these, but without them the engine would stop batching prompts."""
+    most = reach.most_prompts(plan)
+    sizes = {most, *(2**power for power in range(1, most.bit_length()))} - {1}
+    return _aligned_guards(plan.inputs, sorted(sizes))
+
+
 def complete_bucket_list(
     plan: BucketPlan,
     buckets: Iterable[Bucket],
@@ -83,7 +90,11 @@ def _prompt_guards(plan: BucketPlan, listed: list[Bucket]) -> list[Bucket]:
     if not inputs.release.context_runs_alone:
         batches |= {bucket[0] for bucket in listed}
     allowed = [batch for batch in sorted(batches) if batch <= max(1, inputs.prompts_per_forward)]
-    guards = [guard for batch in allowed for guard in _guards_of_batch(inputs, batch)]
+    return _aligned_guards(inputs, allowed)
+
+
+def _aligned_guards(inputs: BucketInputs, batches: Iterable[int]) -> list[Bucket]:
+    guards = [guard for batch in batches for guard in _guards_of_batch(inputs, batch)]
     aligned = [
         (batch, query - query % inputs.layout.query_alignment, blocks) for batch, query, blocks in guards
     ]

@@ -21,7 +21,7 @@ def most_prompts(plan: BucketPlan) -> int:
 
 def most_context(inputs: BucketInputs) -> int:
     """The most context blocks before a prompt chunk."""
-    if inputs.layout.pooling:
+    if inputs.layout.pooling or inputs.whole_prompts:
         return 0
     if inputs.release.v1:
         return ceil_div(max(inputs.max_model_len - 2, 0), inputs.block_size)

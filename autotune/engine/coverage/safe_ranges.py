@@ -69,6 +69,8 @@ def _prompt_batches(plan: BucketPlan, step: int, high: int | None) -> Range:
 def _contexts(inputs: BucketInputs, step: int) -> Range:
     if inputs.layout.pooling and not inputs.has_edge:
         return 0, 1, 0
+    if inputs.whole_prompts:
+        return 0, 1, int(inputs.has_edge)  # the edge takes the place of the last context, which must not be 0
     most = max(1, inputs.most_context)
     if inputs.has_edge:
         return 0, step, round_up(inputs.max_model_len // inputs.block_size, step)

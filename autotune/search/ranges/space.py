@@ -30,7 +30,9 @@ _PAD_PERCENTS = [
     50,
 ]  # around the default of 25; the engine takes no more than 50
 _MOST_PER_PHASE = 2500  # buckets: a longer list is slow to build, and far too slow to warm
-_LIKE_PERCENTS = (25, 15, 10, 5)
+_MOST_QUERIES = 64  # each has about a dozen contexts, so more would warm for hours
+_LIKE_PERCENTS = (50, 25, 15, 10, 5)
+_QUERY_PADDING = range_variable("PROMPT_QUERY", "PAD_MAX")
 _LIMITS = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20]  # to past the default, which is about log2 of the top
 
 
@@ -71,6 +73,8 @@ class RangeSpace:
                 wish = percent if name.endswith("PAD_PERCENT") else wished.get(name, math.inf)
                 chosen[name] = max((value for value in values if value <= wish), default=values[0])
             yield chosen
+            if _QUERY_PADDING in chosen:
+                yield chosen | {_QUERY_PADDING: self.choices[_QUERY_PADDING][0]}
 
     def at_positions(self, positions: Mapping[str, float]) -> dict[str, int]:
         """Each from 0 for the least choice to 1 for the greatest. Without one, only a maximum is high."""
@@ -145,9 +149,10 @@ def _fields(plan: BucketPlan, strategy: Strategy, dimension: str, tops: tuple[in
     top = fields["MAX"][-1]
     if strategy == "pad":
         unit = query_multiple(plan) if kind == "QUERY" else 1
-        fields["PAD_MAX"] = sorted(
-            {max(unit, ceil_div(top, parts * unit) * unit) for parts in (1, 2, 4, 8, 16)}
-        )
+        paddings = {max(unit, ceil_div(top, parts * unit) * unit) for parts in (1, 2, 4, 8, 16)}
+        if kind == "QUERY" and top <= _MOST_QUERIES * plan.layout.query_unit:
+            paddings.add(plan.layout.query_unit)  # only a query for every block covers a long length's end
+        fields["PAD_MAX"] = sorted(paddings)
         fields["PAD_PERCENT"] = _PAD_PERCENTS if top > 1 else [25]
     return fields
 

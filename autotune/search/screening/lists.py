@@ -9,7 +9,7 @@ import numpy as np
 from autotune.core.candidate import Bucket, Phase
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.configure import with_bucket_list
-from autotune.engine.coverage.guards import complete_bucket_list, guard_buckets
+from autotune.engine.coverage.guards import batch_guards, complete_bucket_list, guard_buckets
 from autotune.engine.coverage.windows import above_window_floor, batches_with_unwarmed_windows
 from autotune.engine.faults.avoid import required_decode_batches
 from autotune.search.harm.forwards import every_corner
@@ -81,7 +81,9 @@ class PhaseLists:
 
     def _guards(self, bound: int) -> Buckets:
         guards, plan, baseline = self._completed((), bound), self.variant.plan, self.variant.baseline
-        if self.phase == "prompt" or not baseline or not guards:
+        if self.phase == "prompt":
+            return self._completed([*guards, *batch_guards(plan)], bound)
+        if not baseline or not guards:
             return guards
         batches = [each for each in required_decode_batches(baseline) if each <= plan.inputs.max_num_seqs]
         return self._completed([*guards, *((batch, 1, guards[-1][2]) for batch in batches)], bound)

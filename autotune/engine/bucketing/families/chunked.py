@@ -146,7 +146,7 @@ class Chunked(BucketingFamily):
     def safe_queries(self, inputs: BucketInputs, low: int, step: int) -> Range:
         top = inputs.query_within_budget(inputs.max_model_len)
         # Without overhang, each block of context leaves room for one block less of query.
-        step = step if _covers_last_chunks(replace(inputs, strategy="lin")) else 1
+        step = step if inputs.whole_prompts or _covers_last_chunks(replace(inputs, strategy="lin")) else 1
         return dividing(low, step, top, inputs.layout.query_unit)
 
     def safe_decode_batches(self, inputs: BucketInputs, low: int, step: int, most: int) -> Range:
