@@ -13,7 +13,7 @@ from autotune.engine.coverage.configure import with_bucket_list, with_ranges
 from autotune.engine.coverage.cover import uncovered
 from autotune.engine.coverage.guards import complete_bucket_list
 from autotune.engine.coverage.safe_ranges import covering_ranges
-from autotune.engine.coverage.windows import batches_with_unwarmed_windows, window_gaps
+from autotune.engine.coverage.windows import unwarmed_window_buckets, window_gaps
 from autotune.engine.features import unmodelled_features
 from autotune.engine.layout import compact_gdn, layout_of
 from autotune.engine.settings import engine_args
@@ -82,7 +82,7 @@ def test_the_floor_closes_the_window_gaps_that_traffic_meets():
     before = plan(buckets=listed, max_num_seqs=4, model_shape=model_shapes.window())
     traffic = replay(workload_of([(2000, 3)]), before, LAW, Load()).traffic
     assert window_gaps(before).tolist() == [[4, 1, 128, 8]]
-    assert batches_with_unwarmed_windows(before, traffic.windows.shapes) == {4}
+    assert unwarmed_window_buckets(before, traffic.windows.shapes) == [(4, 1, 8)]
     assert complete_bucket_list(before, listed) == [(1, 2048, 32), (4, 1, 32), (4, 1, 128)]
 
 

@@ -67,3 +67,14 @@ def test_the_shapes_that_the_longest_prompts_compile_are_named():
     ]
     assert compiled
     assert set(compiled) <= set(unwarmed_prompts(plan))
+
+
+@needs_shared
+def test_short_requests_keep_the_small_buckets_that_no_window_of_the_traffic_lands_on():
+    rng = np.random.default_rng(0)
+    mixed = Workload("mixed", rng.integers(400, 1900, 400), rng.integers(20, 60, 400))
+    pick = outcome_of("google--gemma-3-27b-it", mixed, max_num_seqs=128, tensor_parallel_size=2).picks[
+        "recommended"
+    ]
+    assert not pick.result.unwarmed_shapes
+    assert pick.worst_case.within_bound

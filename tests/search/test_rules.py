@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -105,3 +107,10 @@ def test_no_pick_falls_behind_a_safe_baseline(figures):
     assert all(pick.throughput >= 99 for pick in picks.values())
     assert picks["recommended"].warmup_seconds <= BASELINE.warmup_seconds
     assert picks["max-throughput"].throughput >= 0.996 * max(each.throughput for each in field)
+
+
+def test_a_baseline_that_fails_still_says_how_many_buckets_are_few():
+    lean, huge = config("lean", 110, 100), replace(config("huge", 113, 900), buckets=1000)
+    bound = [limit("worst_ratio", ())]
+    assert choose([lean, huge], None, bound)[0]["recommended"] is huge
+    assert choose([lean, huge], None, bound, BASELINE)[0]["recommended"] is lean

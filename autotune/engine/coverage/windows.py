@@ -9,8 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from autotune.core.candidate import Bucket
-from autotune.engine.bucketing.lookup import Ints, Mask, columns
-from autotune.engine.bucketing.plan import BucketPlan, distinct
+from autotune.engine.bucketing.lookup import Ints, Mask
+from autotune.engine.bucketing.plan import BucketPlan, as_buckets, distinct
 from autotune.engine.bucketing.windows import run_windows
 from autotune.engine.coverage import reach
 
@@ -87,11 +87,7 @@ def _can_meet(plan: BucketPlan, count: int, blocks: tuple[Ints, Ints], window: t
     return possible & (widest + filled * max(0, longest - size) >= fewest)
 
 
-def unwarmed_windows(plan: BucketPlan, steps: Ints) -> Mask:
-    """Which of a replay's unpadded decodes (n x 4, as `Traffic.windows` has them) would compile."""
-    return ~plan.holds_windows(run_windows(plan, plan.run_shapes("decode", steps[:, :3]), steps[:, 3]))
-
-
-def batches_with_unwarmed_windows(plan: BucketPlan, steps: Ints) -> set[int]:
-    """The decode batch sizes that need the floor for this traffic."""
-    return set(columns(plan.run_shapes("decode", steps[unwarmed_windows(plan, steps), :3]))[0].tolist())
+def unwarmed_window_buckets(plan: BucketPlan, steps: Ints) -> list[Bucket]:
+    """Where the second list lands, for those of a replay's decodes (n x 4, unpadded) that would compile."""
+    runs = run_windows(plan, plan.run_shapes("decode", steps[:, :3]), steps[:, 3])
+    return as_buckets(distinct(runs[~plan.holds_windows(runs)][:, [0, 1, 3]]))

@@ -26,7 +26,7 @@ _ASSUMED_NOISE = Noise(
     0.03, 30
 )  # until a config has run twice; high, so that luck seldom overrules the model
 _SLOWEST_BY_LUCK = 0.9  # of the baseline's speed: below it, starts count however noisy the host
-_LOOSER_BOUNDS = (0.1, 0.2, 0.3, 0.45)
+_LOOSER_BOUNDS = (0.1, 0.15, 0.2, 0.3, 0.45, 0.6, 0.75)
 _UNTRIED_MARGIN = 0.003  # so that the next calibration does not undo a trial that only just met a rule
 
 

@@ -64,24 +64,28 @@ class SlowdownLimit:
 
 
 def choose(
-    eligible: Sequence[Objectives], baseline: Objectives | None, limits: Sequence[SlowdownLimit]
+    eligible: Sequence[Objectives],
+    baseline: Objectives | None,
+    limits: Sequence[SlowdownLimit],
+    predicted_baseline: Objectives | None = None,
 ) -> tuple[dict[str, Objectives], list[Message]]:
     """The picks, and a note for each rule that had to give way.
 
-    `eligible` are safe and within the budgets. `baseline` is None when it is no reference.
+    `eligible` are safe and within the budgets. `baseline` is None when it is no reference;
+    `predicted_baseline` then still says how many buckets are few.
     `limits` are for `recommended` and `ranges`, the strictest first.
     """
     if not eligible:
         return {}, []
     notes: list[Message] = []
-    safest = _unstalled(eligible)
-    picks = {"recommended": _recommended("recommended", safest, baseline, limits, notes)}
+    safest, usual = _unstalled(eligible), baseline or predicted_baseline
+    picks = {"recommended": _recommended("recommended", safest, baseline, usual, limits, notes)}
     picks["fastest-start"] = _fastest_start(safest, baseline, notes)
     picks["max-throughput"] = _max_throughput(safest)
     if ranges := _unstalled([each for each in eligible if each.candidate.bucket_list is None]):
         same = picks["recommended"] in ranges
         picks["ranges"] = (
-            picks["recommended"] if same else _recommended("ranges", ranges, baseline, limits, notes)
+            picks["recommended"] if same else _recommended("ranges", ranges, baseline, usual, limits, notes)
         )
     return picks, notes
 
@@ -125,16 +129,17 @@ def _recommended(
     name: str,
     eligible: Sequence[Objectives],
     baseline: Objectives | None,
+    usual: Objectives | None,
     limits: Sequence[SlowdownLimit],
     notes: list[Message],
 ) -> Objectives:
     """The warm-up rule gives way before a limit does, and a stricter limit before the next."""
     quick = [each for each in eligible if not baseline or each.warmup_seconds <= baseline.warmup_seconds]
-    few = [each for each in quick if baseline and each.buckets <= baseline.buckets]
+    few = [each for each in quick if usual and each.buckets <= usual.buckets]
     top = max(each.throughput for each in eligible)
     for limit in limits:
         found = _cheapest_near_best(few, limit, top) if limit.is_bound else None
-        if not (found and baseline and found.keeps(NEARLY * baseline.throughput)):
+        if not (found and usual and found.keeps(NEARLY * usual.throughput)):
             found = _cheapest_near_best(quick, limit, top)
         if found:
             return found

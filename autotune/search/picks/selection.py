@@ -56,13 +56,13 @@ def select(evaluator: Evaluator, table: ScreenedTable | None) -> Selection:
 
     for known in (spec.baseline, *history.candidates.values(), *spec.configs.values()):
         admit(known)
-    baseline = reference_baseline(evaluator)
+    baseline, predicted = reference_baseline(evaluator), evaluator.baseline.objectives
     if table is not None:
         shortlist, rows = Shortlist(table, admit, evaluator.limits), open_rows(evaluator, table)
         for part in table.parts():
-            shortlist.explore(rows & part, baseline)
+            shortlist.explore(rows & part, baseline, predicted)
     eligible = [each for each in admitted.values() if evaluator.keeps_targets(each.candidate)]
-    return Selection(*choose(eligible, baseline, evaluator.limits))
+    return Selection(*choose(eligible, baseline, evaluator.limits, predicted))
 
 
 def open_rows(evaluator: Evaluator, table: ScreenedTable) -> Mask:

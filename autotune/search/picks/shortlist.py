@@ -34,16 +34,19 @@ class Shortlist:
         self._refused = np.zeros(len(table), dtype=bool)
         self._scale = 1.0  # exact throughput over the table's
 
-    def explore(self, rows: Mask, baseline: Objectives | None) -> None:
+    def explore(
+        self, rows: Mask, baseline: Objectives | None, predicted_baseline: Objectives | None = None
+    ) -> None:
         if not (best := self._best(rows, None)):
             return
         floor = NEARLY * baseline.throughput if baseline else USABLE * best.throughput
         floor = floor if floor <= best.throughput else NEARLY * best.throughput
         quick = rows & (self.table.warmup_seconds <= baseline.warmup_seconds) if baseline else rows
-        few = quick & (self.table.buckets <= baseline.buckets) if baseline else quick
+        usual = baseline or predicted_baseline
+        few = quick & (self.table.buckets <= usual.buckets) if usual else quick
         for limit in self._limits:
             found = self._near_best(few, limit, best.throughput) if limit.is_bound else None
-            if not (found and found.keeps(floor)):
+            if not (found and found.keeps(min(floor, NEARLY * usual.throughput) if usual else floor)):
                 found = self._near_best(quick, limit, best.throughput)
             if found or (baseline and self._past_warmup(rows, floor, limit)):
                 break

@@ -30,7 +30,7 @@ _PAD_PERCENTS = [
     50,
 ]  # around the default of 25; the engine takes no more than 50
 _MOST_PER_PHASE = 2500  # buckets: a longer list is slow to build, and far too slow to warm
-_MOST_QUERIES = 64  # each has about a dozen contexts, so more would warm for hours
+_MOST_QUERIES = 128  # each has about a dozen contexts, so more would warm for hours
 _LIKE_PERCENTS = (50, 25, 15, 10, 5)
 _QUERY_PADDING = range_variable("PROMPT_QUERY", "PAD_MAX")
 _LIMITS = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20]  # to past the default, which is about log2 of the top

@@ -10,9 +10,8 @@ from autotune.core.candidate import Bucket, Phase
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.configure import with_bucket_list
 from autotune.engine.coverage.guards import batch_guards, complete_bucket_list, guard_buckets
-from autotune.engine.coverage.windows import above_window_floor, batches_with_unwarmed_windows
+from autotune.engine.coverage.windows import above_window_floor, unwarmed_window_buckets, window_floor
 from autotune.engine.faults.avoid import required_decode_batches
-from autotune.search.harm.forwards import every_corner
 from autotune.search.placement.place import LIGHT_SHARES, Placement
 from autotune.search.screening.variants import EngineVariant
 from autotune.workload.stream import FEWEST_REQUESTS
@@ -36,7 +35,11 @@ class PhaseLists:
             return [()]
         lists = list(self._placed(floored=False))
         if self.phase == "decode" and self.variant.windows_differ:
-            lists = [*map(self._with_traffic_windows, lists), *self._placed(floored=True)]
+            lists = [
+                *map(self._with_traffic_windows, lists),
+                *map(self._with_few_raised, lists if self.variant.probes else ()),
+                *self._placed(floored=True),
+            ]
         return list(dict.fromkeys(lists))
 
     def _placed(self, *, floored: bool) -> Iterator[Buckets]:
@@ -67,13 +70,13 @@ class PhaseLists:
             placed = placement.bounded(self._guards(wide), baseline, 1 + share * (variant.aim - 1))
             lists = [self._completed(each, wide, floored=placement.floored) for each in placed]
             yield from lists
-            if not unpriced or self._keeps_bound(min(lists, key=len), baseline):
+            if not unpriced or self._keeps_bound(min(lists, key=len)):
                 return
 
-    def _keeps_bound(self, decodes: Buckets, baseline: BucketPlan) -> bool:
-        predictor, plan = self.variant.predictor, self._plan_with(decodes)
-        probes = every_corner(predictor, baseline, plan, "decode", plan.buckets("decode"))
-        return bool((probes.ratios(predictor, plan) <= self.variant.aim).all())
+    def _keeps_bound(self, decodes: Buckets) -> bool:
+        variant, plan = self.variant, self._plan_with(decodes)
+        probes = variant.probes_for(plan, "decode")
+        return probes is None or bool((probes.ratios(variant.predictor, plan) <= variant.aim).all())
 
     def _plan_with(self, decodes: Buckets) -> BucketPlan:
         prompts = [each for each in guard_buckets(self.variant.plan) if each[1] > 1]
@@ -112,8 +115,19 @@ class PhaseLists:
         variant, floored = self.variant, set[int]()
         while True:
             plan = self._plan_with(buckets)
-            if not (batches := batches_with_unwarmed_windows(plan, variant.window_steps) - floored):
+            batches = {each[0] for each in unwarmed_window_buckets(plan, variant.window_steps)} - floored
+            if not batches:
                 return buckets
             floored |= batches
             raised = above_window_floor(plan, [each for each in buckets if each[0] in batches])
             buckets = tuple(sorted([*raised, *(each for each in buckets if each[0] not in batches)]))
+
+    def _with_few_raised(self, buckets: Buckets) -> Buckets:
+        """Only the buckets that the traffic's unwarmed second lists land on: short requests keep theirs."""
+        while True:
+            plan = self._plan_with(buckets)
+            landed = set(unwarmed_window_buckets(plan, self.variant.window_steps))
+            raised = {(batch, 1, max(blocks, window_floor(plan, batch))) for batch, _, blocks in landed}
+            if (fewer := tuple(sorted({*buckets} - landed | raised))) == buckets:
+                return buckets
+            buckets = fewer

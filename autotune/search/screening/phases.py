@@ -85,7 +85,7 @@ def score(
     gaps = uncovered(plan, phase, decode_block_bound(plan, variant.whole.peak_decode_blocks))
     baseline = variant.baseline if phase == "decode" and plan.layout.hybrid else None
     gap_count = len(gaps) + (len(likelier_faults(plan, baseline, 0, 0)) if baseline else 0)
-    probes = None if gap_count else variant.probes.get(phase)
+    probes = None if gap_count else variant.probes_for(plan, phase)
     past = probes.ratios(variant.predictor, plan) - variant.aim if probes else np.zeros(0)
     harm = float(past.max(initial=-1.0)), float(past.clip(min=0).sum() / max(past.size, 1))
     unpriced = ScoredPhase(phase_buckets, phase, plan, usage, gap_count, np.zeros(0), 0.0, 0.0, True, *harm)

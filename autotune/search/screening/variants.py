@@ -23,7 +23,7 @@ from autotune.engine.variables import (
 from autotune.predict.predictor import Predictor
 from autotune.predict.replay.run import Replay
 from autotune.safety.verdict import decode_block_bound
-from autotune.search.harm.forwards import Probes, baseline_corners, time_ratio
+from autotune.search.harm.forwards import Probes, baseline_corners, every_corner, time_ratio
 from autotune.search.harm.worst_case import HarmCheck, reference
 from autotune.search.rate.rough import own_load, rough_rate
 from autotune.search.screening.histogram import ShapeHistogram, light_concurrencies, light_trial_load, split
@@ -108,6 +108,13 @@ class EngineVariant:
         if self.baseline is None or not np.isfinite(self.aim):
             return {}
         return {phase: baseline_corners(self.predictor, self.baseline, self.plan, phase) for phase in PHASES}
+
+    def probes_for(self, plan: BucketPlan, phase: Phase) -> Probes | None:
+        """With a second block list the fullest shape need not be the worst, so a file is tried everywhere."""
+        uneven = phase == "decode" and plan.layout.window_blocks and plan.strategy == "file"
+        if uneven and self.baseline and self.probes:
+            return every_corner(self.predictor, self.baseline, plan, phase, plan.buckets(phase))
+        return self.probes.get(phase)
 
     @cached_property
     def settings_ratio(self) -> float:
