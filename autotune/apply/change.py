@@ -80,6 +80,8 @@ def change_for(server: Server, preset: Preset) -> Change:
     others = without_bucketing(dict.fromkeys(names, ""))
     tuned = [name for name in names if name not in others or len({c.env.get(name) for c in configs}) > 1]
     changed = {name: wanted.get(name) for name in tuned if present.get(name) != wanted.get(name)}
+    if SKIP_WARMUP not in wanted and not truthy(inputs.env.get(SKIP_WARMUP, "1")):
+        changed.pop(SKIP_WARMUP, None)  # it may be there to overrule the image
     changed |= start_timeout(pick, inputs.env, preset.cold_start.seconds)
     listed = None if inputs.bucket_text is None else parse_bucket_file(inputs.bucket_text, preset.release)
     named = FROM_FILE in present or listed is not None
@@ -103,12 +105,6 @@ def _arguments(
         tuned = len({flag_value(config.settings.extra_args, flag) for config in configs}) > 1
         if tuned and flag_value(found.extra_args, flag) != flag_value(wanted.extra_args, flag):
             yield flag, words.get(flag, ())
-
-
-def remaining(server: Server, preset: Preset) -> list[str]:
-    """What still differs from the pick. Warm-up that is switched on in so many words does not."""
-    warms = SKIP_WARMUP not in preset.candidate.env and not truthy(server.inputs.env.get(SKIP_WARMUP, "1"))
-    return [name for name in change_for(server, preset).names if name != SKIP_WARMUP or not warms]
 
 
 def check_same_server(server: Server, preset: Preset, where: str) -> list[Message]:

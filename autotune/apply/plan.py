@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from autotune.apply.change import change_for, check_same_server, remaining
+from autotune.apply.change import change_for, check_same_server
 from autotune.apply.diff import unified_diff
 from autotune.apply.draft import Draft
 from autotune.apply.editor import Editor
@@ -17,12 +17,13 @@ from autotune.apply.saved_file import SavedFile
 from autotune.apply.splice import UnsafeEditError, splice
 from autotune.core.errors import InputError
 from autotune.core.messages.message import Message
+from autotune.core.messages.wording import shell_path
 from autotune.engine.variables import is_engine_variable
 from autotune.inputs.files.read import read_servers
 from autotune.inputs.files.select import select_server
 from autotune.inputs.files.server import DeploymentFormat, Server
 from autotune.presets import recipe_cache
-from autotune.presets.header import MARK
+from autotune.presets.header import MARK, header_of
 from autotune.presets.preset import Preset, Target
 from autotune.presets.render import check_starts, pick_warnings
 from autotune.study.study import Study
@@ -39,6 +40,8 @@ _EDITORS: dict[DeploymentFormat, type[Editor]] = {
     "opea": OpeaEditor,
     "recipe": SectionEditor,
 }
+_LABELS = ("Figures", "Worst", "Unwarmed", "Verify")
+_NOTHING_TO_DO = ("idle_buckets", "spare_graph_reserve")
 _INTEL_IMAGE = "habanalabs/vllm-"
 _NOT_EDITED: dict[DeploymentFormat, tuple[str, str]] = {
     "vllm-config": (
@@ -88,7 +91,7 @@ def plan_edits(study: Study, pick: str, path: Path, select: str | None = None) -
     editor(draft, preset).edit(change)
     if change.names:
         _renew_recipe_cache(draft, preset)
-    if (wrong := remaining(draft.server, preset)) or draft.meaning(*change.names) != untouched:
+    if (wrong := change_for(draft.server, preset).names) or draft.meaning(*change.names) != untouched:
         what = f"have the pick's {', '.join(wrong)}" if wrong else "keep everything else"
         raise UnsafeEditError(f"Once edited, {path} would not {what}, so it was left alone.")
     contents = _new_siblings(draft)
@@ -149,11 +152,15 @@ def _renew_recipe_cache(draft: Draft, preset: Preset) -> None:
 
 def _pick_notes(preset: Preset) -> list[Message]:
     """What a preset's header would say. The user's file gets no comment of ours."""
-    wanted = ("Figures", "Worst", "Unwarmed", "Verify")
-    header = [
-        Message("pick", f"{label}: {text}", label=label) for label, text in preset.header if label in wanted
+    study, pick = preset.study, preset.pick
+    lines = header_of(study, pick, preset.config, named=shell_path(study.path))
+    header = [Message("pick", f"{label}: {text}", label=label) for label, text in lines if label in _LABELS]
+    remarks = [
+        Message("hazard", f"Warning: {each}", **each.fields) if each.code == "hazard" else each
+        for each in preset.config.remarks
+        if each.code not in _NOTHING_TO_DO
     ]
-    return [*header, *preset.config.remarks, *pick_warnings(preset.study, preset.pick)]
+    return [*header, *remarks, *pick_warnings(study, pick)]
 
 
 def _with_diff(contents: dict[SavedFile, str], servers: list[Server], notes: list[Message]) -> FileEdits:

@@ -30,7 +30,8 @@ _WIDTH = 106  # with the comment mark, within 110 columns
 Header = list[tuple[str, str]]  # label, text
 
 
-def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
+def header_of(study: Study, pick: str, config: ConfigSummary, named: str = "STUDY") -> Header:
+    """`named` is what its commands call the study. A preset travels, so it names no folder."""
     settings, workload = config.candidate.settings, study.spec.workload
     cards = plural(settings.tensor_parallel_size, "card")
     return [
@@ -41,7 +42,7 @@ def header_of(study: Study, pick: str, config: ConfigSummary) -> Header:
         ("Figures", _figures(config.result, pooling=is_pooling(settings))),
         *([("Worst", str(config.worst_case))] if config.worst_case else []),
         ("Checked", config.checked),
-        ("Verify", _verification(study, pick, config)),
+        ("Verify", _verification(study, pick, config, named)),
         *_unwarmed(config.predicted or config.result),
         *(("UNSAFE", f"{finding.message} {finding.fix}".strip()) for finding in config.unsafe),
         *(("Note", remark) for remark in dict.fromkeys((*config.remarks, *config.result.caveats))),
@@ -94,10 +95,10 @@ def _figures(result: Result, *, pooling: bool) -> str:
     return "; ".join(parts) or "none"
 
 
-def _verification(study: Study, pick: str, config: ConfigSummary) -> str:
+def _verification(study: Study, pick: str, config: ConfigSummary, named: str) -> str:
     found = study.verification(config.candidate)
     if found is None:
-        return f"not run. Check its output on a card with: autotune verify STUDY --pick {pick}"
+        return f"not run. Check its output on a card with: autotune verify {named} --pick {pick}"
     where = "on a card" if found.source == "measured" else _SOURCES[found.source]
     if found.passed:
         return f"{tally(found.checks)} ({where}; {found.date})"

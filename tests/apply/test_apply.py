@@ -248,3 +248,9 @@ def test_a_batch_job_names_its_bucket_file_in_full_as_it_runs_from_a_copy(saved)
 def test_no_bucket_file_is_left_to_the_environment_of_tmux(saved):
     with pytest.raises(InputError, match="tmux server"):
         plan_edits(STUDY, "recommended", saved("s.sh", f'tmux new -d "{SERVE}"\n'))
+
+
+def test_warm_up_that_is_switched_on_in_so_many_words_stays_so(saved):
+    path = saved("serve.sh", f"export VLLM_SKIP_WARMUP=false\n{SERVE}\n")
+    plan_edits(STUDY, "recommended", path).write()
+    assert "\nexport VLLM_SKIP_WARMUP=false\n" in path.read_text() and "FROM_FILE" in path.read_text()

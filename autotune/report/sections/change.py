@@ -18,7 +18,7 @@ from autotune.study.study import Study
 BUNDLE_FOLDER = Path("/opt/autotune")
 _MOST_CHARACTERS = 750_000  # of all files together, which keeps the page under 2 MB
 _USE = re.compile(r"^# (?:Use|Then): +(.*?)(?:   # [\w; ]*)?$", re.MULTILINE)
-_SAID_ELSEWHERE = ("pick", "unsafe_config", "verify_failed")
+_SAID_ELSEWHERE = ("pick", "hazard", "unsafe_config", "verify_failed")
 _FORMATS = {
     "shell": ("Shell script", "Save it, and run this in bash on the Gaudi host."),
     "kubernetes": ("Kubernetes: a new Deployment and Service", "Save it, and run:"),
