@@ -42,6 +42,7 @@ class Predictor:
     calibration: Calibration | None = None
     seed: int = 0
     _prices: dict[ServedModel, BucketPrices] = field(default_factory=dict, init=False, repr=False)
+    _last_prices: tuple[Candidate, BucketPrices] | None = field(default=None, init=False, repr=False)
     _last_cache: tuple[Candidate, Cache] | None = field(default=None, init=False, repr=False)
 
     def with_calibration(self, calibration: Calibration | None) -> "Predictor":
@@ -54,13 +55,16 @@ class Predictor:
         return self.calibration.usable_fits
 
     def is_calibrated(self, candidate: Candidate, group: Group) -> bool:
-        return group in self.fits_for(served_model(candidate, self.model))
+        return group in self.fits_for(self.prices(candidate).served)
 
     def prices(self, candidate: Candidate) -> BucketPrices:
-        served = served_model(candidate, self.model)
-        if served not in self._prices:
-            self._prices[served] = BucketPrices(served, Factors.of(self.fits_for(served)))
-        return self._prices[served]
+        last = self._last_prices  # scoring one candidate asks several times
+        if last is None or last[0] is not candidate:
+            served = served_model(candidate, self.model)
+            if served not in self._prices:
+                self._prices[served] = BucketPrices(served, Factors.of(self.fits_for(served)))
+            last = self._last_prices = candidate, self._prices[served]
+        return last[1]
 
     def law(self, candidate: Candidate) -> SpeedLaw:
         return self.prices(candidate).law
