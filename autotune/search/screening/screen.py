@@ -21,6 +21,7 @@ from autotune.workload.select import sample
 _PEAK_MARGIN, _PEAK_MARGIN_GIB = 1.25, 0.5  # no log shows the compile peak, so it gets room
 _JOINT_REQUESTS = 4000  # each setting that Optuna tries replays these; the finalists replay them all
 _FEWEST_JOINT_TRIALS = 60
+_BESIDE_PAD = 0.5  # of the effort for other ranges: where pad covers, it mostly wins
 _AFTER_OUT_OF_MEMORY = 0.1  # the least raise: the default reserve of recent releases
 SMALLEST_RESERVE_CUT = 0.02  # less frees too little cache to pay for a stress run
 _FULL_CACHE = 0.9  # a replay that peaks above this share would be preempted by slightly longer requests
@@ -107,15 +108,19 @@ def _fronts(
         return []
     known = _knows_cache(variant.base, facts)
     headroom = _CACHE_HEADROOM[known]
-    found = []
-    for strategy in strategies_of(variant.spec):
+    strategies, found = strategies_of(variant.spec), dict[Strategy, PhaseFronts]()
+    for strategy in sorted(strategies, key=lambda each: each != "pad"):
+        fronts = None
         if strategy != "file":
             announce(f"searching {strategy} ranges")
-            found.append(searched_fronts(variant, strategy, headroom, effort, finds))
+            share = _BESIDE_PAD if "pad" in found else 1
+            fronts = searched_fronts(variant, strategy, headroom, effort * share, finds)
         elif known or not variant.plan.contiguous_pa or _can_fix_predicted_cache(variant):
             announce("placing buckets")
-            found.append(placed_fronts(variant, headroom))
-    return [fronts for fronts in found if fronts and fronts.prompt and fronts.decode]
+            fronts = placed_fronts(variant, headroom)
+        if fronts and fronts.prompt and fronts.decode:
+            found[strategy] = fronts
+    return [found[strategy] for strategy in strategies if strategy in found]
 
 
 def _knows_cache(candidate: Candidate, facts: TrialFacts) -> bool:
