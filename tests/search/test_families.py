@@ -78,3 +78,12 @@ def test_short_requests_keep_the_small_buckets_that_no_window_of_the_traffic_lan
     ]
     assert not pick.result.unwarmed_shapes
     assert pick.worst_case.within_bound
+
+
+def test_a_budget_too_small_for_the_bound_buys_the_next_best():
+    mixed = Workload("mixed", np.tile([20, 1900, 150, 1500, 700], 8), np.tile([30, 9, 70, 20], 10))
+    pick = outcome_of(workload=mixed, max_model_len=16384, max_num_seqs=32, max_buckets=40).picks[
+        "recommended"
+    ]
+    assert pick.result.buckets <= 40
+    assert 0.1 < pick.worst_case.slowdown <= 0.3

@@ -114,3 +114,11 @@ def test_a_baseline_that_fails_still_says_how_many_buckets_are_few():
     bound = [limit("worst_ratio", ())]
     assert choose([lean, huge], None, bound)[0]["recommended"] is huge
     assert choose([lean, huge], None, bound, BASELINE)[0]["recommended"] is lean
+
+
+def test_a_looser_bound_is_kept_only_where_it_leaves_half_of_the_gain():
+    last = replace(limit("worst_ratio", ["fast"]), least_throughput=99)
+    for throughput, expected in ((104.5, "guarded"), (103, "fast")):
+        field = [config("fast", 110, 50), config("guarded", throughput, 90)]
+        picks, _ = choose(field, BASELINE, [last, limit("slowdown", ())])
+        assert picks["recommended"].candidate.env["NAME"] == expected

@@ -1,7 +1,7 @@
 """The rules that turn figures into picks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from autotune.core.candidate import Candidate
@@ -50,6 +50,11 @@ class SlowdownLimit:
     words: str
     dropped: str = ""  # the code of the note, if it gets one
     least_throughput: float = 0.0  # below this, keeping it is not worth the price
+
+    def beside(self, top: float) -> "SlowdownLimit":
+        """Nor is a limit that has a price worth over half of the gain on offer."""
+        least = self.least_throughput
+        return replace(self, least_throughput=least and max(least, (least + NEARLY * top) / 2))
 
     @property
     def is_bound(self) -> bool:
@@ -137,7 +142,7 @@ def _recommended(
     quick = [each for each in eligible if not baseline or each.warmup_seconds <= baseline.warmup_seconds]
     few = [each for each in quick if usual and each.buckets <= usual.buckets]
     top = max(each.throughput for each in eligible)
-    for limit in limits:
+    for limit in (each.beside(top) for each in limits):
         found = _cheapest_near_best(few, limit, top) if limit.is_bound else None
         if not (found and usual and found.keeps(NEARLY * usual.throughput)):
             found = _cheapest_near_best(quick, limit, top)

@@ -44,7 +44,7 @@ class Shortlist:
         quick = rows & (self.table.warmup_seconds <= baseline.warmup_seconds) if baseline else rows
         usual = baseline or predicted_baseline
         few = quick & (self.table.buckets <= usual.buckets) if usual else quick
-        for limit in self._limits:
+        for limit in (each.beside(best.throughput) for each in self._limits):
             found = self._near_best(few, limit, best.throughput) if limit.is_bound else None
             if not (found and found.keeps(min(floor, NEARLY * usual.throughput) if usual else floor)):
                 found = self._near_best(quick, limit, best.throughput)

@@ -12,11 +12,13 @@ from autotune.engine.coverage.configure import with_bucket_list
 from autotune.engine.coverage.guards import batch_guards, complete_bucket_list, guard_buckets
 from autotune.engine.coverage.windows import above_window_floor, unwarmed_window_buckets, window_floor
 from autotune.engine.faults.avoid import required_decode_batches
+from autotune.search.harm.forwards import time_ratio
 from autotune.search.placement.place import LIGHT_SHARES, Placement
 from autotune.search.screening.variants import EngineVariant
 from autotune.workload.stream import FEWEST_REQUESTS
 
 Buckets = tuple[Bucket, ...]
+_PLACED_BOUNDS = (0.195, 0.295, 0.445, 0.595)  # just within the picks' looser bounds, for a small budget
 _SHARES_OF_BOUND = (1.0, 0.7, 0.45, 0.2)  # each step adds about a quarter more buckets
 
 
@@ -53,7 +55,10 @@ class PhaseLists:
         bounded = variant.baseline if variant.probes else None
         if bounded:
             yield from self._bounded(placement, bounded)
-        may_lack_room = not bounded or np.isfinite(spec.budgets.limits).any()
+        may_lack_room = not bounded or np.isfinite(spec.budgets.limits).any() or not variant.fits
+        if bounded and may_lack_room:
+            for aim in (each for each in map(time_ratio, _PLACED_BOUNDS) if each > variant.aim):
+                yield from self._within(placement, bounded, aim)
         for share in shares if may_lack_room else shares[:1]:
             for by_memory in {False, spec.budgets.max_graph_memory_gib is not None}:
                 for buckets in placement.lists(self.guards, share, by_memory=by_memory):
@@ -64,14 +69,18 @@ class PhaseLists:
 
         So where the shortest list turns out too slow, lists with more room are placed too.
         """
-        variant, wide = self.variant, self._shared_block_bound(baseline)
+        variant = self.variant
         unpriced = self.phase == "decode" and variant.plan.layout.window_blocks and not placement.floored
         for share in _SHARES_OF_BOUND if unpriced else _SHARES_OF_BOUND[:1]:
-            placed = placement.bounded(self._guards(wide), baseline, 1 + share * (variant.aim - 1))
-            lists = [self._completed(each, wide, floored=placement.floored) for each in placed]
+            lists = self._within(placement, baseline, 1 + share * (variant.aim - 1))
             yield from lists
             if not unpriced or self._keeps_bound(min(lists, key=len)):
                 return
+
+    def _within(self, placement: Placement, baseline: BucketPlan, ratio: float) -> list[Buckets]:
+        wide = self._shared_block_bound(baseline)
+        placed = placement.bounded(self._guards(wide), baseline, ratio)
+        return [self._completed(each, wide, floored=placement.floored) for each in placed]
 
     def _keeps_bound(self, decodes: Buckets) -> bool:
         variant, plan = self.variant, self._plan_with(decodes)

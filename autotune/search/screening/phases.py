@@ -19,7 +19,7 @@ from autotune.search.placement.first_fit import Mask
 from autotune.search.screening.histogram import Usage
 from autotune.search.screening.variants import EngineVariant
 
-_HARM_GRADES = (0.0, 0.3, 0.8)  # within the bound, or near enough to matter when nothing is
+_HARM_GRADES = (0.0, 0.14, 0.32, 0.71, 1.39)  # past a bound of 10%: within it, 20%, 30%, 45% and 60%
 _MOST_WORTH_WARMING = 400  # in one phase: thousands buy a fraction of a percent for an hour of warm-up
 
 
