@@ -53,10 +53,10 @@ class PhaseLists:
             variant.predictor, variant.plan, self.phase, variant.training, drift, floored, trace.coarse
         )
         bounded = variant.baseline if variant.probes else None
-        if bounded:
-            yield from self._bounded(placement, bounded)
-        may_lack_room = not bounded or np.isfinite(spec.budgets.limits).any() or not variant.fits
-        if bounded and may_lack_room:
+        within = list(self._bounded(placement, bounded)) if bounded else []
+        yield from within
+        may_lack_room = not within or np.isfinite(spec.budgets.limits).any() or self._too_large(within)
+        if bounded and may_lack_room and not floored:
             for aim in (each for each in map(time_ratio, _PLACED_BOUNDS) if each > variant.aim):
                 yield from self._within(placement, bounded, aim)
         for share in shares if may_lack_room else shares[:1]:
@@ -81,6 +81,12 @@ class PhaseLists:
         wide = self._shared_block_bound(baseline)
         placed = placement.bounded(self._guards(wide), baseline, ratio)
         return [self._completed(each, wide, floored=placement.floored) for each in placed]
+
+    def _too_large(self, lists: Sequence[Buckets]) -> bool:
+        """Whether even the shortest would not fit in memory, as in lazy mode with many decode buckets."""
+        if self.phase == "prompt":
+            return False
+        return not self.variant.predictor.startup(self._plan_with(min(lists, key=len))).fits
 
     def _keeps_bound(self, decodes: Buckets) -> bool:
         variant, plan = self.variant, self._plan_with(decodes)

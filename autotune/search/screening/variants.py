@@ -51,11 +51,6 @@ class EngineVariant:
         return self.predictor.plan(self.base)
 
     @cached_property
-    def fits(self) -> bool:
-        """With the default buckets."""
-        return self.predictor.startup(self.plan).fits
-
-    @cached_property
     def whole(self) -> Replay:
         return self.predictor.replay(self.base)
 
