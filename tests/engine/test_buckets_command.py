@@ -43,7 +43,7 @@ def test_people_see_the_lists_as_products_and_predictions_as_predictions():
         "IGNORED: VLLM_EXPONENTIAL_BUCKETING overrides it",
         "prompt (1, 300, 0) -> (1, 512, 0): warmed",
         "decode (100, 1, 2000) -> (128, 1, 1024), but runs as (128, 1, 2000): compiles under traffic",
-        "Unsafe: 1 error.",
+        "1 error. It would stall once on some requests.",
     ):
         assert words in ran.stdout
 

@@ -13,7 +13,7 @@ Row = tuple[str, ...]
 def print_comparison(comparison: Comparison) -> None:
     out, sides, changes = console(), (comparison.a, comparison.b), comparison.changes
     for label, side in zip("AB", sides, strict=True):
-        about = filter(None, (side.config, side.engine, "no error found" if side.safe else "UNSAFE"))
+        about = filter(None, (side.config, side.engine, "no error found" if side.safe else "has errors"))
         out.print(one_line(f"{label}: {side.name} ({', '.join(about)})"), style="bold")
     if comparison.a.workload and comparison.a.workload == comparison.b.workload:
         out.print(one_line(f"Workload {comparison.a.workload}"))
