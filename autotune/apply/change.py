@@ -11,6 +11,7 @@ from autotune.engine import variables
 from autotune.engine.bucketing.bucket_file import parse_bucket_file
 from autotune.engine.features import unmodelled_features
 from autotune.engine.flags import flag_value, flags
+from autotune.engine.memory import BLOCKS_OVERRIDE, blocks_override
 from autotune.engine.releases import get_release
 from autotune.engine.settings import default_settings
 from autotune.engine.variables import FROM_FILE, SKIP_WARMUP, truthy, without_bucketing
@@ -157,6 +158,9 @@ def _differences(server: Server, preset: Preset) -> Iterator[str]:
         if all(getattr(found, name) != getattr(config.settings, name) for config in configs):
             default = "" if name in stated else " by default"
             yield f"{flag_of(name)} is {getattr(found, name)}{default}, not {getattr(studied, name)}"
+    if all(blocks_override(found) != blocks_override(config.settings) for config in configs):
+        own, swept = (blocks_override(each) or "unset" for each in (found, studied))
+        yield f"{BLOCKS_OVERRIDE} is {own}, not {swept}"
     change = change_for(server, preset)
     env = {name: value for name, value in (server.inputs.env | change.variables).items() if value is not None}
     kept = [

@@ -4,7 +4,10 @@ from functools import cache
 
 import pytest
 
-from autotune.engine.memory import blocks_override
+from autotune.capacity.comparisons import comparisons
+from autotune.engine.coverage.cover import uncovered
+from autotune.engine.faults.workarounds import with_bf16_cache
+from autotune.engine.memory import blocks_override, with_blocks_override
 from autotune.sweep.conclude import conclude
 from tests.support import autotune
 from tests.sweep.in_process import SMALL, request_for, screener_for
@@ -54,3 +57,37 @@ def test_apply_leaves_the_script_with_the_size_once(tmp_path, own):
     assert text.count("--num-gpu-blocks-override") == 1
     assert f"--num-gpu-blocks-override {swept.json['baseline']['kv_blocks']}" in text
     assert not autotune("apply", study, script, "--json").json["changed"]
+    script.write_text(f"export VLLM_CONTIGUOUS_PA=true\n{command} --num-gpu-blocks-override 300\n")
+    assert "override is 300, not" in autotune("apply", study, script, "--json").json["error"]
+
+
+def predictor():
+    return request_for(**OPTIONS).predictor()
+
+
+def fixed_at(blocks, **changes):
+    baseline = outcome().baseline.candidate
+    return baseline.but(settings=with_blocks_override(baseline.settings, blocks).but(**changes))
+
+
+def test_a_fixed_cache_takes_its_memory_whatever_the_reserve_and_the_card():
+    usual = outcome().baseline.result.kv_blocks
+    rooms = [predictor().cache(fixed_at(blocks)).room_gib for blocks in (usual, usual + 64)]
+    assert rooms[0] - rooms[1] == pytest.approx(1.0)  # a block of this model is 16 MiB
+    reserved = fixed_at(usual).but(env={"VLLM_GRAPH_RESERVED_MEM": "0.4"})
+    assert predictor().cache(reserved).room_gib == pytest.approx(rooms[0])
+    assert predictor().evaluate(fixed_at(usual, device="gaudi2")).status == "out_of_memory"
+
+
+def test_a_plan_for_other_cards_takes_their_own_cache_and_warms_it():
+    pick, model = outcome().picks["recommended"], predictor().model
+    moved = comparisons("pick", pick.candidate, model, ["gaudi2", "gaudi3"], [1, 2], [])
+    plans = [predictor().plan(candidate) for _, candidate in moved]
+    assert len({plan.kv_blocks for plan in plans} | {pick.result.kv_blocks}) == 4
+    assert all(
+        plan.top_decode_blocks == plan.kv_blocks and not len(uncovered(plan, "decode")) for plan in plans
+    )
+
+
+def test_a_work_around_that_doubles_a_block_halves_a_fixed_cache():
+    assert blocks_override(with_bf16_cache(fixed_at(1000, kv_cache_dtype="fp8_inc")).settings) == 500

@@ -12,7 +12,7 @@ from autotune.cli.views.config import (
 )
 from autotune.cli.views.output import console, print_notes
 from autotune.core.candidate import PHASES
-from autotune.core.messages.finding import finding
+from autotune.core.messages.finding import Finding
 from autotune.core.messages.impacts import by_impact, impact_words
 from autotune.core.messages.text import one_line
 from autotune.core.messages.wording import plural
@@ -63,7 +63,7 @@ def _verdict(document: Document) -> str:
     if not errors:
         return "No error found." + ("" if document["start"] else " Without --model, memory is not checked.")
     waived = sum(bool(entry["waived"]) for entry in errors)
-    worst = by_impact(finding(entry["code"], "", severity="error") for entry in errors)[0]
+    worst = by_impact(map(Finding.model_validate, errors))[0]
     harm = f" It {words}." if (words := impact_words(worst, traced=False)) else ""
     return plural(len(errors), "error") + (f", {waived} waived." if waived else ".") + harm
 

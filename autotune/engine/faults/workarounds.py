@@ -8,6 +8,7 @@ from autotune.engine.bucketing.spacing import round_up
 from autotune.engine.faults.traits import Traits, least_token_budget
 from autotune.engine.faults.triggers import MASK_LIMIT
 from autotune.engine.layout import USUAL_BLOCK_SIZE, layout_of
+from autotune.engine.memory import blocks_override, with_blocks_override
 
 _BUDGET_STEPS = (1024, 256)  # multiples of every chunk size; attention slicing needs the first
 
@@ -29,9 +30,14 @@ def without_contiguous_pa(candidate: Candidate) -> Candidate:
 
 
 def with_bf16_cache(candidate: Candidate) -> Candidate:
-    blocks = candidate.settings.kv_blocks
-    settings = candidate.settings.but(kv_cache_dtype="auto", kv_blocks=blocks and max(1, blocks // 2))
-    return candidate.but(settings=settings)
+    return _with_blocks_scaled(candidate.but(settings=candidate.settings.but(kv_cache_dtype="auto")), 1, 2)
+
+
+def _with_blocks_scaled(candidate: Candidate, old: int, new: int) -> Candidate:
+    """A stated cache keeps its memory when a block grows from `old` to `new`."""
+    stated = candidate.settings.kv_blocks, blocks_override(candidate.settings)
+    pinned, forced = (blocks and max(1, blocks * old // new) for blocks in stated)
+    return candidate.but(settings=with_blocks_override(candidate.settings.but(kv_blocks=pinned), forced))
 
 
 def with_usual_block_size(candidate: Candidate) -> Candidate | None:
@@ -40,9 +46,7 @@ def with_usual_block_size(candidate: Candidate) -> Candidate | None:
     if Traits(changed).kernel_block_too_large:
         return None
     old, new = (layout_of(each).scheduler_block_size for each in (candidate, changed))
-    return changed.but(
-        settings=changed.settings.but(kv_blocks=settings.kv_blocks and settings.kv_blocks * old // new)
-    )
+    return _with_blocks_scaled(changed, old, new)
 
 
 def with_whole_prompts(candidate: Candidate) -> Candidate | None:

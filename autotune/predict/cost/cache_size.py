@@ -8,7 +8,7 @@ from autotune.core.model.shape import ModelShape
 from autotune.core.result import Memory, Status
 from autotune.core.units import GIB
 from autotune.engine.bucketing.plan import plan_buckets
-from autotune.engine.memory import profile_shape, split_memory
+from autotune.engine.memory import BLOCKS_OVERRIDE, blocks_override, profile_shape, split_memory
 from autotune.engine.variables import GRAPH_RESERVE, graph_reserve_share
 from autotune.predict.calibration.factors import Factors
 from autotune.predict.cost import footprint
@@ -62,8 +62,15 @@ def size_cache(candidate: Candidate, served: ServedModel, factors: Factors) -> C
         raise _refusal(candidate, served, factors, free, blocks)
     cache, state = blocks * served.block_bytes / GIB, served.pool.state_gib(settings.max_num_seqs)
     reserve, margin = split.graph_reserve or 0.0, split.margin or 0.0
-    # The engine's budget leaves the state out, so it eats into the margin and then the reserve.
-    if state and not overruled:
+    forced = blocks_override(settings) and not settings.kv_blocks
+    if forced and cache > free:
+        raise DoesNotFitError(
+            f"{BLOCKS_OVERRIDE} {blocks} asks for {cache:.1f} GiB of KV cache a card, and the weights of "
+            f"{served.model.name} leave {free:.1f} GiB on {served.card.title}.",
+            "Remove it, and sweep again if it came with a bucket file.",
+        )
+    # The engine's budget leaves these out, so they eat into the margin and then the reserve.
+    if (state or forced) and not overruled:
         if cache + state > free:
             raise _state_refusal(candidate, served, free - cache)
         reserve = min(reserve, free - cache - state)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
 from autotune.core.spec import Spec
+from autotune.engine.coverage.configure import with_bucket_list
+from autotune.engine.coverage.guards import guard_buckets
 from autotune.engine.memory import blocks_override
 from autotune.engine.releases import get_release
 from autotune.engine.variables import graph_reserve_share
@@ -128,15 +130,18 @@ def _knows_cache(candidate: Candidate, facts: TrialFacts) -> bool:
 
 
 def _can_fix_predicted_cache(variant: EngineVariant) -> bool:
-    """Only if the prediction's error would come out of memory that the engine leaves unused.
+    """Only if the prediction's error would come out of memory that the engine and warm-up leave unused.
 
     A measured sweep waits for its first trial instead.
     """
     if variant.spec.mode != "predict":
         return False
-    result = variant.predictor.evaluate(variant.base)
-    doubt = 1 - result.intervals["kv_blocks"].low / variant.plan.kv_blocks
-    return doubt * (result.memory.kv_cache or 0) <= (result.memory.margin or 0)
+    predictor, plan = variant.predictor, variant.plan
+    result = predictor.evaluate(variant.base)
+    doubt_gib = (1 - result.intervals["kv_blocks"].low / plan.kv_blocks) * (result.memory.kv_cache or 0)
+    guards = predictor.plan(with_bucket_list(variant.base, guard_buckets(plan)))
+    spare_gib = predictor.cache(variant.base).room_gib - predictor.startup(guards).peak_memory_gib
+    return doubt_gib <= min(result.memory.margin or 0, spare_gib)
 
 
 def _better_reserve(all_fronts: list[PhaseFronts], facts: TrialFacts) -> float | None:
@@ -145,7 +150,7 @@ def _better_reserve(all_fronts: list[PhaseFronts], facts: TrialFacts) -> float |
     variant = fronts.variant
     typical = fronts.candidate(len(fronts.prompt) // 2, len(fronts.decode) // 2)
     present, needed = graph_reserve_share(typical), needed_reserve(variant.predictor, typical)
-    if not present:
+    if not present or blocks_override(variant.base.settings):  # a fixed cache does not follow the reserve
         return None
     all_fit = all(each.prompt[0].fits and each.decode[0].fits for each in all_fronts)
     if facts.ran_out_of_memory or not all_fit:
