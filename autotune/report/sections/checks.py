@@ -11,7 +11,6 @@ Statement = Message | Finding
 # The remarks that bear on the choice between configs.
 DECISIVE = (
     "slower_at_light_load",
-    "cache_size_predicted",
     "failed_once",
     "seemed_slower",
     "targets_missed",

@@ -72,5 +72,7 @@ def _of_pick(study: Study, pick: Entry, baseline: Entry | None) -> Iterator[Risk
         lead = f"This vLLM release has {plural(len(faults), 'known fault')}."
         yield Risk(lead, text, "warn", "checks")
     for remark in pick.remarks:
-        if remark.code in DECISIVE and not (worst and remark.code == "slower_at_light_load"):
+        if remark.code in (*DECISIVE, "cache_size_predicted") and not (
+            worst and remark.code == "slower_at_light_load"
+        ):
             yield Risk("", remark)
