@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from autotune.core.candidate import Candidate, Strategy
 from autotune.core.errors import InputError
-from autotune.core.spec import Spec
+from autotune.core.spec import Budgets, Spec
 from autotune.engine.coverage.configure import with_bucket_list
 from autotune.engine.coverage.guards import guard_buckets
 from autotune.engine.memory import blocks_override
@@ -111,11 +111,13 @@ def _fronts(
     known = _knows_cache(variant.base, facts)
     headroom = _CACHE_HEADROOM[known]
     strategies, found = strategies_of(variant.spec), dict[Strategy, PhaseFronts]()
+    # Otherwise lin can decide the picks: pad's covering lists are too long for a budget.
+    secondary = "file" in strategies and variant.spec.budgets == Budgets()
     for strategy in sorted(strategies, key=lambda each: each != "pad"):
         fronts = None
         if strategy != "file":
             announce(f"searching {strategy} ranges")
-            share = _BESIDE_PAD if "pad" in found else 1
+            share = _BESIDE_PAD if "pad" in found and secondary else 1
             fronts = searched_fronts(variant, strategy, headroom, effort * share, finds)
         elif known or not variant.plan.contiguous_pa or _can_fix_predicted_cache(variant):
             announce("placing buckets")
