@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,8 +12,9 @@ from autotune.engine.coverage.configure import with_bucket_list
 from autotune.engine.coverage.cover import uncovered
 from autotune.search.harm.forwards import every_corner
 from autotune.search.placement.local_search import best_choices
-from autotune.search.screening.fronts import searched_fronts
+from autotune.search.screening.fronts import placed_fronts, searched_fronts
 from autotune.search.screening.lists import PhaseLists
+from autotune.search.screening.settings import TOKEN_BUDGET, with_settings
 from autotune.search.screening.variants import EngineVariant, bases
 from tests.search.brute_force import random_grid
 from tests.sweep.in_process import request_for
@@ -75,3 +77,13 @@ def test_a_list_keeps_batching_prompts_where_the_baseline_does():
 def test_ranges_keep_the_bound_at_128k_with_a_large_token_budget():
     fronts = searched_fronts(variant_for(131072, 7168, 8), "pad", headroom=1.08, effort=0)
     assert min(point.harm for point in fronts.prompt) <= 0
+
+
+def test_chunks_above_the_baselines_token_budget_are_placed_for_too():
+    usual = variant_for(8192, 1024, 4)
+    larger = EngineVariant(usual.predictor, usual.spec, with_settings(usual.base, {TOKEN_BUDGET: 4096}))
+    probes, fronts = larger.probes["prompt"], placed_fronts(larger, headroom=1.0)
+    bounded = [point.plan for point in fronts.prompt if point.harm <= 0]
+    assert probes.shapes[:, 1].max() <= 1024 and bounded
+    whole_prompt = np.array([[1, 1100, 0]])
+    assert min(plan.run_shapes("prompt", whole_prompt)[0, 1] for plan in bounded) == 1120

@@ -10,10 +10,11 @@ from autotune.core.traffic import Floats, Ints
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.bucketing.spacing import round_up
 from autotune.engine.coverage.guards import can_warm
+from autotune.engine.coverage.reach import reachable
 from autotune.predict.predictor import Predictor
 from autotune.search.harm.forwards import every_corner, forward_times
 from autotune.search.placement.ceilings import Ceilings, bounded_choices
-from autotune.search.placement.first_fit import Choice, Grid
+from autotune.search.placement.first_fit import Choice, Grid, Mask
 from autotune.search.placement.grids import Layout, context_room, query_multiple
 
 
@@ -48,16 +49,33 @@ class BoundedLayout:
     def _cells(self) -> Ints:
         return self.layout.cells.reshape(-1, 3)
 
+    @property
+    def _overhangs(self) -> bool:
+        return (
+            self.layout.dimensions == (1, 2) and self.plan.release.prompt_overhang and self._cells[-1, 2] > 0
+        )
+
+    @cached_property
+    def _reached(self) -> Mask:
+        """The cells that a lone prompt can fall in, also past the baseline's token budget."""
+        smallest = self.layout.cells.copy()
+        smallest[0, :, 1], smallest[:, 0, 2] = 1, 0
+        smallest[1:, :, 1], smallest[:, 1:, 2] = (
+            self.layout.cells[:-1, :, 1] + 1,
+            self.layout.cells[:, :-1, 2] + 1,
+        )
+        return reachable(self.plan, "prompt", smallest.reshape(-1, 3)).reshape(smallest.shape[:2])
+
     @cached_property
     def _grid(self) -> Grid:
         grid, cells = self.layout.grid, self._cells
-        if not (self.layout.dimensions == (1, 2) and self.plan.release.prompt_overhang and cells[-1, 2]):
+        if not self._overhangs:
             return grid
         # Warm-up reaches one context past the model length for each query, whichever is listed. So each
         # query gets its own, and the one guard that pads them all to the longest is not needed.
         return replace(
             grid,
-            weight=grid.weight * np.isfinite(self._ceilings.most[0]),
+            weight=grid.weight * self._reached,
             allowed=can_warm(self.plan, "prompt", cells).reshape(grid.weight.shape),
             forced=np.zeros_like(grid.forced),
             final=(cells[:, 2] >= context_room(self.plan, cells)).reshape(grid.weight.shape),
@@ -99,4 +117,8 @@ class BoundedLayout:
         most, (shapes, _, limits) = np.full_like(times, np.inf), self._limits
         for law, seconds in zip(most, limits, strict=True):
             np.minimum.at(law, self.layout.locate(shapes), seconds)
+        if (
+            self._overhangs
+        ):  # no guard covers them, so even those that the baseline never meets need a ceiling
+            most[0] = np.where(self._reached, np.minimum(most[0], times[0].max()), most[0])
         return Ceilings(times, most)
