@@ -10,7 +10,7 @@ from autotune.core.messages.message import Message
 from autotune.engine import variables
 from autotune.engine.bucketing.bucket_file import parse_bucket_file
 from autotune.engine.features import unmodelled_features
-from autotune.engine.flags import flag_value, flags
+from autotune.engine.flags import flag_value, flags, without_flags
 from autotune.engine.memory import BLOCKS_OVERRIDE, blocks_override
 from autotune.engine.releases import get_release
 from autotune.engine.settings import default_settings
@@ -163,9 +163,7 @@ def _differences(server: Server, preset: Preset) -> Iterator[str]:
         yield f"{BLOCKS_OVERRIDE} is {own}, not {swept}"
     change = change_for(server, preset)
     env = {name: value for name, value in (server.inputs.env | change.variables).items() if value is not None}
-    kept = [
-        word for flag in flags(found.extra_args) if flag.name not in change.arguments for word in flag.words
-    ]
+    kept = without_flags(found.extra_args, change.arguments)
     extra = (*kept, *(word for words in change.arguments.values() for word in words))
     edited = pick.but(env=env, settings=pick.settings.but(extra_args=extra))
     for name, mode in _MODES.items():

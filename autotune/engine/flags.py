@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from autotune.core.errors import InputError
@@ -68,6 +68,10 @@ def flags(args: Sequence[str]) -> Iterator[Flag]:
             flag = Flag(name, following[0], (word, following[0]))
         position += len(flag.words)
         yield flag._replace(value=_nested(keys, flag.value)) if flag.name and keys and flag.value else flag
+
+
+def without_flags(args: Sequence[str], names: Container[str]) -> list[str]:
+    return [word for flag in flags(args) if flag.name not in names for word in flag.words]
 
 
 def _is_flag(word: str) -> bool:

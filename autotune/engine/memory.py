@@ -10,7 +10,7 @@ from autotune.core.model.shape import ModelShape
 from autotune.core.result import Memory
 from autotune.core.units import GIB
 from autotune.engine.bucketing.plan import BucketPlan
-from autotune.engine.flags import flag_value, flags, parse_count
+from autotune.engine.flags import flag_value, parse_count, without_flags
 from autotune.engine.layout import compact_gdn, layout_of
 from autotune.engine.releases import get_release
 from autotune.engine.variables import enforces_eager, graph_reserve_share, is_lazy, read_share, skips_warmup
@@ -70,12 +70,14 @@ def blocks_override(settings: EngineSettings) -> int | None:
     return parse_count(stated, BLOCKS_OVERRIDE) if stated else None
 
 
+def states_cache_size(settings: EngineSettings) -> bool:
+    return bool(settings.kv_blocks or blocks_override(settings))
+
+
 def with_blocks_override(settings: EngineSettings, blocks: int | None) -> EngineSettings:
     if blocks == blocks_override(settings):
         return settings
-    kept = [
-        word for flag in flags(settings.extra_args) if flag.name != BLOCKS_OVERRIDE for word in flag.words
-    ]
+    kept = without_flags(settings.extra_args, {BLOCKS_OVERRIDE})
     return settings.but(extra_args=(*kept, *((BLOCKS_OVERRIDE, str(blocks)) if blocks else ())))
 
 

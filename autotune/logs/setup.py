@@ -7,7 +7,7 @@ from autotune.core.origin import Origin
 from autotune.core.secrets.spans import REDACTED, is_stand_in
 from autotune.engine.baseline_inputs import BaselineInputs
 from autotune.engine.features import unmodelled_features
-from autotune.engine.flags import flags
+from autotune.engine.flags import flags, without_flags
 from autotune.engine.variables import FROM_FILE
 from autotune.logs.config import logged_args, logged_env, logged_kv_blocks, logged_settings
 from autotune.logs.release import Identity, identify
@@ -49,17 +49,13 @@ def setup_from_start(start: LoggedStart, path: str | None = None) -> BaselineInp
     shaping = logged_args(start, release)
     inputs.add_args(shaping)
     added = {flag.name for flag in flags(shaping)}
-    inputs.add_args(_without(start.command_line, added))
+    inputs.add_args(without_flags(start.command_line, added))
     inputs.add_env(start.secret_env)
     # A masked value must not replace the real one. A masked API key still tells that there was one.
     for name, value in list(inputs.secrets.items()):
         if name != "VLLM_API_KEY" and (is_stand_in(value) or REDACTED in value):
             del inputs.secrets[name]
     return inputs
-
-
-def _without(args: tuple[str, ...], names: set[str]) -> list[str]:
-    return [word for flag in flags(args) if flag.name not in names for word in flag.words]
 
 
 def unmodelled_in(start: LoggedStart, identity: Identity) -> tuple[str, ...]:

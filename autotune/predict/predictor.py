@@ -11,7 +11,7 @@ from autotune.core.result import BucketLists, Interval, LoadPoint, Memory, Resul
 from autotune.core.traffic import Ints, Load, TrialLoad, Workload
 from autotune.core.units import format_gib
 from autotune.engine.bucketing.plan import BucketPlan, plan_buckets
-from autotune.engine.memory import blocks_override
+from autotune.engine.memory import states_cache_size
 from autotune.engine.settings import engine_args
 from autotune.engine.variables import GRAPH_RESERVE
 from autotune.predict.calibration.busy_time import busy_time
@@ -142,7 +142,7 @@ class Predictor:
         )
         uncertainty = Uncertainty(served, factors, self.fits_for(served))
         intervals = uncertainty.intervals(result, work, lambda: busy_time(main, plan, served))
-        if candidate.settings.kv_blocks or blocks_override(candidate.settings):
+        if states_cache_size(candidate.settings):
             del intervals["kv_blocks"]  # given, not predicted
         if self.load.kind in ("rate", "trace"):
             ratio = intervals[_THROUGHPUT].high / main.point.output_tokens_per_second

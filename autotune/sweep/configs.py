@@ -9,10 +9,10 @@ from autotune.core.outcome import ConfigSummary, Gain, WorstCase
 from autotune.core.result import Interval, Result
 from autotune.core.traffic import Traffic
 from autotune.engine.bucketing.plan import BucketPlan
-from autotune.engine.memory import without_cache_size
 from autotune.engine.variables import strategy_of
 from autotune.predict.replay.run import shapes_depend_on_buckets
 from autotune.safety.verdict import hazard_remarks
+from autotune.search.harm.worst_case import schedule_of
 from autotune.search.picks.evaluator import Evaluator
 from autotune.search.picks.light_load import load_curve
 from autotune.search.picks.remarks import idle_buckets, limits, predicted_cache_size, slower_at_light_load
@@ -115,8 +115,8 @@ class ConfigSummarizer:
     def _traffic(self, plan: BucketPlan) -> Traffic:
         """The baseline's replay serves wherever the buckets change no step."""
         plans = plan, self.baseline.plan
-        own, base = ((without_cache_size(p.candidate.settings), p.kv_blocks, p.contiguous_pa) for p in plans)
-        if own == base and not any(shapes_depend_on_buckets(each, self.spec.load) for each in plans):
+        alike = schedule_of(plan) == schedule_of(self.baseline.plan)
+        if alike and not any(shapes_depend_on_buckets(each, self.spec.load) for each in plans):
             return self.baseline.whole.traffic
         return self.predictor.replay(plan.candidate).traffic
 

@@ -3,7 +3,7 @@
 import json
 
 from autotune.core.errors import InputError
-from autotune.engine.flags import flags
+from autotune.engine.flags import without_flags
 from autotune.presets.formats import pod
 from autotune.presets.formats.container import Container, container_of
 from autotune.presets.formats.pod import Yaml
@@ -96,7 +96,7 @@ def _vllm_config(preset: Preset, container: Container) -> Yaml:
             f"The production-stack chart passes --no-enable-prefix-caching, which stops {preset.release.id}.",
             "Use --format kubernetes.",
         )
-    others = [word for flag in flags(container.args) if flag.name not in _CHART_FLAGS for word in flag.words]
+    others = without_flags(container.args, _CHART_FLAGS)
     return {
         "tensorParallelSize": settings.tensor_parallel_size,  # also gives the pod a memory-backed /dev/shm
         "enablePrefixCaching": settings.enable_prefix_caching,

@@ -174,10 +174,8 @@ def _text(x: float, y: float, text: str, anchor: str = "middle", more: str = "")
 
 def _width(text: str) -> float:
     """On a phone, in bold DejaVu Sans: the widest font that a browser is likely to fall back on."""
-    narrow, wide = (
-        sum(map(text.count, " -.,fijlrt")),
-        sum(each in "mwMW" or not each.isascii() for each in text),
-    )
+    narrow = sum(map(text.count, " -.,fijlrt"))
+    wide = sum(each in "mwMW" or not each.isascii() for each in text)
     return 7.6 * len(text) - 3.0 * narrow + 3.6 * wide
 
 

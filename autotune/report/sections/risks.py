@@ -10,6 +10,8 @@ from autotune.report.entries import Entries, Entry
 from autotune.report.sections.checks import DECISIVE, example_of
 from autotune.study.study import Study
 
+_RISKY = (*DECISIVE, "cache_size_predicted")
+
 
 @dataclass(frozen=True)
 class Risk:
@@ -72,7 +74,5 @@ def _of_pick(study: Study, pick: Entry, baseline: Entry | None) -> Iterator[Risk
         lead = f"This vLLM release has {plural(len(faults), 'known fault')}."
         yield Risk(lead, text, "warn", "checks")
     for remark in pick.remarks:
-        if remark.code in (*DECISIVE, "cache_size_predicted") and not (
-            worst and remark.code == "slower_at_light_load"
-        ):
+        if remark.code in _RISKY and not (worst and remark.code == "slower_at_light_load"):
             yield Risk("", remark)

@@ -28,7 +28,8 @@ def reference(baseline: Candidate) -> Candidate:
     return avoid_faults(baseline)[0] if is_pooling(baseline.settings) else baseline
 
 
-def _schedule(plan: BucketPlan) -> object:
+def schedule_of(plan: BucketPlan) -> object:
+    """All but the buckets that decides which steps a server runs."""
     return (
         without_cache_size(plan.candidate.settings),
         plan.kv_blocks,
@@ -60,12 +61,12 @@ class HarmCheck:
 
     def schedules_alike(self, plan: BucketPlan) -> bool:
         """Whether any traffic gives the baseline's own steps, so that the forwards bound all."""
-        return _schedule(plan) == _schedule(self.baseline) and plan.max_prompt_batch == 1
+        return schedule_of(plan) == schedule_of(self.baseline) and plan.max_prompt_batch == 1
 
     def bounded_by_forwards(self, plan: BucketPlan) -> bool:
         """What it costs to avoid a fault is stated, but no pick can be held to it."""
-        return plan.max_prompt_batch == 1 and _schedule(plan) in map(
-            _schedule, (self.baseline, self.faultless)
+        return plan.max_prompt_batch == 1 and schedule_of(plan) in map(
+            schedule_of, (self.baseline, self.faultless)
         )
 
     def forward_ratio(self, candidate: Candidate) -> float:

@@ -58,12 +58,10 @@ class BoundedLayout:
     @cached_property
     def _reached(self) -> Mask:
         """The cells that a lone prompt can fall in, also past the baseline's token budget."""
-        smallest = self.layout.cells.copy()
-        smallest[0, :, 1], smallest[:, 0, 2] = 1, 0
-        smallest[1:, :, 1], smallest[:, 1:, 2] = (
-            self.layout.cells[:-1, :, 1] + 1,
-            self.layout.cells[:, :-1, 2] + 1,
-        )
+        cells = self.layout.cells
+        smallest = cells.copy()
+        smallest[0, :, 1], smallest[1:, :, 1] = 1, cells[:-1, :, 1] + 1
+        smallest[:, 0, 2], smallest[:, 1:, 2] = 0, cells[:, :-1, 2] + 1
         return reachable(self.plan, "prompt", smallest.reshape(-1, 3)).reshape(smallest.shape[:2])
 
     @cached_property
@@ -117,8 +115,7 @@ class BoundedLayout:
         most, (shapes, _, limits) = np.full_like(times, np.inf), self._limits
         for law, seconds in zip(most, limits, strict=True):
             np.minimum.at(law, self.layout.locate(shapes), seconds)
-        if (
-            self._overhangs
-        ):  # no guard covers them, so even those that the baseline never meets need a ceiling
+        # No guard covers these cells, so even those that the baseline never meets need a ceiling.
+        if self._overhangs:
             most[0] = np.where(self._reached, np.minimum(most[0], times[0].max()), most[0])
         return Ceilings(times, most)

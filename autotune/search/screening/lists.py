@@ -78,7 +78,7 @@ class PhaseLists:
                 return
 
     def _within(self, placement: Placement, baseline: BucketPlan, ratio: float) -> list[Buckets]:
-        wide = self._shared_block_bound(baseline)
+        wide = self._shared_block_bound
         placed = placement.bounded(self._guards(wide), baseline, ratio)
         return [self._completed(each, wide, floored=placement.floored) for each in placed]
 
@@ -94,8 +94,12 @@ class PhaseLists:
         return probes is None or bool((probes.ratios(variant.predictor, plan) <= variant.aim).all())
 
     def _plan_with(self, decodes: Buckets) -> BucketPlan:
-        prompts = [each for each in guard_buckets(self.variant.plan) if each[1] > 1]
-        return self.variant.predictor.plan(with_bucket_list(self.variant.base, (*prompts, *decodes)))
+        variant = self.variant
+        return variant.predictor.plan(with_bucket_list(variant.base, (*self._prompt_guards, *decodes)))
+
+    @cached_property
+    def _prompt_guards(self) -> list[Bucket]:
+        return [each for each in guard_buckets(self.variant.plan) if each[1] > 1]
 
     def _guards(self, bound: int) -> Buckets:
         guards, plan, baseline = self._completed((), bound), self.variant.plan, self.variant.baseline
@@ -116,9 +120,11 @@ class PhaseLists:
             own[own.index(guard)] = max((each for each in buckets if each[:2] == guard[:2]), default=guard)
         return tuple(own)
 
-    def _shared_block_bound(self, baseline: BucketPlan) -> int:
+    @cached_property
+    def _shared_block_bound(self) -> int:
         """Shared prefixes take decodes past the cache: warm as far as the baseline does, if that fits."""
-        variant, top = self.variant, baseline.top_decode_blocks
+        variant = self.variant
+        top = variant.baseline.top_decode_blocks if variant.baseline else 0
         if not variant.plan.prefix_caching or top <= self.block_bound:
             return self.block_bound
         widest = variant.predictor.plan(with_bucket_list(variant.base, guard_buckets(variant.plan, top)))

@@ -9,7 +9,7 @@ from autotune.core.errors import InputError
 from autotune.core.spec import Budgets, Spec
 from autotune.engine.coverage.configure import with_bucket_list
 from autotune.engine.coverage.guards import guard_buckets
-from autotune.engine.memory import blocks_override
+from autotune.engine.memory import blocks_override, states_cache_size
 from autotune.engine.releases import get_release
 from autotune.engine.variables import graph_reserve_share
 from autotune.predict.predictor import Predictor
@@ -111,7 +111,7 @@ def _fronts(
     known = _knows_cache(variant.base, facts)
     headroom = _CACHE_HEADROOM[known]
     strategies, found = strategies_of(variant.spec), dict[Strategy, PhaseFronts]()
-    # Otherwise lin can decide the picks: pad's covering lists are too long for a budget.
+    # Without files, or under a budget that pad's long lists break, lin can decide the picks.
     secondary = "file" in strategies and variant.spec.budgets == Budgets()
     for strategy in sorted(strategies, key=lambda each: each != "pad"):
         fronts = None
@@ -128,7 +128,7 @@ def _fronts(
 
 
 def _knows_cache(candidate: Candidate, facts: TrialFacts) -> bool:
-    return facts.cache_seen or bool(candidate.settings.kv_blocks or blocks_override(candidate.settings))
+    return facts.cache_seen or states_cache_size(candidate.settings)
 
 
 def _can_fix_predicted_cache(variant: EngineVariant) -> bool:

@@ -7,7 +7,7 @@ from autotune.core.messages.message import Message
 from autotune.engine.bucketing.plan import BucketPlan
 from autotune.engine.coverage.configure import with_ranges
 from autotune.engine.faults.avoid import avoid_faults
-from autotune.engine.flags import flag_value, flags
+from autotune.engine.flags import flag_value, without_flags
 from autotune.engine.releases import get_release
 from autotune.engine.variables import CONTIGUOUS_PA, GRAPH_RESERVE, PROMPT_BATCH, graph_reserve_share
 
@@ -86,9 +86,7 @@ def _padding_aware(base: Candidate) -> Candidate:
 def _with_prompt_batch(base: Candidate, batch: int) -> Candidate:
     if get_release(base.settings.engine).prompt_batch == "variable":
         return base.but(env=base.env | {PROMPT_BATCH: str(batch)})
-    kept = [
-        word for flag in flags(base.settings.extra_args) if flag.name != _PREFILL_SEQS for word in flag.words
-    ]
+    kept = without_flags(base.settings.extra_args, {_PREFILL_SEQS})
     return base.but(settings=base.settings.but(extra_args=(*kept, _PREFILL_SEQS, str(batch))))
 
 
