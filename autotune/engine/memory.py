@@ -60,7 +60,8 @@ def split_memory(candidate: Candidate, free_gib: float, pool: BlockPool | int) -
     reserve = usable * graph_reserve_share(candidate)
     # Without a KV cache, vLLM still counts one block.
     blocks = int(((usable - reserve) * GIB - pool.dummy_bytes) // pool.block_bytes) if pool.block_bytes else 1
-    blocks = blocks_override(candidate.settings) or blocks
+    if (override := blocks_override(candidate.settings)) is not None:
+        blocks = override
     return Memory(kv_cache=usable - reserve, graph_reserve=reserve, margin=free - usable), max(blocks, 0)
 
 

@@ -91,3 +91,9 @@ def test_a_plan_for_other_cards_takes_their_own_cache_and_warms_it():
 
 def test_a_work_around_that_doubles_a_block_halves_a_fixed_cache():
     assert blocks_override(with_bf16_cache(fixed_at(1000, kv_cache_dtype="fp8_inc")).settings) == 500
+
+
+def test_a_fixed_cache_of_no_blocks_is_refused_and_not_taken_for_unset():
+    baseline = outcome().baseline.candidate
+    empty = baseline.but(settings=baseline.settings.but(extra_args=("--num-gpu-blocks-override", "0")))
+    assert not predictor().evaluate(empty).ok
